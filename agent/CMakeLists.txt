@@ -1,0 +1,13 @@
+fb_library(fb_agent_core
+  SOURCES child_process.cc gpu_monitor.cc inventory.cc kernel_log.cc network.cc task_runner.cc
+          telemetry.cc worker_environment.cc
+  LINK fb_common fb_version spdlog::spdlog ${CMAKE_DL_LIBS})
+if(NVML_INCLUDE_DIR)
+  target_sources(fb_agent_core PRIVATE nvml_monitor.cc)
+  target_include_directories(fb_agent_core SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
+  target_compile_definitions(fb_agent_core PRIVATE FABRICBENCH_WITH_NVML)
+endif()
+
+fb_library(fb_agent SOURCES agent.cc LINK fb_agent_core fb_rpc)
+
+fb_program(fabricbench-pmix SOURCES pmix/main.cc LINK fb_common PkgConfig::pmix)

@@ -1,0 +1,28 @@
+#pragma once
+
+#include <memory>
+#include <stop_token>
+
+#include "agent/options.h"
+
+namespace fabricbench {
+
+// Serves one node: dials the controller, and dials again whenever the connection is lost.
+class Agent {
+ public:
+  // Checks the options and takes the inventory. Throws bad_input.
+  explicit Agent(AgentOptions options);
+  Agent(const Agent&) = delete;
+  Agent& operator=(const Agent&) = delete;
+  ~Agent();
+
+  const pb::Inventory& inventory() const;
+  // Returns when asked to stop, with no worker left. Throws if the controller rejects the node.
+  void run(const std::stop_token& stop);
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fabricbench

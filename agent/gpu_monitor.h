@@ -1,0 +1,47 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/names.h"
+
+namespace fabricbench {
+
+// Reads GPUs through NVML, which needs no CUDA context. This base class stands for a node without
+// NVML: every reading is absent. Methods may be called from several threads.
+class GpuMonitor {
+ public:
+  explicit GpuMonitor(std::string limitation = "") : limitation_(std::move(limitation)) {}
+  GpuMonitor(const GpuMonitor&) = delete;
+  GpuMonitor& operator=(const GpuMonitor&) = delete;
+  virtual ~GpuMonitor() = default;
+
+  // Why there are no readings; empty if there are.
+  const std::string& limitation() const { return limitation_; }
+
+  virtual std::optional<std::string> driver_version() const { return std::nullopt; }
+  // Adds what CUDA does not tell, and replaces CUDA's index with NVML's.
+  virtual void describe(pb::Gpu& /*gpu*/) const {}
+  // What shows that someone is using the GPU, if anything does.
+  virtual std::optional<std::string> other_use(const pb::Gpu& /*gpu*/) const { return std::nullopt; }
+  virtual pb::HealthReading health(const pb::Gpu& /*gpu*/) const { return {}; }
+  virtual std::optional<pb::TelemetrySample> sample(const pb::Gpu& /*gpu*/) const { return std::nullopt; }
+
+  struct XidEvent {
+    std::string gpu_uuid;
+    std::uint32_t code = 0;
+  };
+  // Starts to collect the GPUs' Xids, and forgets those collected before.
+  virtual void watch_xids(const std::vector<pb::Gpu>& /*gpus*/) {}
+  virtual std::vector<XidEvent> take_xids() { return {}; }
+
+ private:
+  std::string limitation_;
+};
+
+// Never null.
+std::unique_ptr<GpuMonitor> open_gpu_monitor();
+
+}  // namespace fabricbench

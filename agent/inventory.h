@@ -1,0 +1,14 @@
+#pragma once
+
+#include "agent/gpu_monitor.h"
+#include "agent/options.h"
+
+namespace fabricbench {
+
+// Describes the node, asking each worker program about its own backend. A backend that does not
+// work is recorded as a problem. Throws bad_input for an option that names a part the node lacks.
+pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& monitor);
+
+std::string local_hostname();
+
+}  // namespace fabricbench

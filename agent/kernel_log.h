@@ -1,0 +1,33 @@
+// The NVIDIA drivers' error reports in the kernel log.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "common/files.h"
+#include "common/names.h"
+
+namespace fabricbench {
+
+struct LoggedXid {
+  // Domain, bus and device: 0000:9b:00.
+  std::string pci_device;
+  pb::Xid xid;
+};
+
+// The Xid or SXid in one line, whatever time stamp or prefix that has.
+std::optional<LoggedXid> parse_xid_line(std::string_view line);
+
+// Follows /dev/kmsg from now on. An agent that may not read it sees nothing.
+class KernelLog {
+ public:
+  explicit KernelLog(const fs::path& host_root);
+  std::vector<LoggedXid> take_xids();
+
+ private:
+  FileDescriptor log_;
+};
+
+}  // namespace fabricbench

@@ -1,0 +1,26 @@
+// The node's network interfaces and RDMA ports, from sysfs.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/endpoint.h"
+#include "common/files.h"
+#include "common/names.h"
+
+namespace fabricbench {
+
+std::vector<pb::Nic> list_nics(const fs::path& host_root);
+bool is_rdma(const pb::Nic& nic);
+// The NIC that an --interface value means: "eth0", "mlx5_0:1", or "mlx5_0" for its first port.
+std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::string& name);
+
+// Its state and error counters. One that cannot be read is absent.
+pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic);
+
+// The interface that the other nodes most likely share: the one that leads to the controller, or
+// failing that the first that has an IPv4 address and is not a loopback. Sends nothing.
+std::optional<std::string> default_interface(const Endpoint& controller);
+
+}  // namespace fabricbench

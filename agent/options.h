@@ -1,0 +1,41 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "common/endpoint.h"
+#include "common/files.h"
+#include "common/names.h"
+
+namespace fabricbench {
+
+// What an agent's operator decides. A job can change none of it.
+struct AgentOptions {
+  Endpoint controller;
+  std::string name;
+  std::map<std::string, std::string> labels;
+  // Unspecified: CUDA on a node that has NVIDIA GPUs, whether or not they work.
+  pb::Backend backend = pb::BACKEND_UNSPECIFIED;
+  // Network interfaces or RDMA devices.
+  std::vector<std::string> interfaces;
+  // Indices or UUIDs. Empty: every GPU that CUDA shows.
+  std::vector<std::string> gpus;
+  bool share_gpu = false;
+  // Empty: a temporary directory.
+  fs::path state_directory;
+  // Empty: the storage benchmark is not allowed.
+  fs::path storage_directory;
+  fs::path worker_directory;
+  // Put before a worker's path, with %r replaced by its rank.
+  std::vector<std::string> worker_wrapper;
+  // Where the host's sys, proc and dev are found.
+  fs::path host_root = "/";
+  bool sample_telemetry = true;
+
+  fs::path worker_path(pb::Backend kind) const {
+    return worker_directory / ("fabricbench-worker-" + name_of(kind));
+  }
+};
+
+}  // namespace fabricbench

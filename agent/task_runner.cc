@@ -1,0 +1,415 @@
+#include "agent/task_runner.h"
+
+#include <absl/strings/str_replace.h>
+#include <sys/eventfd.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <memory>
+#include <thread>
+
+#include "agent/telemetry.h"
+#include "agent/worker_environment.h"
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+namespace {
+
+// Our previous task's load takes a moment to clear from NVML's readings.
+constexpr double kGpuSettleS = 3;
+// From a worker's last message to its exit.
+constexpr double kExitPatienceS = 10;
+constexpr int kPollMs = 20;
+
+struct LocalRank {
+  pb::RankReport report;
+  std::vector<pb::Gpu> gpus;
+  std::unique_ptr<ChildProcess> worker;
+  pb::Phase phase;
+  std::optional<Clock::time_point> ended;
+
+  const pb::Rank& rank() const { return report.rank(); }
+};
+
+class TaskRun {
+ public:
+  TaskRun(const NodeResources& node, const pb::TaskSpec& task, TaskInbox& inbox, const Uplink& uplink)
+      : node_(node), task_(task), inbox_(inbox), uplink_(uplink) {
+    for (const pb::Rank& rank : task.ranks()) {
+      if (rank.node() != node.options.name) {
+        continue;
+      }
+      LocalRank& local = ranks_.emplace_back();
+      *local.report.mutable_rank() = rank;
+      local.phase.set_name("starting");
+      for (const pb::Gpu& gpu : node.inventory.gpus()) {
+        if (task.backend() == pb::BACKEND_CUDA &&
+            (task.scope() == pb::SCOPE_NODE || gpu.uuid() == rank.gpu_uuid())) {
+          local.gpus.push_back(gpu);
+        }
+      }
+    }
+  }
+
+  pb::NodeReport run() {
+    std::optional<TelemetryRecorder> telemetry;
+    try {
+      require_no_stuck_worker();
+      skip_busy_gpus();
+      telemetry.emplace(node_.options, node_.inventory, node_.monitor, gpus_in_use());
+      start();
+      supervise();
+    } catch (const std::exception& error) {
+      end_all(pb::TASK_STATUS_FAILED, printable(error.what()));
+    }
+    pb::NodeReport report;
+    for (LocalRank& local : ranks_) {
+      clean_up(local);
+      *report.add_ranks() = std::move(local.report);
+    }
+    if (telemetry) {
+      for (pb::PartTelemetry& part : telemetry->finish()) {
+        *report.add_telemetry() = std::move(part);
+      }
+    }
+    return report;
+  }
+
+ private:
+  bool uses_mpi() const {
+    return task_.scope() == pb::SCOPE_COLLECTIVE && task_.backend() == pb::BACKEND_CPU;
+  }
+
+  WorkerSetting setting() const {
+    return {.options = node_.options,
+            .inventory = node_.inventory,
+            .task = task_,
+            .scratch_directory = scratch_->path(),
+            .shared_memory_directory = (shared_memory_ ? shared_memory_ : scratch_)->path()};
+  }
+
+  void require_no_stuck_worker() const {
+    std::erase_if(node_.stuck_workers, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+    if (!node_.stuck_workers.empty()) {
+      fail(ErrorKind::unavailable, "an earlier worker (pid {}) cannot be killed; reboot the node",
+           node_.stuck_workers.front());
+    }
+  }
+
+  void skip_busy_gpus() {
+    for (LocalRank& local : ranks_) {
+      for (const pb::Gpu& gpu : local.gpus) {
+        auto use = node_.options.share_gpu ? std::nullopt : node_.monitor.other_use(gpu);
+        while (use && seconds_since(start_) < kGpuSettleS) {
+          std::this_thread::sleep_for(std::chrono::milliseconds(100));
+          use = node_.monitor.other_use(gpu);
+        }
+        if (use) {
+          end(local, pb::TASK_STATUS_SKIPPED, fmt::format("{} is busy: {}", device_name(gpu), *use));
+        }
+      }
+    }
+    release_if_one_failed();
+  }
+
+  std::vector<pb::Gpu> gpus_in_use() const {
+    std::vector<pb::Gpu> gpus;
+    for (const LocalRank& local : ranks_) {
+      if (!local.ended) {
+        gpus.insert(gpus.end(), local.gpus.begin(), local.gpus.end());
+      }
+    }
+    return gpus;
+  }
+
+  pb::ToWorker launch_message(const LocalRank& local) const {
+    pb::ToWorker message;
+    pb::Launch& launch = *message.mutable_launch();
+    *launch.mutable_task() = task_;
+    launch.set_rank(local.rank().rank());
+    launch.mutable_gpus()->Add(local.gpus.begin(), local.gpus.end());
+    launch.set_storage_directory(storage_ ? storage_->path().string() : "");
+    return message;
+  }
+
+  void start() {
+    scratch_ = std::make_unique<TemporaryDirectory>(node_.scratch_root, "task-");
+    if (task_.needs_storage()) {
+      if (node_.options.storage_directory.empty()) {
+        fail(ErrorKind::unsupported, "the agent was started without --storage-dir");
+      }
+      storage_ = std::make_unique<TemporaryDirectory>(node_.options.storage_directory,
+                                                      storage_prefix(node_.options));
+    }
+    if (!uses_mpi()) {
+      for (LocalRank& local : ranks_) {
+        start_worker(local, {});
+      }
+      return;
+    }
+    if (ranks_.size() > 1 && ::access("/dev/shm", W_OK) == 0) {
+      shared_memory_ = std::make_unique<TemporaryDirectory>("/dev/shm");
+    }
+    // The workers follow once the server has said what their environment must be.
+    const std::uint32_t first_rank = ranks_.front().rank().rank();
+    pmix_ = std::make_unique<ChildProcess>(
+        std::vector<std::string>{node_.options.worker_directory / "fabricbench-pmix"},
+        worker_environment(setting(), first_rank, current_environment()));
+    pmix_->send(launch_message(ranks_.front()));
+  }
+
+  void start_worker(LocalRank& local, const std::vector<std::string>& variables) {
+    if (local.ended) {
+      return;
+    }
+    Environment environment = worker_environment(setting(), local.rank().rank(), current_environment());
+    for (const std::string& variable : variables) {
+      environment[variable.substr(0, variable.find('='))] = variable.substr(variable.find('=') + 1);
+    }
+    std::vector<std::string> command;
+    for (const std::string& word : node_.options.worker_wrapper) {
+      command.push_back(absl::StrReplaceAll(word, {{"%r", std::to_string(local.rank().rank())}}));
+    }
+    command.push_back(node_.options.worker_path(task_.backend()));
+    local.worker = std::make_unique<ChildProcess>(command, environment);
+    local.worker->send(launch_message(local));
+    if (const auto interfaces = uses_mpi() ? mpi_interfaces(setting()) : std::nullopt) {
+      (*local.report.mutable_rank()->mutable_conditions())["interface"] = *interfaces;
+    }
+  }
+
+  void supervise() {
+    while (!std::ranges::all_of(ranks_, [&](const LocalRank& local) { return is_done(local); })) {
+      std::vector<pollfd> descriptors = {{.fd = inbox_.descriptor(), .events = POLLIN, .revents = 0}};
+      for (const ChildProcess* child : children()) {
+        child->watch(descriptors);
+      }
+      ::poll(descriptors.data(), descriptors.size(), kPollMs);
+      // Workers first, so that one which has failed by itself is not taken for one we stopped.
+      for (LocalRank& local : ranks_) {
+        serve_worker(local);
+      }
+      serve_pmix();
+      for (const pb::ToAgent& message : inbox_.take()) {
+        obey(message);
+      }
+      release_if_one_failed();
+      enforce_deadlines();
+      report_progress();
+    }
+  }
+
+  std::vector<ChildProcess*> children() const {
+    std::vector<ChildProcess*> all = {pmix_.get()};
+    for (const LocalRank& local : ranks_) {
+      all.push_back(local.worker.get());
+    }
+    std::erase(all, nullptr);
+    return all;
+  }
+
+  // A worker that ended well gets time to exit; a profiler around it, until the deadline.
+  bool is_done(const LocalRank& local) const {
+    if (!local.ended || local.rank().status() != pb::TASK_STATUS_OK) {
+      return local.ended.has_value();
+    }
+    const bool patient = node_.options.worker_wrapper.empty()
+                             ? seconds_since(*local.ended) < kExitPatienceS
+                             : seconds_since(start_) < task_.controls().timeout_s();
+    return local.worker->exited() || aborted_ || !patient;
+  }
+
+  void serve_worker(LocalRank& local) {
+    if (!local.worker) {
+      return;
+    }
+    for (pb::FromWorker& message : local.worker->service()) {
+      if (local.ended) {
+        break;
+      }
+      if (message.has_phase()) {
+        local.phase = message.phase();
+      } else if (message.has_contribution()) {
+        forward(message.contribution());
+      } else if (message.has_point()) {
+        local.report.add_points()->Swap(message.mutable_point());
+      } else if (message.has_omission()) {
+        *local.report.add_omissions() = message.omission();
+      } else if (message.has_outcome()) {
+        const pb::Outcome& outcome = message.outcome();
+        end(local, outcome.status(), outcome.reason());
+        local.report.mutable_rank()->set_hardware_fault(outcome.hardware_fault());
+        local.report.mutable_rank()->mutable_conditions()->insert(outcome.conditions().begin(),
+                                                                  outcome.conditions().end());
+      }
+    }
+    if (local.worker->exited() && !local.worker->succeeded() &&
+        local.rank().status() == pb::TASK_STATUS_OK) {
+      local.ended.reset();
+    }
+    if (local.worker->exited()) {
+      end(local, pb::TASK_STATUS_FAILED, "the worker " + local.worker->describe_exit());
+    }
+  }
+
+  void serve_pmix() {
+    if (!pmix_) {
+      return;
+    }
+    for (const pb::FromWorker& message : pmix_->service()) {
+      if (message.has_contribution()) {
+        forward(message.contribution());
+      }
+      for (const pb::RankEnvironment& entry : message.pmix_ready().ranks()) {
+        start_worker(ranks_.at(entry.rank() - ranks_.front().rank().rank()), to_vector(entry.variables()));
+      }
+    }
+    if (pmix_->exited()) {
+      fail(ErrorKind::failed, "the PMIx server {}: {}", pmix_->describe_exit(), pmix_->output_tail());
+    }
+  }
+
+  void forward(const pb::Contribution& contribution) const {
+    pb::FromAgent message;
+    *message.mutable_contribution() = contribution;
+    uplink_(std::move(message));
+  }
+
+  void obey(const pb::ToAgent& message) {
+    if (message.has_abort()) {
+      aborted_ = true;
+      end_all(message.abort().status(), message.abort().reason());
+      return;
+    }
+    pb::ToWorker relayed;
+    *relayed.mutable_gathered() = message.gathered();
+    const bool is_fence = pmix_ && message.gathered().sequence() > 0;
+    for (ChildProcess* child : children()) {
+      if ((child == pmix_.get()) == is_fence) {
+        child->send(relayed);
+      }
+    }
+  }
+
+  void release_if_one_failed() {
+    const auto failed = std::ranges::find_if(ranks_, [](const LocalRank& local) {
+      return local.ended && local.rank().status() != pb::TASK_STATUS_OK;
+    });
+    if (task_.ranks_cooperate() && failed != ranks_.end()) {
+      end_all(pb::TASK_STATUS_CANCELLED, "released, since " + describe(failed->rank()) + " cannot go on");
+    }
+  }
+
+  void enforce_deadlines() {
+    const pb::Controls& controls = task_.controls();
+    const double elapsed_s = seconds_since(start_);
+    for (LocalRank& local : ranks_) {
+      if (elapsed_s > controls.timeout_s()) {
+        end(local, pb::TASK_STATUS_TIMEOUT, "the timeout of " + format_duration(controls.timeout_s()) + " passed");
+      } else if (!local.phase.started() && elapsed_s > controls.start_timeout_s()) {
+        end(local, pb::TASK_STATUS_TIMEOUT,
+            "the start_timeout of " + format_duration(controls.start_timeout_s()) + " passed");
+      }
+    }
+  }
+
+  // The node is as far along as its slowest rank.
+  void report_progress() {
+    const pb::Phase& slowest = std::ranges::min_element(ranks_, {}, [](const LocalRank& local) {
+                                 return std::pair(local.ended.has_value(), local.phase.cases_done());
+                               })->phase;
+    if (slowest.name() != reported_phase_) {
+      reported_phase_ = slowest.name();
+      pb::FromAgent message;
+      *message.mutable_phase() = slowest;
+      uplink_(std::move(message));
+    }
+  }
+
+  // A rank keeps the first end that it is given.
+  void end(LocalRank& local, pb::TaskStatus status, const std::string& reason) const {
+    if (local.ended) {
+      return;
+    }
+    local.ended = Clock::now();
+    pb::Rank& rank = *local.report.mutable_rank();
+    rank.set_status(status);
+    rank.set_elapsed_s(seconds_since(start_));
+    if (status != pb::TASK_STATUS_OK) {
+      rank.set_reason(reason);
+      if (local.worker) {
+        rank.set_phase(local.phase.name());
+        local.worker->signal_kill();
+      }
+    }
+  }
+
+  void end_all(pb::TaskStatus status, const std::string& reason) {
+    for (LocalRank& local : ranks_) {
+      end(local, status, reason);
+    }
+  }
+
+  void clean_up(LocalRank& local) const {
+    if (!local.worker) {
+      return;
+    }
+    pb::Rank& rank = *local.report.mutable_rank();
+    if (!local.worker->kill()) {
+      node_.stuck_workers.push_back(local.worker->pid());
+      rank.set_status(pb::TASK_STATUS_FAILED);
+      rank.set_hardware_fault(true);
+      rank.set_reason(trim(rank.reason() + " (the worker is stuck in the kernel and cannot be killed)"));
+    }
+    if (rank.status() != pb::TASK_STATUS_OK && !local.worker->output_tail().empty()) {
+      rank.set_output_tail(local.worker->output_tail());
+    }
+  }
+
+  const NodeResources& node_;
+  const pb::TaskSpec& task_;
+  TaskInbox& inbox_;
+  const Uplink& uplink_;
+  Clock::time_point start_ = Clock::now();
+  // Declared before the processes, so that they are removed after them.
+  std::unique_ptr<TemporaryDirectory> scratch_;
+  std::unique_ptr<TemporaryDirectory> shared_memory_;
+  std::unique_ptr<TemporaryDirectory> storage_;
+  std::unique_ptr<ChildProcess> pmix_;
+  std::vector<LocalRank> ranks_;
+  std::string reported_phase_;
+  bool aborted_ = false;
+};
+
+}  // namespace
+
+TaskInbox::TaskInbox() : signal_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
+
+void TaskInbox::push(pb::ToAgent message) {
+  const std::scoped_lock lock(mutex_);
+  messages_.push_back(std::move(message));
+  ::eventfd_write(signal_.get(), 1);
+}
+
+std::deque<pb::ToAgent> TaskInbox::take() {
+  const std::scoped_lock lock(mutex_);
+  eventfd_t ignored = 0;
+  ::eventfd_read(signal_.get(), &ignored);
+  return std::exchange(messages_, {});
+}
+
+std::string storage_prefix(const AgentOptions& options) {
+  // No node name holds a "+", so nodes that share the directory cannot match each other's.
+  return "fabricbench+" + options.name.substr(0, 200) + "+";
+}
+
+pb::NodeReport run_task(const NodeResources& node, const pb::TaskSpec& task, TaskInbox& inbox,
+                        const Uplink& uplink) {
+  return TaskRun(node, task, inbox, uplink).run();
+}
+
+}  // namespace fabricbench

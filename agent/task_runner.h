@@ -1,0 +1,50 @@
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+#include <vector>
+
+#include "agent/child_process.h"
+#include "agent/gpu_monitor.h"
+#include "agent/options.h"
+#include "proto/agent_stream.pb.h"
+
+namespace fabricbench {
+
+// What outlasts a task. Only one task uses it at a time.
+struct NodeResources {
+  const AgentOptions& options;
+  const pb::Inventory& inventory;
+  GpuMonitor& monitor;
+  fs::path scratch_root;
+  // Workers that outlived SIGKILL. While one remains, the node runs nothing.
+  std::vector<pid_t>& stuck_workers;
+};
+
+// Carries the controller's messages to a running task's thread.
+class TaskInbox {
+ public:
+  TaskInbox();
+  void push(pb::ToAgent message);
+  std::deque<pb::ToAgent> take();
+  // Readable while there is something to take.
+  int descriptor() const { return signal_.get(); }
+
+ private:
+  FileDescriptor signal_;
+  std::mutex mutex_;
+  std::deque<pb::ToAgent> messages_;
+};
+
+using Uplink = std::function<void(pb::FromAgent)>;
+
+// The start of the name of each directory that this node makes in its storage directory.
+std::string storage_prefix(const AgentOptions& options);
+
+// Runs this node's ranks of a task, and returns when their workers and files are gone. Whatever
+// goes wrong is in the report.
+pb::NodeReport run_task(const NodeResources& node, const pb::TaskSpec& task, TaskInbox& inbox,
+                        const Uplink& uplink);
+
+}  // namespace fabricbench

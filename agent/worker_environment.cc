@@ -1,0 +1,151 @@
+#include "agent/worker_environment.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/network.h"
+#include "common/text.h"
+
+namespace fabricbench {
+namespace {
+
+// The agent's --interface values of one kind.
+std::vector<std::string> chosen_interfaces(const pb::Inventory& inventory, bool rdma) {
+  std::vector<std::string> names;
+  for (const std::string& name : inventory.interfaces()) {
+    const auto nic = find_nic(inventory, name);
+    if ((nic && is_rdma(*nic)) == rdma) {
+      names.push_back(name);
+    }
+  }
+  return names;
+}
+
+bool spans_nodes(const pb::TaskSpec& task) {
+  return task.ranks(0).node() != task.ranks(task.ranks_size() - 1).node();
+}
+
+void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& environment) {
+  const auto sockets = chosen_interfaces(setting.inventory, false);
+  const auto ports = chosen_interfaces(setting.inventory, true);
+  // Without the leading "=", mlx5_1 would match mlx5_10 too.
+  if (!sockets.empty()) {
+    environment["NCCL_SOCKET_IFNAME"] = "=" + join(sockets, ",");
+  } else if (setting.task.loopback()) {
+    environment.try_emplace("NCCL_SOCKET_IFNAME", "=lo");
+  }
+  if (!ports.empty()) {
+    environment["NCCL_IB_HCA"] = "=" + join(ports, ",");
+  }
+  // NCCL refuses two ranks on one GPU unless they seem to be on different hosts.
+  if (setting.options.share_gpu) {
+    environment["NCCL_HOSTID"] = setting.options.name;
+  }
+  if (setting.task.controls().algorithm() != "auto") {
+    environment["NCCL_ALGO"] = setting.task.controls().algorithm() == "ring" ? "Ring" : "Tree";
+  }
+  // The worker reads this log to learn which network was really used.
+  environment["NCCL_DEBUG"] = "INFO";
+  environment["NCCL_DEBUG_SUBSYS"] = "INIT,NET";
+  environment["NCCL_DEBUG_FILE"] = setting.scratch_directory / fmt::format("nccl-{}.log", rank);
+  // It would open a fixed port, which a tenant's job on this node may hold.
+  environment.try_emplace("NCCL_RAS_ENABLE", "0");
+}
+
+void set_up_mpi(const WorkerSetting& setting, Environment& environment) {
+  // An agent started by srun or mpirun must not pass its own launch on to the ranks.
+  std::erase_if(environment, [](const auto& variable) {
+    return variable.first.starts_with("PMI") || variable.first.starts_with("SLURM_") ||
+           (variable.first.starts_with("OMPI_") && !variable.first.starts_with("OMPI_MCA_"));
+  });
+  const auto force = [&](const char* name, const std::string& value) {
+    environment[fmt::format("OMPI_MCA_{}", name)] = value;
+  };
+  const auto suggest = [&](const char* name, const std::string& value) {
+    environment.try_emplace(fmt::format("OMPI_MCA_{}", name), value);
+  };
+  // Without this, each process runs alone as rank 0 of 1.
+  force("schizo", "ompi");
+  environment["PMIX_MCA_gds"] = "hash";
+  environment["TMPDIR"] = setting.scratch_directory;
+  force("btl_vader_backing_directory", setting.shared_memory_directory);
+
+  const auto ports = chosen_interfaces(setting.inventory, true);
+  if (!ports.empty()) {
+    environment["UCX_NET_DEVICES"] = join(ports, ",");
+    force("pml", "ucx");
+  } else if (!spans_nodes(setting.task)) {
+    force("pml", "ob1");
+    force("btl", "self,vader");
+  } else if (const auto interfaces = mpi_interfaces(setting)) {
+    force("pml", "ob1");
+    force("btl", "self,vader,tcp");
+    environment.erase("OMPI_MCA_btl_tcp_if_exclude");
+    force("btl_tcp_if_include", *interfaces);
+  }
+  // With OpenMPI's small defaults, identical pairs of nodes differ by a factor of two.
+  for (const char* limit : {"btl_tcp_eager_limit", "btl_tcp_rndv_eager_limit", "btl_tcp_max_send_size"}) {
+    suggest(limit, "8388608");
+  }
+  suggest("mpi_yield_when_idle", "1");
+  if (const std::string& algorithm = setting.task.controls().algorithm(); algorithm != "auto") {
+    const bool ring = algorithm == "ring";
+    force("coll_tuned_use_dynamic_rules", "1");
+    force("coll_tuned_allreduce_algorithm", ring ? "ring" : "recursive_doubling");
+    force("coll_tuned_allgather_algorithm", ring ? "ring" : "bruck");
+    force("coll_tuned_reduce_scatter_algorithm", ring ? "ring" : "recursive_halving");
+  }
+}
+
+}  // namespace
+
+bool is_recorded_variable(const std::string& name) {
+  constexpr auto kPrefixes = std::to_array<std::string_view>(
+      {"NCCL_", "OMPI_MCA_", "UCX_", "OPENBLAS_", "OMP_", "CUBLAS", "CUDA_VISIBLE_DEVICES",
+       "CUDA_MODULE_LOADING", "CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE"});
+  constexpr auto kSecrets = std::to_array<std::string_view>(
+      {"key", "token", "secret", "password", "passwd", "credential", "auth", "precondition"});
+  return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); }) &&
+         std::ranges::none_of(kSecrets, [&](auto word) {
+           return to_lower(name).find(word) != std::string::npos;
+         });
+}
+
+std::optional<std::string> mpi_interfaces(const WorkerSetting& setting) {
+  if (!spans_nodes(setting.task)) {
+    return "shared memory";
+  }
+  if (!setting.inventory.interfaces().empty()) {
+    return join(to_vector(setting.inventory.interfaces()), ",");
+  }
+  if (setting.task.loopback()) {
+    return "lo";
+  }
+  if (const auto own = lookup(setting.inventory.environment(), "OMPI_MCA_btl_tcp_if_include")) {
+    return own;
+  }
+  // OpenMPI finds an RDMA fabric by itself. Over TCP it would try every interface, and hang on a
+  // container bridge whose address every node has.
+  const bool has_rdma = std::ranges::any_of(setting.inventory.nics(),
+                                            [](const pb::Nic& nic) { return is_rdma(nic) && nic.up(); });
+  return has_rdma ? std::nullopt : default_interface(setting.options.controller);
+}
+
+Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank, Environment inherited) {
+  if (setting.task.backend() == pb::BACKEND_CPU) {
+    // The worker pins its own threads, once it is bound to its NUMA node.
+    for (const char* name : {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "OMP_DYNAMIC"}) {
+      inherited.erase(name);
+    }
+  }
+  if (setting.task.scope() == pb::SCOPE_COLLECTIVE && setting.task.backend() == pb::BACKEND_CUDA) {
+    set_up_nccl(setting, rank, inherited);
+  } else if (setting.task.scope() == pb::SCOPE_COLLECTIVE) {
+    set_up_mpi(setting, inherited);
+  }
+  return inherited;
+}
+
+}  // namespace fabricbench

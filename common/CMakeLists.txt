@@ -1,0 +1,14 @@
+set(version_source ${CMAKE_CURRENT_BINARY_DIR}/version.cc)
+add_custom_target(fb_write_version
+  COMMAND ${CMAKE_COMMAND} -DSOURCE_DIR=${PROJECT_SOURCE_DIR} -DVERSION=${PROJECT_VERSION}
+          -DOUTPUT=${version_source} -P ${PROJECT_SOURCE_DIR}/cmake/write_version.cmake
+  BYPRODUCTS ${version_source})
+add_library(fb_version STATIC ${version_source})
+set_target_properties(fb_version PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+
+fb_library(fb_common
+  SOURCES files.cc host_list.cc message_pipe.cc names.cc params.cc statistics.cc text.cc units.cc
+  LINK fb_proto absl::strings absl::time fmt::fmt Threads::Threads)
+
+fb_library(fb_json SOURCES json.cc LINK fb_common nlohmann_json::nlohmann_json)
+fb_library(fb_rpc SOURCES rpc.cc LINK fb_common fb_proto_services)

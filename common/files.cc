@@ -1,0 +1,88 @@
+#include "common/files.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+
+#include "common/error.h"
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+
+FileDescriptor::~FileDescriptor() {
+  if (descriptor_ >= 0) {
+    ::close(descriptor_);
+  }
+}
+
+TemporaryDirectory::TemporaryDirectory(const fs::path& parent, const std::string& prefix) {
+  std::string name = parent / (prefix + "XXXXXX");
+  if (::mkdtemp(name.data()) == nullptr) {
+    fail(ErrorKind::unavailable, "cannot make a directory in {}: {}", parent.string(),
+         errno_text());
+  }
+  path_ = name;
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  fs::remove_all(path_, ignored);
+}
+
+fs::path socket_directory_root() {
+  constexpr size_t kLongestRoot = 48;  // A socket's whole path must fit in 107 bytes.
+  const auto chosen = environment_variable("TMPDIR");
+  return chosen && chosen->size() <= kLongestRoot && chosen->starts_with('/') ? *chosen : "/tmp";
+}
+
+std::string read_file(const fs::path& path, size_t max_bytes) {
+  const FileDescriptor file(::open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  std::string contents;
+  std::array<char, 16384> chunk{};
+  while (file) {
+    const ssize_t count = ::read(file.get(), chunk.data(), chunk.size());
+    if (count == 0) {
+      return contents;
+    }
+    if (count < 0 && errno != EINTR) {
+      break;
+    }
+    contents.append(chunk.data(), std::max<ssize_t>(count, 0));
+    if (contents.size() > max_bytes) {
+      fail(ErrorKind::bad_input, "{} is larger than the limit of {}", path.string(),
+           format_bytes(static_cast<double>(max_bytes)));
+    }
+  }
+  fail(ErrorKind::bad_input, "cannot read {}: {}", path.string(), errno_text());
+}
+
+std::optional<std::string> read_attribute(const fs::path& path) {
+  try {
+    return printable(trim(read_file(path, kMiB)));
+  } catch (const Error&) {
+    return std::nullopt;
+  }
+}
+
+std::vector<std::string> list_directory(const fs::path& path) {
+  std::vector<std::string> names;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error); !error && entry != fs::directory_iterator();
+       entry.increment(error)) {
+    names.push_back(entry->path().filename());
+  }
+  std::ranges::sort(names, NaturalOrder());
+  return names;
+}
+
+std::optional<std::string> environment_variable(const char* name) {
+  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): set only at start-up.
+  return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,42 @@
+#include "common/names.h"
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace fabricbench {
+
+std::string enum_name(const google::protobuf::EnumDescriptor& type, int number) {
+  const auto* value = type.FindValueByNumber(number);
+  if (value == nullptr) {
+    return "unknown";
+  }
+  // Every enum starts with PREFIX_UNSPECIFIED.
+  const size_t prefix_length = type.value(0)->name().rfind('_') + 1;
+  return to_lower(value->name().substr(prefix_length));
+}
+
+std::vector<std::string> enum_names(const google::protobuf::EnumDescriptor& type) {
+  std::vector<std::string> names;
+  for (int i = 1; i < type.value_count(); ++i) {
+    names.push_back(enum_name(type, type.value(i)->number()));
+  }
+  return names;
+}
+
+int enum_number(const google::protobuf::EnumDescriptor& type, const std::string& name,
+                const std::string& what) {
+  for (int i = 1; i < type.value_count(); ++i) {
+    if (enum_name(type, type.value(i)->number()) == to_lower(trim(name))) {
+      return type.value(i)->number();
+    }
+  }
+  throw Error(ErrorKind::bad_input, unknown_name(what, name, enum_names(type)));
+}
+
+std::string device_name(const pb::Gpu& gpu) { return fmt::format("gpu{}", gpu.index()); }
+
+std::string describe(const pb::Rank& rank) {
+  return fmt::format("rank {} ({}/{})", rank.rank(), rank.node(), rank.device());
+}
+
+}  // namespace fabricbench

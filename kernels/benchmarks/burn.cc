@@ -1,0 +1,81 @@
+#include <algorithm>
+#include <numeric>
+
+#include "common/statistics.h"
+#include "kernels/benchmarks/gemm_rig.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+// A GPU drops from its boost clock to its power cap within this time, and that is not decay.
+constexpr double kBurnSettleS = 2;
+constexpr double kDefaultDeadlinePerMedian = 2;
+
+void run_burn(Context& context, const Params& params) {
+  GemmRig rig(context, parse_dtype(params.at("dtype").text()),
+              parse_shape(params.at("shape").text()));
+  const double duration_s = params.at("duration_s").number();
+  rig.settle(std::min(kBurnSettleS, duration_s / 4));
+  Workload workload = rig.workload();
+  workload.check_every_sample = true;
+  const Measurement measurement = measure_for(context, workload, duration_s, 1);
+
+  const auto& samples_us = measurement.samples_us;
+  const auto count = static_cast<double>(samples_us.size());
+  const auto tenth = static_cast<std::ptrdiff_t>((samples_us.size() + 9) / 10);
+  const double early_us = median({samples_us.begin(), samples_us.begin() + tenth});
+  const double late_us = median({samples_us.end() - tenth, samples_us.end()});
+
+  pb::Point point = to_point(context, measurement);
+  const auto deadline_s = lookup(params, "deadline_s");
+  const double deadline_us =
+      deadline_s ? deadline_s->number() * 1e6 : kDefaultDeadlinePerMedian * median_time_us(point);
+  auto& metrics = *point.mutable_metrics();
+  metrics["sustained_tflops"] = rig.tflops(std::reduce(samples_us.begin(), samples_us.end()) / count);
+  metrics["decay_percent"] = 100 * (1 - (early_us / late_us));
+  metrics["deadline_us"] = deadline_us;
+  metrics["missed_deadline_count"] = static_cast<double>(
+      std::ranges::count_if(samples_us, [&](double time_us) { return time_us > deadline_us; }));
+  metrics["compared_count"] = static_cast<double>(measurement.checks);
+  rig.bound("sustained_tflops", point);
+  point.set_continuous_load(true);
+  context.report(std::move(point));
+}
+
+}  // namespace
+
+Benchmark burn_benchmark() {
+  auto params = gemm_params("2048", "8192");
+  params.push_back({.name = "duration",
+                    .type = pb::PARAM_TYPE_DURATION,
+                    .description = "how long to hold the load",
+                    .cpu_default = "1m",
+                    .cuda_default = "1m",
+                    .minimum = 0.1,
+                    .maximum = 86400});
+  params.push_back({.name = "deadline",
+                    .type = pb::PARAM_TYPE_DURATION,
+                    .description = "a slower product is a miss; by default twice the median",
+                    .minimum = 1e-6,
+                    .maximum = 3600});
+  return {.spec = declare(
+              {.name = "burn",
+               .description = "Sustained GEMM with every result compared",
+               .params = params,
+               .metrics = {{.name = "sustained_tflops",
+                            .description = "2MNK over the mean time",
+                            .peer_tolerance = 0.10,
+                            .per_watt = true},
+                           {.name = "decay_percent",
+                            .description = "rate lost from the first tenth to the last",
+                            .higher_is_better = false},
+                           {.name = "missed_deadline_count",
+                            .description = "products slower than the deadline",
+                            .higher_is_better = false},
+                           {.name = "deadline_us", .description = "that deadline", .headline = false},
+                           {.name = "compared_count", .description = "products compared in full"}}}),
+          .run_case = run_burn};
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,65 @@
+#include <numeric>
+
+#include "kernels/benchmarks/gemm_rig.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+void run_gemm(Context& context, const Params& params) {
+  GemmRig rig(context, parse_dtype(params.at("dtype").text()),
+              parse_shape(params.at("shape").text()));
+  Workload workload = rig.workload();
+  workload.rest = context.task().backend() == pb::BACKEND_CUDA;
+  Measurement burst = measure(context, workload);
+
+  const double sustain_s = params.at("sustain_s").number();
+  Measurement sustained;
+  if (sustain_s > 0) {
+    workload.rest = false;
+    rig.settle(sustain_s / 2);
+    sustained = measure_for(context, workload, sustain_s / 2, calls_to_fill(50'000, rig.call_us()));
+    burst.record_check(sustained.wrong);
+    burst.started_unix_ms = sustained.started_unix_ms;
+    burst.finished_unix_ms = sustained.finished_unix_ms;
+  }
+
+  pb::Point point = to_point(context, burst);
+  (*point.mutable_metrics())["tflops"] = rig.tflops(median_time_us(point));
+  rig.bound("tflops", point);
+  if (sustain_s > 0) {
+    // The mean, since a stall is part of what is sustained.
+    const auto& samples_us = sustained.samples_us;
+    (*point.mutable_metrics())["sustained_tflops"] = rig.tflops(
+        std::reduce(samples_us.begin(), samples_us.end()) / static_cast<double>(samples_us.size()));
+    rig.bound("sustained_tflops", point);
+    keep_samples(context, samples_us, *point.mutable_sustained_samples_us());
+    point.set_continuous_load(true);
+  }
+  context.report(std::move(point));
+}
+
+}  // namespace
+
+Benchmark gemm_benchmark() {
+  auto params = gemm_params("2048", "8192");
+  params.push_back({.name = "sustain",
+                    .type = pb::PARAM_TYPE_DURATION,
+                    .description = "unbroken load after the burst, of which the second half is measured",
+                    .cpu_default = "0s",
+                    .cuda_default = "4s",
+                    .maximum = 3600});
+  return {.spec = declare({.name = "gemm",
+                           .description = "Dense matrix multiplication, burst and sustained",
+                           .params = params,
+                           .metrics = {{.name = "tflops",
+                                        .description = "burst rate: 2MNK over the median time",
+                                        .peer_tolerance = 0.07},
+                                       {.name = "sustained_tflops",
+                                        .description = "rate under unbroken load",
+                                        .peer_tolerance = 0.10,
+                                        .per_watt = true}}}),
+          .run_case = run_gemm};
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,50 @@
+#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/sampler.h"
+
+namespace fabricbench {
+namespace {
+
+void run_launch_latency(Context& context, const Params& params) {
+  const bool wait = params.at("mode").text() == "synchronize";
+  Device& device = context.device(0);
+  // The smallest kernel whose work can be counted: one step of a chain that points at itself.
+  const Buffer chain = device.allocate(sizeof(std::uint64_t), Memory::device);
+  const Buffer cursor = device.allocate(sizeof(ChaseCursor), Memory::device);
+  device.fill(chain.bytes(), {.kind = PatternKind::constant});
+  device.fill(cursor.bytes(), {.kind = PatternKind::constant});
+  std::uint64_t launches = 0;
+  const Workload workload{
+      .device = &device,
+      .run =
+          [&] {
+            device.chase(chain.bytes(), cursor.bytes(), 1);
+            ++launches;
+            if (wait) {
+              device.synchronize();
+            }
+          },
+      .check =
+          [&] {
+            return Mismatches::unless(download<ChaseCursor>(device, cursor.bytes()).steps == launches);
+          }};
+  context.report(to_point(context, measure(context, workload)));
+}
+
+}  // namespace
+
+Benchmark launch_latency_benchmark() {
+  return {.spec = declare({.name = "launch_latency",
+                           .description = "The cost of launching a kernel, and of waiting for one",
+                           .backends = {pb::BACKEND_CUDA},
+                           .params = {{.name = "mode",
+                                       .type = pb::PARAM_TYPE_CHOICE,
+                                       .description = "launches back to back, or a wait after each",
+                                       .cuda_default = "launch,synchronize",
+                                       .choices = {"launch", "synchronize"}}},
+                           .metrics = {{.name = "time_us",
+                                        .description = "median time of one launch",
+                                        .higher_is_better = false}}}),
+          .run_case = run_launch_latency};
+}
+
+}  // namespace fabricbench

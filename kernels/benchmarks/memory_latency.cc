@@ -1,0 +1,34 @@
+#include "common/units.h"
+#include "kernels/benchmarks/pointer_chase.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+void run_memory_latency(Context& context, const Params& params) {
+  const size_t bytes = params.at("size_bytes").integer();
+  // The chain is laid out in host memory first, which on the CPU is the same pool.
+  context.require_device_memory(2 * bytes);
+  Device& device = context.device(0);
+  context.report(PointerChase(device, bytes, context.seed()).measure_from(context, device));
+}
+
+}  // namespace
+
+Benchmark memory_latency_benchmark() {
+  return {.spec = declare({.name = "memory_latency",
+                           .description = "Time of one dependent load, by working set",
+                           .params = {{.name = "size",
+                                       .type = pb::PARAM_TYPE_SIZE,
+                                       .description = "the working set",
+                                       .cpu_default = "16K..256M:4",
+                                       .cuda_default = "16K..1G:4",
+                                       .minimum = kKiB,
+                                       .maximum = 16.0 * kGiB}},
+                           .metrics = {{.name = "latency_ns",
+                                        .description = "one load of a random pointer chase",
+                                        .higher_is_better = false}}}),
+          .run_case = run_memory_latency};
+}
+
+}  // namespace fabricbench

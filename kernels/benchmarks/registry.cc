@@ -1,0 +1,36 @@
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+
+const std::vector<Benchmark>& all_benchmarks() {
+  static const std::vector<Benchmark> benchmarks = {
+      gemm_benchmark(),
+      gemm_shapes_benchmark(),
+      burn_benchmark(),
+      memory_bandwidth_benchmark(),
+      memory_latency_benchmark(),
+      memory_test_benchmark(),
+      host_transfer_benchmark(),
+      gpu_copy_benchmark(),
+      launch_latency_benchmark(),
+      storage_benchmark(),
+      collective_benchmark(Collective::all_reduce),
+      collective_benchmark(Collective::all_gather),
+      collective_benchmark(Collective::reduce_scatter),
+      collective_benchmark(Collective::broadcast),
+      collective_benchmark(Collective::reduce),
+      collective_benchmark(Collective::alltoall),
+      collective_benchmark(Collective::sendrecv),
+  };
+  return benchmarks;
+}
+
+pb::Catalog built_in_catalog() {
+  pb::Catalog catalog;
+  for (const Benchmark& benchmark : all_benchmarks()) {
+    *catalog.add_benchmarks() = benchmark.spec;
+  }
+  return catalog;
+}
+
+}  // namespace fabricbench

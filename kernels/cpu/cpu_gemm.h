@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "kernels/harness/device.h"
+
+namespace fabricbench {
+
+// fp64 and fp32; throws unsupported for the rest.
+std::unique_ptr<Gemm> plan_openblas_gemm(const GemmWork& work);
+void run_cpu_reference_gemm(const GemmWork& work);
+
+}  // namespace fabricbench

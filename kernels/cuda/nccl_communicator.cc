@@ -1,0 +1,184 @@
+#include "kernels/cuda/nccl_communicator.h"
+
+#include <nccl.h>
+
+#include <cstring>
+
+#include "common/error.h"
+#include "common/text.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kMaxAgreedValues = 8;
+
+ncclDataType_t nccl_type(Dtype dtype) {
+  switch (dtype) {
+    case Dtype::fp64:
+      return ncclFloat64;
+    case Dtype::fp32:
+      return ncclFloat32;
+    case Dtype::fp16:
+      return ncclFloat16;
+    case Dtype::bf16:
+      return ncclBfloat16;
+    case Dtype::int8:
+      return ncclInt8;
+    default:
+      fail(ErrorKind::unsupported, "{} is not a type for collectives", dtype_name(dtype));
+  }
+}
+
+// Calls block, and nothing aborts the communicator: NCCL does not notice a stalled peer anyway, so
+// the agent's deadline ends a hang by killing the process.
+class NcclCommunicator final : public Communicator {
+ public:
+  NcclCommunicator(CudaDevice& device, std::uint32_t rank, std::uint32_t ranks,
+                   const Rendezvous& rendezvous)
+      : device_(device),
+        agreed_(device.allocate(kMaxAgreedValues * sizeof(double), Memory::device)),
+        staged_(device.allocate(kMaxAgreedValues * sizeof(double), Memory::pinned_host)) {
+    ncclUniqueId id{};
+    if (rank == 0) {
+      check(ncclGetUniqueId(&id), "make its id");
+    }
+    const auto blobs = rendezvous(std::string(id.internal, rank == 0 ? sizeof(id.internal) : 0));
+    if (blobs.at(0).size() != sizeof(id.internal)) {
+      fail(ErrorKind::failed, "rank 0 sent no NCCL id");
+    }
+    std::memcpy(id.internal, blobs[0].data(), sizeof(id.internal));
+    device.activate();
+    check(ncclCommInitRank(&communicator_, static_cast<int>(ranks), id, static_cast<int>(rank)),
+          "connect its ranks");
+    check(ncclCommUserRank(communicator_, &rank_), "give its rank");
+    check(ncclCommCount(communicator_, &size_), "count its ranks");
+    device.set_watchdog([this] {
+      ncclResult_t state = ncclSuccess;
+      check(ncclCommGetAsyncError(communicator_, &state), "report its state");
+      check(state == ncclInProgress ? ncclSuccess : state, "finish a collective");
+    });
+  }
+
+  std::uint32_t rank() const override { return rank_; }
+  std::uint32_t size() const override { return size_; }
+
+  void run(const CollectiveCall& call) override { check(dispatch(call), "start a collective"); }
+
+  std::vector<double> maximum(std::vector<double> values) override {
+    const size_t bytes = std::min(values.size(), kMaxAgreedValues) * sizeof(double);
+    std::memcpy(staged_.data(), values.data(), bytes);
+    device_.copy(agreed_.bytes(), staged_.bytes().first(bytes));
+    check(ncclAllReduce(agreed_.data(), agreed_.data(), bytes / sizeof(double), ncclFloat64,
+                        ncclMax, communicator_, device_.activate()),
+          "start a barrier");
+    device_.copy(staged_.bytes(), agreed_.bytes().first(bytes));
+    device_.synchronize();
+    std::memcpy(values.data(), staged_.data(), bytes);
+    return values;
+  }
+
+  void finish() override {
+    maximum({0});
+    device_.set_watchdog({});
+    check(ncclCommDestroy(communicator_), "shut down");
+  }
+
+ private:
+  void check(ncclResult_t result, const char* action) const {
+    if (result != ncclSuccess) {
+      device_.abandon();
+      fail(ErrorKind::failed, "NCCL cannot {}: {}", action,
+           trim(fmt::format("{}. {}", ncclGetErrorString(result), ncclGetLastError(nullptr))));
+    }
+  }
+
+  ncclResult_t dispatch(const CollectiveCall& call) {
+    const ncclDataType_t type = nccl_type(call.dtype);
+    cudaStream_t stream = device_.activate();
+    const std::byte* send = call.send.data();
+    std::byte* receive = call.receive.data();
+    const int root = static_cast<int>(call.root);
+    const auto exchange = [&](size_t share, int to, int from) {
+      const size_t offset = share * call.count * element_bytes(call.dtype);
+      check(ncclSend(send + offset, call.count, type, to, communicator_, stream), "send");
+      check(ncclRecv(receive + offset, call.count, type, from, communicator_, stream), "receive");
+    };
+    switch (call.collective) {
+      case Collective::all_reduce:
+        return ncclAllReduce(send, receive, call.count, type, ncclSum, communicator_, stream);
+      case Collective::all_gather:
+        return ncclAllGather(send, receive, call.count, type, communicator_, stream);
+      case Collective::reduce_scatter:
+        return ncclReduceScatter(send, receive, call.count, type, ncclSum, communicator_, stream);
+      case Collective::broadcast:
+        return ncclBroadcast(send, receive, call.count, type, root, communicator_, stream);
+      case Collective::reduce:
+        return ncclReduce(send, receive, call.count, type, ncclSum, root, communicator_, stream);
+      case Collective::alltoall:
+        // Not ncclAlltoAll, which NCCL has only from 2.28 on.
+        check(ncclGroupStart(), "start a group");
+        for (int peer = 0; peer < size_; ++peer) {
+          exchange(peer, peer, peer);
+        }
+        return ncclGroupEnd();
+      case Collective::sendrecv:
+        break;
+    }
+    check(ncclGroupStart(), "start a group");
+    exchange(0, (rank_ + 1) % size_, (rank_ + size_ - 1) % size_);
+    return ncclGroupEnd();
+  }
+
+  CudaDevice& device_;
+  Buffer agreed_;
+  Buffer staged_;
+  ncclComm_t communicator_ = nullptr;
+  int rank_ = 0;
+  int size_ = 0;
+};
+
+}  // namespace
+
+std::unique_ptr<Communicator> join_nccl(CudaDevice& device, std::uint32_t rank, std::uint32_t ranks,
+                                        const Rendezvous& rendezvous) {
+  return std::make_unique<NcclCommunicator>(device, rank, ranks, rendezvous);
+}
+
+std::string nccl_version() {
+  int code = 0;
+  ncclGetVersion(&code);
+  return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
+}
+
+Conditions read_nccl_log(const std::string& log) {
+  Conditions conditions;
+  for (const std::string& line : split(log, "\n")) {
+    const auto after = [&](std::string_view marker) {
+      const size_t found = line.find(marker);
+      return found == std::string::npos ? "" : trim(line.substr(found + marker.size()));
+    };
+    if (const auto network = after("Using network "); !network.empty()) {
+      conditions["network"] = network;
+    }
+    if (const auto plugin = after("Loaded net plugin "); !plugin.empty()) {
+      conditions["plugin"] = plugin;
+    }
+    if (const auto warning = after("NCCL WARN "); !warning.empty()) {
+      conditions["last_warning"] = warning;
+    }
+    // "NET/Socket : Using [0]eth0:10.0.0.1<0> [1]..." or "NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB ..."
+    std::vector<std::string> interfaces;
+    for (const std::string& word : words(after("NET/").empty() ? "" : after(" : Using "))) {
+      const size_t start = word.find(']') + 1;
+      if (word.starts_with('[') && word.find(':') != std::string::npos) {
+        interfaces.push_back(word.substr(start, word.find(':') - start));
+      }
+    }
+    if (!interfaces.empty()) {
+      conditions["interface"] = join(interfaces, ",");
+    }
+  }
+  return conditions;
+}
+
+}  // namespace fabricbench

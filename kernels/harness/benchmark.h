@@ -1,0 +1,82 @@
+// What a benchmark is, and what it can ask of the worker that runs it.
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "common/params.h"
+#include "kernels/harness/device.h"
+#include "proto/worker_pipe.pb.h"
+
+namespace fabricbench {
+
+class Context : public Interface {
+ public:
+  virtual const pb::Launch& launch() const = 0;
+  // A node-scope benchmark has one device for each of launch().gpus(); others have only device 0.
+  virtual Device& device(size_t index) = 0;
+  // Null unless the benchmark is a collective.
+  virtual Communicator* communicator() = 0;
+  // Waits for the task's other ranks, if they cooperate, and says whether any passed true.
+  virtual bool any_rank(bool condition) = 0;
+  // Adds the case's params and index to the point, where it has none of its own.
+  virtual void report(pb::Point point) = 0;
+  // Says that the case asks for no work.
+  virtual void report_empty(const std::string& reason) = 0;
+
+  const pb::TaskSpec& task() const { return launch().task(); }
+  // Well mixed, the same on every rank, and different for each `stream`.
+  std::uint64_t seed(std::uint64_t stream = 0) const {
+    return scramble(sequence_word(task().seed(), (stream + 1) << 32));
+  }
+  // Throws unsupported, on all cooperating ranks alike, unless every one has this much free.
+  void require_device_memory(std::uint64_t bytes);
+};
+
+struct Benchmark {
+  pb::BenchmarkSpec spec;
+  // Measures one case and reports its points. Throwing unsupported gives up this case alone.
+  std::function<void(Context&, const Params&)> run_case;
+};
+
+struct ParamDeclaration {
+  std::string name;
+  pb::ParamType type = pb::PARAM_TYPE_UNSPECIFIED;
+  std::string description;
+  std::string cpu_default;
+  std::string cuda_default;
+  std::vector<std::string> choices;
+  double minimum = 0;
+  double maximum = 1e15;
+};
+
+struct MetricDeclaration {
+  std::string name;
+  std::string description;
+  bool higher_is_better = true;
+  std::optional<double> peer_tolerance;
+  bool per_watt = false;
+  bool headline = true;
+};
+
+// The fields mean what they do in BenchmarkSpec.
+struct BenchmarkDeclaration {
+  std::string name;
+  std::string description;
+  pb::Scope scope = pb::SCOPE_DEVICE;
+  std::vector<pb::Backend> backends = {pb::BACKEND_CPU, pb::BACKEND_CUDA};
+  std::vector<ParamDeclaration> params;
+  std::vector<MetricDeclaration> metrics;
+  // Its points come from the sampler, and so also have time_us and its statistics.
+  bool timed = true;
+  bool ranks_take_turns = false;
+  std::uint32_t minimum_gpus = 0;
+  bool needs_storage = false;
+  std::string scaling_metric;
+};
+
+pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration);
+
+}  // namespace fabricbench

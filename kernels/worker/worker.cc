@@ -1,0 +1,191 @@
+#include "kernels/worker/worker.h"
+
+#include <algorithm>
+#include <cstdio>
+#include <cstdlib>
+
+#include "common/error.h"
+#include "common/message_pipe.h"
+#include "common/text.h"
+#include "common/version.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+class RankRun final : public Context {
+ public:
+  RankRun(Backend& backend, MessagePipe& pipe, pb::Launch launch)
+      : backend_(backend), pipe_(pipe), launch_(std::move(launch)) {}
+
+  void run() {
+    const auto& benchmarks = all_benchmarks();
+    const auto benchmark = std::ranges::find(benchmarks, task().benchmark(),
+                                             [](const auto& known) { return known.spec.name(); });
+    if (benchmark == benchmarks.end()) {
+      fail(ErrorKind::unsupported, "this worker (version {}) has no benchmark {}", build_version(),
+           task().benchmark());
+    }
+    enter("opening the device", false);
+    devices_ = backend_.open(launch_);
+    if (task().scope() == pb::SCOPE_COLLECTIVE) {
+      join_communicator();
+    } else if (task().ranks_cooperate()) {
+      enter("waiting at the rendezvous", false);
+      exchange("");
+    }
+    for (; case_index_ < task().cases_size(); ++case_index_) {
+      run_case(*benchmark);
+    }
+    enter("finishing", true);
+    if (communicator_) {
+      communicator_->finish();
+    }
+  }
+
+  const pb::Launch& launch() const override { return launch_; }
+  Device& device(size_t index) override { return *devices_.at(index); }
+  Communicator* communicator() override { return communicator_.get(); }
+
+  bool any_rank(bool condition) override {
+    if (communicator_) {
+      return communicator_->maximum({condition ? 1.0 : 0.0}).front() > 0;
+    }
+    return task().ranks_cooperate() ? std::ranges::count(exchange(condition ? "1" : ""), "1") > 0
+                                    : condition;
+  }
+
+  void report(pb::Point point) override {
+    point.set_case_index(case_index_);
+    const Params& params = task().cases(case_index_).params();
+    point.mutable_params()->insert(params.begin(), params.end());
+    pb::FromWorker message;
+    *message.mutable_point() = std::move(point);
+    pipe_.send(message);
+  }
+
+  void report_empty(const std::string& reason) override { omit(reason, true); }
+
+ private:
+  void join_communicator() {
+    enter("preparing to connect", false);
+    communicator_ = backend_.join(launch_, device(0), [this](const std::string& blob) {
+      enter("waiting at the rendezvous", false);
+      auto blobs = exchange(blob);
+      enter("connecting to the other ranks", false);
+      return blobs;
+    });
+    // A library that failed to find its peers may run alone and report a fine number.
+    if (communicator_->rank() != launch_.rank() ||
+        communicator_->size() != static_cast<std::uint32_t>(task().ranks_size())) {
+      fail(ErrorKind::failed, "the library made this rank {} of {}, but it should be {} of {}",
+           communicator_->rank(), communicator_->size(), launch_.rank(), task().ranks_size());
+    }
+    // Connections are opened by the first exchange, which belongs under the start-up deadline.
+    communicator_->maximum({0});
+  }
+
+  void run_case(const Benchmark& benchmark) {
+    const Params& params = task().cases(case_index_).params();
+    const std::string name = format_params(params);
+    enter(trim("measuring " + name), true);
+    backend_.begin_range(task().benchmark() + " " + name);
+    try {
+      benchmark.run_case(*this, params);
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::unsupported) {
+        throw;
+      }
+      omit(error.what(), false);
+    }
+    backend_.end_range();
+  }
+
+  void enter(const std::string& phase, bool started) {
+    pb::FromWorker message;
+    message.mutable_phase()->set_name(phase);
+    message.mutable_phase()->set_started(started);
+    message.mutable_phase()->set_cases_done(case_index_);
+    pipe_.send(message);
+  }
+
+  void omit(const std::string& reason, bool empty) {
+    pb::FromWorker message;
+    message.mutable_omission()->set_case_index(case_index_);
+    message.mutable_omission()->set_reason(printable(reason));
+    message.mutable_omission()->set_empty(empty);
+    pipe_.send(message);
+  }
+
+  std::vector<std::string> exchange(const std::string& blob) {
+    pb::FromWorker message;
+    message.mutable_contribution()->set_sequence(next_sequence_++);
+    message.mutable_contribution()->add_ranks(launch_.rank());
+    message.mutable_contribution()->set_blob(blob);
+    pb::ToWorker reply;
+    if (!pipe_.send(message) || !pipe_.receive(reply) || !reply.has_gathered()) {
+      fail(ErrorKind::failed, "the agent went away during a rendezvous");
+    }
+    return to_vector(reply.gathered().blobs());
+  }
+
+  Backend& backend_;
+  MessagePipe& pipe_;
+  pb::Launch launch_;
+  std::vector<std::unique_ptr<Device>> devices_;
+  std::unique_ptr<Communicator> communicator_;
+  int case_index_ = 0;
+  std::uint32_t next_sequence_ = 0;
+};
+
+pb::Outcome outcome_of(const std::function<void()>& work) {
+  pb::Outcome outcome;
+  outcome.set_status(pb::TASK_STATUS_OK);
+  try {
+    work();
+  } catch (const std::exception& exception) {
+    const auto* error = dynamic_cast<const Error*>(&exception);
+    const ErrorKind kind = error != nullptr ? error->kind() : ErrorKind::failed;
+    outcome.set_status(kind == ErrorKind::unsupported ? pb::TASK_STATUS_UNSUPPORTED
+                                                      : pb::TASK_STATUS_FAILED);
+    outcome.set_hardware_fault(kind == ErrorKind::hardware);
+    outcome.set_reason(printable(exception.what()));
+  }
+  return outcome;
+}
+
+}  // namespace
+
+int run_worker(Backend& backend) {
+  auto pipe = connect_to_agent();
+  pb::ToWorker request;
+  if (!pipe || !pipe->receive(request)) {
+    return 2;
+  }
+  pb::FromWorker reply;
+  if (request.has_probe()) {
+    const pb::Outcome outcome = outcome_of([&] {
+      *reply.mutable_inventory() = backend.describe();
+      (*reply.mutable_inventory()->mutable_versions())["worker"] = build_version();
+    });
+    if (outcome.status() != pb::TASK_STATUS_OK) {
+      *reply.mutable_outcome() = outcome;
+    }
+    return pipe->send(reply) ? 0 : 1;
+  }
+
+  RankRun rank(backend, *pipe, request.launch());
+  *reply.mutable_outcome() = outcome_of([&] { rank.run(); });
+  for (const auto& [name, value] : backend.conditions()) {
+    (*reply.mutable_outcome()->mutable_conditions())[name] = printable(value);
+  }
+  static_cast<void>(std::fflush(nullptr));
+  pipe->send(reply);
+  if (reply.outcome().status() != pb::TASK_STATUS_OK) {
+    // After a failure, destructors may wait for a device or a peer that will never answer.
+    std::_Exit(1);
+  }
+  return 0;
+}
+
+}  // namespace fabricbench
