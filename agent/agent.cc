@@ -106,7 +106,8 @@ class Agent::State {
       const double wait_s = std::uniform_real_distribution(backoff_s / 2, backoff_s)(random);
       std::mutex mutex;
       std::unique_lock lock(mutex);
-      std::condition_variable_any().wait_for(lock, stop, from_seconds(wait_s), [] { return false; });
+      std::condition_variable_any().wait_for(lock, stop, from_seconds(wait_s),
+                                             [] { return false; });
     }
   }
 

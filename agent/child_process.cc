@@ -34,7 +34,8 @@ std::vector<char*> c_strings(std::vector<std::string>& strings) {
 }
 
 // posix_spawn, since gRPC's threads make fork unsafe.
-pid_t spawn(std::vector<std::string> command, const Environment& environment, int pipe, int output) {
+pid_t spawn(std::vector<std::string> command, const Environment& environment, int pipe,
+            int output) {
   std::vector<std::string> variables;
   for (const auto& [name, value] : environment) {
     variables.push_back(fmt::format("{}={}", name, value));
@@ -86,7 +87,8 @@ Environment current_environment() {
   return environment;
 }
 
-ChildProcess::ChildProcess(const std::vector<std::string>& command, const Environment& environment) {
+ChildProcess::ChildProcess(const std::vector<std::string>& command,
+                           const Environment& environment) {
   std::array<int, 2> sockets = {-1, -1};
   std::array<int, 2> output = {-1, -1};
   const bool made = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0 &&
@@ -101,9 +103,7 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command, const Enviro
   pid_ = spawn(command, environment, child_socket.get(), child_output.get());
 }
 
-ChildProcess::~ChildProcess() {
-  kill();
-}
+ChildProcess::~ChildProcess() { kill(); }
 
 void ChildProcess::send(const v1::ToWorker& message) {
   if (pipe_) {
@@ -193,7 +193,8 @@ std::string ChildProcess::describe_exit() const {
   const int status = wait_status_.value_or(0);
   if (WIFSIGNALED(status)) {
     const char* name = sigabbrev_np(WTERMSIG(status));
-    return fmt::format("was killed by signal {} ({})", WTERMSIG(status), name != nullptr ? name : "?");
+    return fmt::format("was killed by signal {} ({})", WTERMSIG(status),
+                       name != nullptr ? name : "?");
   }
   return fmt::format("exited with status {}", WEXITSTATUS(status));
 }

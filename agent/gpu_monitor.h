@@ -25,9 +25,13 @@ class GpuMonitor {
   // Adds what CUDA does not tell, and replaces CUDA's index with NVML's.
   virtual void describe(pb::Gpu& /*gpu*/) const {}
   // What shows that someone is using the GPU, if anything does.
-  virtual std::optional<std::string> other_use(const pb::Gpu& /*gpu*/) const { return std::nullopt; }
+  virtual std::optional<std::string> other_use(const pb::Gpu& /*gpu*/) const {
+    return std::nullopt;
+  }
   virtual pb::HealthReading health(const pb::Gpu& /*gpu*/) const { return {}; }
-  virtual std::optional<pb::TelemetrySample> sample(const pb::Gpu& /*gpu*/) const { return std::nullopt; }
+  virtual std::optional<pb::TelemetrySample> sample(const pb::Gpu& /*gpu*/) const {
+    return std::nullopt;
+  }
 
   struct XidEvent {
     std::string gpu_uuid;

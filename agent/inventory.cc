@@ -22,10 +22,16 @@ namespace {
 // Without persistence mode, the driver takes several seconds to wake each GPU.
 constexpr double kProbeTimeoutS = 90;
 
+std::string local_hostname() {
+  utsname system{};
+  ::uname(&system);
+  return printable(system.nodename);
+}
+
 pb::Inventory probe_worker(const fs::path& program) {
   if (::access(program.c_str(), X_OK) != 0) {
-    fail(ErrorKind::unavailable, "{} is missing; it is left out of a build made without its libraries",
-         program.string());
+    fail(ErrorKind::unavailable,
+         "{} is missing; it is left out of a build made without its libraries", program.string());
   }
   ChildProcess worker({program}, current_environment());
   pb::ToWorker request;
@@ -86,9 +92,11 @@ std::string iommu_mode(const fs::path& host_root) {
 void describe_host(const AgentOptions& options, pb::Inventory& inventory) {
   const fs::path& root = options.host_root;
   inventory.set_hostname(local_hostname());
-  inventory.set_host_id(read_attribute(root / "proc/sys/kernel/random/boot_id").value_or(local_hostname()));
+  inventory.set_host_id(
+      read_attribute(root / "proc/sys/kernel/random/boot_id").value_or(local_hostname()));
   std::error_code ignored;
-  inventory.set_network_id(inventory.host_id() + fs::read_symlink("/proc/self/ns/net", ignored).string());
+  inventory.set_network_id(inventory.host_id() +
+                           fs::read_symlink("/proc/self/ns/net", ignored).string());
   inventory.mutable_cpu()->set_model(cpu_model(root));
 
   utsname system{};
@@ -102,7 +110,8 @@ void describe_host(const AgentOptions& options, pb::Inventory& inventory) {
   auto& settings = *inventory.mutable_settings();
   settings["iommu"] = iommu_mode(root);
   if (rlimit locked{}; ::getrlimit(RLIMIT_MEMLOCK, &locked) == 0) {
-    settings["memlock_limit"] = locked.rlim_cur == RLIM_INFINITY ? "unlimited" : format_size(locked.rlim_cur);
+    settings["memlock_limit"] =
+        locked.rlim_cur == RLIM_INFINITY ? "unlimited" : format_size(locked.rlim_cur);
   }
   for (const auto& [name, value] : current_environment()) {
     if (is_recorded_variable(name)) {
@@ -130,7 +139,8 @@ void describe_network(const AgentOptions& options, pb::Inventory& inventory) {
   }
 }
 
-void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor, pb::Inventory& inventory) {
+void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
+                   pb::Inventory& inventory) {
   std::vector<pb::Gpu> gpus = to_vector(inventory.gpus());
   std::vector<std::string> known;
   for (pb::Gpu& gpu : gpus) {
@@ -159,17 +169,14 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor, pb::I
     (*inventory.mutable_versions())["driver"] = *driver;
   }
   if (!monitor.limitation().empty()) {
-    inventory.add_limitations("no GPU telemetry, health counters or busy check: " + monitor.limitation());
+    inventory.add_limitations("no GPU telemetry, health counters or busy check: " +
+                              monitor.limitation());
   }
 }
 
 }  // namespace
 
-std::string local_hostname() {
-  utsname system{};
-  ::uname(&system);
-  return printable(system.nodename);
-}
+std::string default_node_name() { return split(local_hostname(), ".").front(); }
 
 pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& monitor) {
   pb::Inventory inventory;
@@ -192,6 +199,7 @@ pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& moni
   describe_host(options, inventory);
   describe_network(options, inventory);
   inventory.set_shares_gpu(options.share_gpu);
+  inventory.set_gpus_restricted(!options.gpus.empty());
   inventory.set_storage_allowed(!options.storage_directory.empty());
   return inventory;
 }

@@ -9,6 +9,7 @@ namespace fabricbench {
 // work is recorded as a problem. Throws bad_input for an option that names a part the node lacks.
 pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& monitor);
 
-std::string local_hostname();
+// The host name without its domain, as Slurm names nodes.
+std::string default_node_name();
 
 }  // namespace fabricbench

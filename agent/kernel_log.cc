@@ -11,7 +11,8 @@
 namespace fabricbench {
 
 std::optional<LoggedXid> parse_xid_line(std::string_view line) {
-  // "NVRM: Xid (PCI:0000:9b:00): 119, pid=..." or "nvidia-nvswitch1: SXid (PCI:0000:06:00.0): 20034, ..."
+  // "NVRM: Xid (PCI:0000:9b:00): 119, pid=..." or "nvidia-nvswitch1: SXid (PCI:0000:06:00.0):
+  // 20034, ..."
   const size_t marker = line.find("Xid (");
   const size_t close = line.find("): ", marker);
   if (marker == std::string_view::npos || close == std::string_view::npos) {

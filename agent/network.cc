@@ -62,7 +62,8 @@ pb::Nic describe_rdma_port(const fs::path& device, const std::string& port) {
   nic.set_address(read_attribute(device / "node_guid").value_or(""));
   nic.set_up(read_attribute(folder / "state").value_or("").ends_with(": ACTIVE"));
   // "100 Gb/sec (4X EDR)". A port that is down shows its default rate.
-  const auto rate = to_finite_number(split(read_attribute(folder / "rate").value_or(""), " ").front());
+  const auto rate =
+      to_finite_number(split(read_attribute(folder / "rate").value_or(""), " ").front());
   if (rate && nic.up()) {
     nic.set_speed_gbit_per_s(*rate);
   }
@@ -144,7 +145,8 @@ pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic)
     const fs::path folder = host_root / "sys/class/net" / nic.name();
     states["link"] = describe_interface(folder).up() ? "up" : "down";
     read_counters(folder, {"carrier_down_count"}, reading);
-    read_counters(folder / "statistics", {"rx_errors", "tx_errors", "rx_crc_errors", "rx_dropped", "tx_dropped"}, reading);
+    read_counters(folder / "statistics",
+                  {"rx_errors", "tx_errors", "rx_crc_errors", "rx_dropped", "tx_dropped"}, reading);
     return reading;
   }
   const auto parts = split(nic.name(), ":");
@@ -169,7 +171,8 @@ pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic)
 }
 
 std::optional<std::string> default_interface(const Endpoint& controller) {
-  const auto source = controller.is_unix_socket() ? std::nullopt : source_address_toward(controller.host());
+  const auto source =
+      controller.is_unix_socket() ? std::nullopt : source_address_toward(controller.host());
   ifaddrs* addresses = nullptr;
   if (::getifaddrs(&addresses) != 0) {
     return std::nullopt;
@@ -181,7 +184,8 @@ std::optional<std::string> default_interface(const Endpoint& controller) {
         (entry->ifa_flags & (IFF_UP | IFF_LOOPBACK)) != IFF_UP) {
       continue;
     }
-    if (!chosen || reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr == source) {
+    if (!chosen ||
+        reinterpret_cast<const sockaddr_in*>(entry->ifa_addr)->sin_addr.s_addr == source) {
       chosen = split(entry->ifa_name, ":").front();
     }
   }

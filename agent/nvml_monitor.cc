@@ -90,7 +90,8 @@ class NvmlMonitor final : public GpuMonitor {
       gpu.set_firmware(*firmware);
     }
     // Not nvmlDeviceGetMaxPcieLinkGeneration, which reflects the slot and so hides a slow one.
-    if (const auto generation = ask<unsigned>(FB_NVML(nvmlDeviceGetGpuMaxPcieLinkGeneration), device)) {
+    if (const auto generation =
+            ask<unsigned>(FB_NVML(nvmlDeviceGetGpuMaxPcieLinkGeneration), device)) {
       gpu.set_pcie_max_generation(*generation);
     }
     if (const auto width = ask<unsigned>(FB_NVML(nvmlDeviceGetMaxPcieLinkWidth), device)) {
@@ -125,7 +126,8 @@ class NvmlMonitor final : public GpuMonitor {
     const auto load = ask<nvmlUtilization_t>(FB_NVML(nvmlDeviceGetUtilizationRates), device);
     const bool loaded = load && load->gpu > 10 && memory.used > 256 * kMiB;
     if (loaded || memory.used > memory.total / 10) {
-      return fmt::format("{} of its memory is in use", format_bytes(static_cast<double>(memory.used)));
+      return fmt::format("{} of its memory is in use",
+                         format_bytes(static_cast<double>(memory.used)));
     }
     return std::nullopt;
   }
@@ -185,8 +187,8 @@ class NvmlMonitor final : public GpuMonitor {
       sample.set_energy_j(static_cast<double>(*energy_mj) / 1e3);
     }
     using Reasons = NvmlFunction<nvmlReturn_t (*)(nvmlDevice_t, Count*)>;
-    for (const char* name : {"nvmlDeviceGetCurrentClocksEventReasons",
-                             "nvmlDeviceGetCurrentClocksThrottleReasons"}) {
+    for (const char* name :
+         {"nvmlDeviceGetCurrentClocksEventReasons", "nvmlDeviceGetCurrentClocksThrottleReasons"}) {
       if (const auto reasons = ask<Count>(Reasons(library_, name), device)) {
         sample.set_clock_reasons(*reasons);
         break;
@@ -211,7 +213,8 @@ class NvmlMonitor final : public GpuMonitor {
     nvmlEventData_t event{};
     while (events_ != nullptr && xids.size() < 1000 &&
            FB_NVML(nvmlEventSetWait_v2)(events_, &event, 0U) == NVML_SUCCESS) {
-      xids.push_back({.gpu_uuid = watched_[event.device], .code = static_cast<std::uint32_t>(event.eventData)});
+      xids.push_back({.gpu_uuid = watched_[event.device],
+                      .code = static_cast<std::uint32_t>(event.eventData)});
     }
     stop_watching();
     return xids;
@@ -220,7 +223,8 @@ class NvmlMonitor final : public GpuMonitor {
  private:
   // Null for a MIG slice, or a GPU that is gone.
   nvmlDevice_t find(const pb::Gpu& gpu) const {
-    return ask<nvmlDevice_t>(FB_NVML(nvmlDeviceGetHandleByUUID), gpu.uuid().c_str()).value_or(nullptr);
+    return ask<nvmlDevice_t>(FB_NVML(nvmlDeviceGetHandleByUUID), gpu.uuid().c_str())
+        .value_or(nullptr);
   }
 
   void stop_watching() {
@@ -234,7 +238,8 @@ class NvmlMonitor final : public GpuMonitor {
   std::map<unsigned, bool> nvlink_states(nvmlDevice_t device) const {
     std::map<unsigned, bool> links;
     for (unsigned link = 0; link < kMaxNvlinks; ++link) {
-      if (const auto state = ask<nvmlEnableState_t>(FB_NVML(nvmlDeviceGetNvLinkState), device, link)) {
+      if (const auto state =
+              ask<nvmlEnableState_t>(FB_NVML(nvmlDeviceGetNvLinkState), device, link)) {
         links[link] = *state == NVML_FEATURE_ENABLED;
       }
     }
@@ -243,9 +248,11 @@ class NvmlMonitor final : public GpuMonitor {
 
   void read_memory_health(nvmlDevice_t device, pb::HealthReading& reading) const {
     auto& counters = *reading.mutable_counters();
-    for (const auto& [name, type] : {std::pair("ecc_corrected", NVML_MEMORY_ERROR_TYPE_CORRECTED),
-                                     std::pair("ecc_uncorrected", NVML_MEMORY_ERROR_TYPE_UNCORRECTED)}) {
-      if (const auto errors = ask<Count>(FB_NVML(nvmlDeviceGetTotalEccErrors), device, type, NVML_VOLATILE_ECC)) {
+    for (const auto& [name, type] :
+         {std::pair("ecc_corrected", NVML_MEMORY_ERROR_TYPE_CORRECTED),
+          std::pair("ecc_uncorrected", NVML_MEMORY_ERROR_TYPE_UNCORRECTED)}) {
+      if (const auto errors =
+              ask<Count>(FB_NVML(nvmlDeviceGetTotalEccErrors), device, type, NVML_VOLATILE_ECC)) {
         counters[name] = *errors;
       }
     }
@@ -283,8 +290,10 @@ class NvmlMonitor final : public GpuMonitor {
     }
     for (const nvmlFieldValue_t& field : fields) {
       if (field.nvmlReturn == NVML_SUCCESS) {
-        (*reading.mutable_counters())[fmt::format("nvlink{}_{}", field.scopeId, names.at(field.fieldId))] =
-            field.valueType == NVML_VALUE_TYPE_UNSIGNED_INT ? field.value.uiVal : field.value.ullVal;
+        (*reading.mutable_counters())[fmt::format("nvlink{}_{}", field.scopeId,
+                                                  names.at(field.fieldId))] =
+            field.valueType == NVML_VALUE_TYPE_UNSIGNED_INT ? field.value.uiVal
+                                                            : field.value.ullVal;
       }
     }
   }

@@ -37,7 +37,8 @@ struct LocalRank {
 
 class TaskRun {
  public:
-  TaskRun(const NodeResources& node, const pb::TaskSpec& task, TaskInbox& inbox, const Uplink& uplink)
+  TaskRun(const NodeResources& node, const pb::TaskSpec& task, TaskInbox& inbox,
+          const Uplink& uplink)
       : node_(node), task_(task), inbox_(inbox), uplink_(uplink) {
     for (const pb::Rank& rank : task.ranks()) {
       if (rank.node() != node.options.name) {
@@ -93,7 +94,8 @@ class TaskRun {
   }
 
   void require_no_stuck_worker() const {
-    std::erase_if(node_.stuck_workers, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+    std::erase_if(node_.stuck_workers,
+                  [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
     if (!node_.stuck_workers.empty()) {
       fail(ErrorKind::unavailable, "an earlier worker (pid {}) cannot be killed; reboot the node",
            node_.stuck_workers.front());
@@ -109,7 +111,8 @@ class TaskRun {
           use = node_.monitor.other_use(gpu);
         }
         if (use) {
-          end(local, pb::TASK_STATUS_SKIPPED, fmt::format("{} is busy: {}", device_name(gpu), *use));
+          end(local, pb::TASK_STATUS_SKIPPED,
+              fmt::format("{} is busy: {}", device_name(gpu), *use));
         }
       }
     }
@@ -166,7 +169,8 @@ class TaskRun {
     if (local.ended) {
       return;
     }
-    Environment environment = worker_environment(setting(), local.rank().rank(), current_environment());
+    Environment environment =
+        worker_environment(setting(), local.rank().rank(), current_environment());
     for (const std::string& variable : variables) {
       environment[variable.substr(0, variable.find('='))] = variable.substr(variable.find('=') + 1);
     }
@@ -184,7 +188,8 @@ class TaskRun {
 
   void supervise() {
     while (!std::ranges::all_of(ranks_, [&](const LocalRank& local) { return is_done(local); })) {
-      std::vector<pollfd> descriptors = {{.fd = inbox_.descriptor(), .events = POLLIN, .revents = 0}};
+      std::vector<pollfd> descriptors = {
+          {.fd = inbox_.descriptor(), .events = POLLIN, .revents = 0}};
       for (const ChildProcess* child : children()) {
         child->watch(descriptors);
       }
@@ -265,11 +270,13 @@ class TaskRun {
         forward(message.contribution());
       }
       for (const pb::RankEnvironment& entry : message.pmix_ready().ranks()) {
-        start_worker(ranks_.at(entry.rank() - ranks_.front().rank().rank()), to_vector(entry.variables()));
+        start_worker(ranks_.at(entry.rank() - ranks_.front().rank().rank()),
+                     to_vector(entry.variables()));
       }
     }
     if (pmix_->exited()) {
-      fail(ErrorKind::failed, "the PMIx server {}: {}", pmix_->describe_exit(), pmix_->output_tail());
+      fail(ErrorKind::failed, "the PMIx server {}: {}", pmix_->describe_exit(),
+           pmix_->output_tail());
     }
   }
 
@@ -300,7 +307,8 @@ class TaskRun {
       return local.ended && local.rank().status() != pb::TASK_STATUS_OK;
     });
     if (task_.ranks_cooperate() && failed != ranks_.end()) {
-      end_all(pb::TASK_STATUS_CANCELLED, "released, since " + describe(failed->rank()) + " cannot go on");
+      end_all(pb::TASK_STATUS_CANCELLED,
+              "released, since " + describe(failed->rank()) + " cannot go on");
     }
   }
 
@@ -309,7 +317,8 @@ class TaskRun {
     const double elapsed_s = seconds_since(start_);
     for (LocalRank& local : ranks_) {
       if (elapsed_s > controls.timeout_s()) {
-        end(local, pb::TASK_STATUS_TIMEOUT, "the timeout of " + format_duration(controls.timeout_s()) + " passed");
+        end(local, pb::TASK_STATUS_TIMEOUT,
+            "the timeout of " + format_duration(controls.timeout_s()) + " passed");
       } else if (!local.phase.started() && elapsed_s > controls.start_timeout_s()) {
         end(local, pb::TASK_STATUS_TIMEOUT,
             "the start_timeout of " + format_duration(controls.start_timeout_s()) + " passed");
@@ -319,9 +328,10 @@ class TaskRun {
 
   // The node is as far along as its slowest rank.
   void report_progress() {
-    const pb::Phase& slowest = std::ranges::min_element(ranks_, {}, [](const LocalRank& local) {
-                                 return std::pair(local.ended.has_value(), local.phase.cases_done());
-                               })->phase;
+    const pb::Phase& slowest =
+        std::ranges::min_element(ranks_, {}, [](const LocalRank& local) {
+          return std::pair(local.ended.has_value(), local.phase.cases_done());
+        })->phase;
     if (slowest.name() != reported_phase_) {
       reported_phase_ = slowest.name();
       pb::FromAgent message;
@@ -363,7 +373,8 @@ class TaskRun {
       node_.stuck_workers.push_back(local.worker->pid());
       rank.set_status(pb::TASK_STATUS_FAILED);
       rank.set_hardware_fault(true);
-      rank.set_reason(trim(rank.reason() + " (the worker is stuck in the kernel and cannot be killed)"));
+      rank.set_reason(
+          trim(rank.reason() + " (the worker is stuck in the kernel and cannot be killed)"));
     }
     if (rank.status() != pb::TASK_STATUS_OK && !local.worker->output_tail().empty()) {
       rank.set_output_tail(local.worker->output_tail());

@@ -86,7 +86,8 @@ void set_up_mpi(const WorkerSetting& setting, Environment& environment) {
     force("btl_tcp_if_include", *interfaces);
   }
   // With OpenMPI's small defaults, identical pairs of nodes differ by a factor of two.
-  for (const char* limit : {"btl_tcp_eager_limit", "btl_tcp_rndv_eager_limit", "btl_tcp_max_send_size"}) {
+  for (const char* limit :
+       {"btl_tcp_eager_limit", "btl_tcp_rndv_eager_limit", "btl_tcp_max_send_size"}) {
     suggest(limit, "8388608");
   }
   suggest("mpi_yield_when_idle", "1");
@@ -108,9 +109,8 @@ bool is_recorded_variable(const std::string& name) {
   constexpr auto kSecrets = std::to_array<std::string_view>(
       {"key", "token", "secret", "password", "passwd", "credential", "auth", "precondition"});
   return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); }) &&
-         std::ranges::none_of(kSecrets, [&](auto word) {
-           return to_lower(name).find(word) != std::string::npos;
-         });
+         std::ranges::none_of(
+             kSecrets, [&](auto word) { return to_lower(name).find(word) != std::string::npos; });
 }
 
 std::optional<std::string> mpi_interfaces(const WorkerSetting& setting) {
@@ -128,12 +128,13 @@ std::optional<std::string> mpi_interfaces(const WorkerSetting& setting) {
   }
   // OpenMPI finds an RDMA fabric by itself. Over TCP it would try every interface, and hang on a
   // container bridge whose address every node has.
-  const bool has_rdma = std::ranges::any_of(setting.inventory.nics(),
-                                            [](const pb::Nic& nic) { return is_rdma(nic) && nic.up(); });
+  const bool has_rdma = std::ranges::any_of(
+      setting.inventory.nics(), [](const pb::Nic& nic) { return is_rdma(nic) && nic.up(); });
   return has_rdma ? std::nullopt : default_interface(setting.options.controller);
 }
 
-Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank, Environment inherited) {
+Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank,
+                               Environment inherited) {
   if (setting.task.backend() == pb::BACKEND_CPU) {
     // The worker pins its own threads, once it is bound to its NUMA node.
     for (const char* name : {"OMP_PROC_BIND", "OMP_PLACES", "GOMP_CPU_AFFINITY", "OMP_DYNAMIC"}) {

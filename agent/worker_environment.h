@@ -22,7 +22,8 @@ struct WorkerSetting {
 
 // The agent's own environment, plus what the task needs. A job reaches it only through its choice
 // of algorithm; tuning that the operator has set is kept.
-Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank, Environment inherited);
+Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank,
+                               Environment inherited);
 
 // The interfaces that OpenMPI is told to use, comma-separated. Nothing where it chooses by itself.
 std::optional<std::string> mpi_interfaces(const WorkerSetting& setting);

@@ -1,0 +1,9 @@
+# CLI11 and gRPC are both slow to compile, so no file includes both.
+fb_library(fb_client SOURCES client.cc local_cluster.cc progress_display.cc session.cc signals.cc
+  LINK fb_agent fb_benchmarks fb_controller fb_json fb_report)
+
+fb_program(fabricbench
+  SOURCES agent_command.cc benchmarks_command.cc cancel_command.cc common_options.cc
+          controller_command.cc main.cc nodes_command.cc run_command.cc runs_command.cc
+          show_command.cc
+  LINK fb_client CLI11::CLI11)

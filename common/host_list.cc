@@ -50,8 +50,8 @@ std::vector<std::string> expand_pattern(std::string_view pattern) {
       fail(ErrorKind::bad_input, "unmatched bracket in the host list '{}'", printable(pattern));
     }
     const bool last = open == std::string_view::npos;
-    const auto numbers =
-        last ? std::vector<std::string>{""} : expand_ranges(rest.substr(open + 1, close - open - 1));
+    const auto numbers = last ? std::vector<std::string>{""}
+                              : expand_ranges(rest.substr(open + 1, close - open - 1));
     require_within_name_limit(names.size() * numbers.size());
     std::vector<std::string> longer;
     for (const auto& name : names) {
@@ -129,7 +129,8 @@ std::string compress_host_list(std::vector<std::string> names) {
   for (size_t first = 0; first < names.size();) {
     const std::string_view prefix = without_number(names[first]);
     std::vector<std::string> numbers;
-    for (size_t i = first; i < names.size() && names[i] != prefix && without_number(names[i]) == prefix; ++i) {
+    for (size_t i = first;
+         i < names.size() && names[i] != prefix && without_number(names[i]) == prefix; ++i) {
       numbers.push_back(names[i].substr(prefix.size()));
     }
     groups.push_back(numbers.size() < 2 ? names[first]

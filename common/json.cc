@@ -61,13 +61,13 @@ Json field_json(const Message& owner, const Field* field) {
   }
   const int size = owner.GetReflection()->FieldSize(owner, field);
   if (field->is_map()) {
-    std::map<std::string, Json> sorted;
+    std::map<std::string, Json> by_key;
     for (int i = 0; i < size; ++i) {
       const Message& entry = owner.GetReflection()->GetRepeatedMessage(owner, field, i);
-      sorted[entry.GetReflection()->GetString(entry, field->message_type()->map_key())] =
+      by_key[entry.GetReflection()->GetString(entry, field->message_type()->map_key())] =
           element_json(entry, field->message_type()->map_value(), 0);
     }
-    return sorted;
+    return by_key;
   }
   Json array = Json::array();
   for (int i = 0; i < size; ++i) {
@@ -99,16 +99,14 @@ std::string dump(const Json& json, int indent) {
 std::string to_json(const Message& message) { return dump(message_json(message), 2) + "\n"; }
 
 std::string params_to_json(const Params& params) {
-  std::map<std::string, Json> sorted;
+  std::map<std::string, Json> by_key;
   for (const auto& [key, value] : params) {
-    sorted[key] = value_json(value);
+    by_key[key] = value_json(value);
   }
-  return dump(sorted, -1);
+  return dump(by_key, -1);
 }
 
-std::string metrics_to_json(const Metrics& metrics) {
-  return dump(std::map<std::string, double>(metrics.begin(), metrics.end()), -1);
-}
+std::string metrics_to_json(const Metrics& metrics) { return dump(sorted(metrics), -1); }
 
 Params params_from_json(const std::string& text) {
   Params params;

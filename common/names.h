@@ -3,6 +3,7 @@
 #include <google/protobuf/descriptor.h>
 #include <google/protobuf/generated_enum_reflection.h>
 
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -39,6 +40,12 @@ std::string describe(const pb::Rank& rank);
 template <typename Repeated>
 auto to_vector(const Repeated& values) {
   return std::vector<typename Repeated::value_type>(values.begin(), values.end());
+}
+
+// A Protobuf map has no order of its own.
+template <typename Key, typename Value>
+std::map<Key, Value> sorted(const google::protobuf::Map<Key, Value>& map) {
+  return {map.begin(), map.end()};
 }
 
 // The value under `key` in any kind of map.

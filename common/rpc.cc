@@ -3,6 +3,7 @@
 #include <grpc/support/log.h>
 
 #include "common/files.h"
+#include "common/grpc_log.h"
 #include "common/text.h"
 #include "common/units.h"
 

@@ -19,7 +19,4 @@ void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* boun
 grpc::Status to_status(const Error& error);
 Error to_error(const grpc::Status& status, const Endpoint& endpoint);
 
-// gRPC's own log repeats, less clearly, what the statuses say. GRPC_VERBOSITY brings it back.
-void silence_grpc_log();
-
 }  // namespace fabricbench

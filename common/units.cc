@@ -21,12 +21,31 @@ struct Unit {
 };
 
 constexpr double kTiB = 1024.0 * kGiB;
-constexpr auto kSizeUnits = std::to_array<Unit>({{"K", kKiB}, {"M", kMiB}, {"G", kGiB}, {"T", kTiB},
-    {"KiB", kKiB}, {"MiB", kMiB}, {"GiB", kGiB}, {"TiB", kTiB},
-    {"KB", kKiB}, {"MB", kMiB}, {"GB", kGiB}, {"TB", kTiB},
-    {"Ki", kKiB}, {"Mi", kMiB}, {"Gi", kGiB}, {"Ti", kTiB}, {"B", 1}});
-constexpr auto kTimeUnits = std::to_array<Unit>({{"s", 1}, {"ms", 1e-3}, {"us", 1e-6}, {"m", 60},
-    {"h", 3600}, {"d", 86400}, {"sec", 1}, {"min", 60}});
+constexpr auto kSizeUnits = std::to_array<Unit>({{"K", kKiB},
+                                                 {"M", kMiB},
+                                                 {"G", kGiB},
+                                                 {"T", kTiB},
+                                                 {"KiB", kKiB},
+                                                 {"MiB", kMiB},
+                                                 {"GiB", kGiB},
+                                                 {"TiB", kTiB},
+                                                 {"KB", kKiB},
+                                                 {"MB", kMiB},
+                                                 {"GB", kGiB},
+                                                 {"TB", kTiB},
+                                                 {"Ki", kKiB},
+                                                 {"Mi", kMiB},
+                                                 {"Gi", kGiB},
+                                                 {"Ti", kTiB},
+                                                 {"B", 1}});
+constexpr auto kTimeUnits = std::to_array<Unit>({{"s", 1},
+                                                 {"ms", 1e-3},
+                                                 {"us", 1e-6},
+                                                 {"m", 60},
+                                                 {"h", 3600},
+                                                 {"d", 86400},
+                                                 {"sec", 1},
+                                                 {"min", 60}});
 
 template <typename Number>
 std::optional<Number> read_whole(std::string_view text) {

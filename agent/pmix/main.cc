@@ -36,7 +36,8 @@ void complete(const char* action, Call call) {
 }
 
 // The values are never freed: PMIx may keep pointers to them, and the process is short-lived.
-void add_info(std::vector<pmix_info_t>& list, const char* key, const void* value, pmix_data_type_t type) {
+void add_info(std::vector<pmix_info_t>& list, const char* key, const void* value,
+              pmix_data_type_t type) {
   PMIx_Info_load(&list.emplace_back(), key, value, type);
 }
 
@@ -151,7 +152,8 @@ void register_job(const pmix_proc_t& job, const JobLayout& layout, std::uint32_t
 pb::RankEnvironment register_rank(pmix_proc_t process, std::uint32_t rank) {
   process.rank = rank;
   complete("register a rank", [&](pmix_op_cbfunc_t signal, void* context) {
-    return PMIx_server_register_client(&process, ::geteuid(), ::getegid(), nullptr, signal, context);
+    return PMIx_server_register_client(&process, ::geteuid(), ::getegid(), nullptr, signal,
+                                       context);
   });
   char** variables = nullptr;
   check_pmix(PMIx_server_setup_fork(&process, &variables), "prepare a rank's environment");

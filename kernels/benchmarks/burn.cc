@@ -32,7 +32,8 @@ void run_burn(Context& context, const Params& params) {
   const double deadline_us =
       deadline_s ? deadline_s->number() * 1e6 : kDefaultDeadlinePerMedian * median_time_us(point);
   auto& metrics = *point.mutable_metrics();
-  metrics["sustained_tflops"] = rig.tflops(std::reduce(samples_us.begin(), samples_us.end()) / count);
+  metrics["sustained_tflops"] =
+      rig.tflops(std::reduce(samples_us.begin(), samples_us.end()) / count);
   metrics["decay_percent"] = 100 * (1 - (early_us / late_us));
   metrics["deadline_us"] = deadline_us;
   metrics["missed_deadline_count"] = static_cast<double>(
@@ -59,23 +60,24 @@ Benchmark burn_benchmark() {
                     .description = "a slower product is a miss; by default twice the median",
                     .minimum = 1e-6,
                     .maximum = 3600});
-  return {.spec = declare(
-              {.name = "burn",
-               .description = "Sustained GEMM with every result compared",
-               .params = params,
-               .metrics = {{.name = "sustained_tflops",
-                            .description = "2MNK over the mean time",
-                            .peer_tolerance = 0.10,
-                            .per_watt = true},
-                           {.name = "decay_percent",
-                            .description = "rate lost from the first tenth to the last",
-                            .higher_is_better = false},
-                           {.name = "missed_deadline_count",
-                            .description = "products slower than the deadline",
-                            .higher_is_better = false},
-                           {.name = "deadline_us", .description = "that deadline", .headline = false},
-                           {.name = "compared_count", .description = "products compared in full"}}}),
-          .run_case = run_burn};
+  return {
+      .spec = declare(
+          {.name = "burn",
+           .description = "Sustained GEMM with every result compared",
+           .params = params,
+           .metrics = {{.name = "sustained_tflops",
+                        .description = "2MNK over the mean time",
+                        .peer_tolerance = 0.10,
+                        .per_watt = true},
+                       {.name = "decay_percent",
+                        .description = "rate lost from the first tenth to the last",
+                        .higher_is_better = false},
+                       {.name = "missed_deadline_count",
+                        .description = "products slower than the deadline",
+                        .higher_is_better = false},
+                       {.name = "deadline_us", .description = "that deadline", .headline = false},
+                       {.name = "compared_count", .description = "products compared in full"}}}),
+      .run_case = run_burn};
 }
 
 }  // namespace fabricbench

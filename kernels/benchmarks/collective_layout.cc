@@ -20,7 +20,8 @@ CollectiveLayout lay_out(const CollectiveShape& shape) {
   CollectiveLayout layout;
   layout.count = share_bytes / width;
   layout.size_bytes = layout.send_bytes = layout.receive_bytes = share_bytes * shares;
-  layout.input = {.dtype = shape.dtype, .seed = shape.seed, .rank = shape.rank, .ranks = shape.ranks};
+  layout.input = {
+      .dtype = shape.dtype, .seed = shape.seed, .rank = shape.rank, .ranks = shape.ranks};
   Pattern expected = layout.input;
   switch (shape.collective) {
     case Collective::reduce_scatter:

@@ -22,7 +22,8 @@ Measurement measure_collective(Context& context, const CollectiveShape& shape,
   context.require_device_memory(layout.size_bytes * (in_place ? 1 : 2));
   Device& device = context.device(0);
   Communicator& group = *context.communicator();
-  const Buffer first = device.allocate(in_place ? layout.size_bytes : layout.send_bytes, Memory::device);
+  const Buffer first =
+      device.allocate(in_place ? layout.size_bytes : layout.send_bytes, Memory::device);
   const Buffer second = device.allocate(in_place ? 0 : layout.receive_bytes, Memory::device);
   const CollectiveCall call{
       .collective = shape.collective,
@@ -60,16 +61,18 @@ Measurement measure_collective(Context& context, const CollectiveShape& shape,
 
 void run_collective(Collective collective, Context& context, const Params& params) {
   const auto root = lookup(params, "root");
-  const CollectiveShape shape{.collective = collective,
-                              .dtype = parse_dtype(params.at("dtype").text()),
-                              .requested_bytes = static_cast<size_t>(params.at("size_bytes").integer()),
-                              .rank = context.communicator()->rank(),
-                              .ranks = context.communicator()->size(),
-                              .root = root ? static_cast<std::uint32_t>(root->integer()) : 0,
-                              .seed = context.seed()};
+  const CollectiveShape shape{
+      .collective = collective,
+      .dtype = parse_dtype(params.at("dtype").text()),
+      .requested_bytes = static_cast<size_t>(params.at("size_bytes").integer()),
+      .rank = context.communicator()->rank(),
+      .ranks = context.communicator()->size(),
+      .root = root ? static_cast<std::uint32_t>(root->integer()) : 0,
+      .seed = context.seed()};
   const bool in_place = params.at("in_place").flag();
   if (in_place && !has_in_place_form(collective)) {
-    fail(ErrorKind::unsupported, "this collective has no in-place form whose output can be checked");
+    fail(ErrorKind::unsupported,
+         "this collective has no in-place form whose output can be checked");
   }
   if (shape.root >= shape.ranks) {
     fail(ErrorKind::unsupported, "there is no rank {} among {}", shape.root, shape.ranks);
@@ -139,7 +142,9 @@ Benchmark collective_benchmark(Collective collective) {
                    .description = "median time of one call on the slowest rank",
                    .higher_is_better = false},
                   {.name = "algbw_gb_per_s", .description = "size over time"},
-                  {.name = "busbw_gb_per_s", .description = "algbw times nccl-tests' factor", .peer_tolerance = 0.10},
+                  {.name = "busbw_gb_per_s",
+                   .description = "algbw times nccl-tests' factor",
+                   .peer_tolerance = 0.10},
                   {.name = "mean_rank_time_us",
                    .description = "the mean over ranks, which is what nccl-tests prints",
                    .higher_is_better = false,

@@ -43,12 +43,13 @@ void run_gemm(Context& context, const Params& params) {
 
 Benchmark gemm_benchmark() {
   auto params = gemm_params("2048", "8192");
-  params.push_back({.name = "sustain",
-                    .type = pb::PARAM_TYPE_DURATION,
-                    .description = "unbroken load after the burst, of which the second half is measured",
-                    .cpu_default = "0s",
-                    .cuda_default = "4s",
-                    .maximum = 3600});
+  params.push_back(
+      {.name = "sustain",
+       .type = pb::PARAM_TYPE_DURATION,
+       .description = "unbroken load after the burst, of which the second half is measured",
+       .cpu_default = "0s",
+       .cuda_default = "4s",
+       .maximum = 3600});
   return {.spec = declare({.name = "gemm",
                            .description = "Dense matrix multiplication, burst and sustained",
                            .params = params,

@@ -69,8 +69,13 @@ GemmRig::GemmRig(Context& context, Dtype dtype, const Shape& shape)
   verified_ = device_.allocate(c_bytes, Memory::device);
   reference_ = device_.allocate(reference_bytes, Memory::device);
 
-  GemmWork work{.dtype = dtype, .m = shape.m, .n = shape.n, .k = shape.k,
-                .a = a_.data(), .b = b_.data(), .c = c_.data()};
+  GemmWork work{.dtype = dtype,
+                .m = shape.m,
+                .n = shape.n,
+                .k = shape.k,
+                .a = a_.data(),
+                .b = b_.data(),
+                .c = c_.data()};
   gemm_ = device_.plan_gemm(work);
   device_.fill(a_.bytes(), {.kind = PatternKind::normal, .dtype = dtype, .seed = context.seed(0)});
   device_.fill(b_.bytes(), {.kind = PatternKind::normal, .dtype = dtype, .seed = context.seed(1)});

@@ -20,9 +20,9 @@ Shape padded(const Shape& shape, std::int64_t multiple) {
 std::vector<Shape> shapes_around(const Shape& shape) {
   const auto [m, n, k] = padded(shape, 256);
   std::vector<Shape> shapes;
-  for (const Shape& candidate :
-       {shape, padded(shape, 8), padded(shape, 16), padded(shape, 64), Shape{m, n, k},
-        Shape{m - 1, n, k}, Shape{m, n - 1, k}, Shape{m, n, k - 1}, Shape{m + 16, n + 16, k + 16}}) {
+  for (const Shape& candidate : {shape, padded(shape, 8), padded(shape, 16), padded(shape, 64),
+                                 Shape{m, n, k}, Shape{m - 1, n, k}, Shape{m, n - 1, k},
+                                 Shape{m, n, k - 1}, Shape{m + 16, n + 16, k + 16}}) {
     if (std::ranges::count(shapes, candidate) == 0) {
       shapes.push_back(candidate);
     }
@@ -54,7 +54,8 @@ void run_gemm_shapes(Context& context, const Params& params) {
       Workload workload = rig.workload();
       workload.rest = context.task().backend() == pb::BACKEND_CUDA;
       const pb::Point point = to_point(context, measure(context, workload));
-      results.push_back({.shape = shape, .point = point, .tflops = rig.tflops(median_time_us(point))});
+      results.push_back(
+          {.shape = shape, .point = point, .tflops = rig.tflops(median_time_us(point))});
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported) {
         throw;

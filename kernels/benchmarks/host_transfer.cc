@@ -100,7 +100,8 @@ void run_host_transfer(Context& context, const Params& params) {
   } else {
     // These depend on what shares the GPU's PCIe switch and socket, so a GPU's peers are those in
     // the same place on other nodes.
-    point.set_peer_group(format_params(params) + " " + context.task().ranks(static_cast<int>(context.launch().rank())).device());
+    point.set_peer_group(format_params(params) + " " +
+                         context.task().ranks(static_cast<int>(context.launch().rank())).device());
   }
   context.report(std::move(point));
 }

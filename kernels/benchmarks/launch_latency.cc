@@ -25,7 +25,8 @@ void run_launch_latency(Context& context, const Params& params) {
           },
       .check =
           [&] {
-            return Mismatches::unless(download<ChaseCursor>(device, cursor.bytes()).steps == launches);
+            return Mismatches::unless(download<ChaseCursor>(device, cursor.bytes()).steps ==
+                                      launches);
           }};
   context.report(to_point(context, measure(context, workload)));
 }

@@ -18,8 +18,10 @@ constexpr std::uint64_t kCacheMultiple = 8;
 void run_memory_bandwidth(Context& context, const Params& params) {
   const std::string& operation = params.at("operation").text();
   const std::map<std::string, std::pair<StreamKind, unsigned>> operations = {
-      {"read", {StreamKind::read, 1}}, {"write", {StreamKind::write, 1}},
-      {"copy", {StreamKind::copy, 2}}, {"triad", {StreamKind::triad, 3}}};
+      {"read", {StreamKind::read, 1}},
+      {"write", {StreamKind::write, 1}},
+      {"copy", {StreamKind::copy, 2}},
+      {"triad", {StreamKind::triad, 3}}};
   const StreamKind kind = operations.at(operation).first;
   const unsigned arrays = operations.at(operation).second;
   const size_t bytes = params.at("size_bytes").integer() / kStreamGrainBytes * kStreamGrainBytes;
@@ -36,7 +38,8 @@ void run_memory_bandwidth(Context& context, const Params& params) {
   Pattern expected{.kind = PatternKind::sequence, .seed = context.seed()};
   if (triad) {
     // Terms sized for a sum of four leave room for 1 + kTriadFactor of them.
-    expected = {.kind = PatternKind::summand, .dtype = Dtype::fp32, .seed = context.seed(), .ranks = 4};
+    expected = {
+        .kind = PatternKind::summand, .dtype = Dtype::fp32, .seed = context.seed(), .ranks = 4};
     device.fill(first.bytes(), expected);
     expected.rank = 1;
     device.fill(second.bytes(), expected);
@@ -47,8 +50,8 @@ void run_memory_bandwidth(Context& context, const Params& params) {
 
   const StreamWork work{.kind = kind,
                         .bytes = bytes,
-                        .passes = static_cast<std::uint32_t>(
-                            std::clamp<std::uint64_t>(kStreamBytesPerCall / bytes, 1, kMaxStreamPasses)),
+                        .passes = static_cast<std::uint32_t>(std::clamp<std::uint64_t>(
+                            kStreamBytesPerCall / bytes, 1, kMaxStreamPasses)),
                         .output = output.data(),
                         .first = first.data(),
                         .second = second.data(),

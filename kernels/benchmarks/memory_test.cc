@@ -86,7 +86,8 @@ void run_memory_test(Context& context, const Params& params) {
   const auto start = Clock::now();
   point.set_started_unix_ms(now_unix_ms());
   MemoryUnderTest memory(device, bytes);
-  for (std::uint32_t pass = 0; pass < std::max(1U, context.task().controls().iterations()); ++pass) {
+  for (std::uint32_t pass = 0; pass < std::max(1U, context.task().controls().iterations());
+       ++pass) {
     memory.march({.kind = PatternKind::address});
     memory.march({.kind = PatternKind::constant, .seed = 0});
     memory.march({.kind = PatternKind::constant, .seed = 0x5555'5555'5555'5555});
@@ -106,25 +107,28 @@ void run_memory_test(Context& context, const Params& params) {
 }  // namespace
 
 Benchmark memory_test_benchmark() {
-  return {.spec = declare(
-              {.name = "memory_test",
-               .description = "Address, moving-inversion and random patterns over memory",
-               .params = {{.name = "size",
-                           .type = pb::PARAM_TYPE_SIZE,
-                           .description = "bytes to test; by default 95% of a GPU's free memory, or 1G of the host's",
-                           .minimum = 8},
-                          {.name = "coverage",
-                           .type = pb::PARAM_TYPE_PERCENT,
-                           .description = "share of free memory to test, where that is more than size",
-                           .minimum = 0.001,
-                           .maximum = 99}},
-               .metrics = {{.name = "tested_bytes", .description = "bytes covered by every pattern"},
-                           {.name = "covered_percent", .description = "of the memory that was free"},
-                           {.name = "elapsed_s",
-                            .description = "time for all patterns",
-                            .higher_is_better = false}},
-               .timed = false}),
-          .run_case = run_memory_test};
+  return {
+      .spec = declare(
+          {.name = "memory_test",
+           .description = "Address, moving-inversion and random patterns over memory",
+           .params =
+               {{.name = "size",
+                 .type = pb::PARAM_TYPE_SIZE,
+                 .description =
+                     "bytes to test; by default 95% of a GPU's free memory, or 1G of the host's",
+                 .minimum = 8},
+                {.name = "coverage",
+                 .type = pb::PARAM_TYPE_PERCENT,
+                 .description = "share of free memory to test, where that is more than size",
+                 .minimum = 0.001,
+                 .maximum = 99}},
+           .metrics = {{.name = "tested_bytes", .description = "bytes covered by every pattern"},
+                       {.name = "covered_percent", .description = "of the memory that was free"},
+                       {.name = "elapsed_s",
+                        .description = "time for all patterns",
+                        .higher_is_better = false}},
+           .timed = false}),
+      .run_case = run_memory_test};
 }
 
 }  // namespace fabricbench

@@ -40,15 +40,15 @@ pb::Point PointerChase::measure_from(Context& context, Device& walker) const {
   if (cycle_.size() <= kMaxWarmUpSteps) {
     walk(cycle_.size());
   }
-  const Workload workload{.device = &walker,
-                          .run = [&] { walk(kChaseStepsPerCall); },
-                          .check =
-                              [&] {
-                                const auto end = download<ChaseCursor>(walker, cursor.bytes());
-                                return Mismatches::unless(
-                                    end.steps == steps &&
-                                    end.position == cycle_[steps % cycle_.size()]);
-                              }};
+  const Workload workload{
+      .device = &walker,
+      .run = [&] { walk(kChaseStepsPerCall); },
+      .check =
+          [&] {
+            const auto end = download<ChaseCursor>(walker, cursor.bytes());
+            return Mismatches::unless(end.steps == steps &&
+                                      end.position == cycle_[steps % cycle_.size()]);
+          }};
   pb::Point point = to_point(context, measure(context, workload));
   (*point.mutable_metrics())["latency_ns"] = median_time_us(point) * 1e3 / kChaseStepsPerCall;
   return point;

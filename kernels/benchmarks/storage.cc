@@ -24,8 +24,8 @@ constexpr size_t kMaxStorageBytesPerCall = 256 * kMiB;
 constexpr size_t kFilesPerCall = 256;
 
 [[noreturn]] void fail_storage(const char* action) {
-  fail(errno == EIO ? ErrorKind::hardware : ErrorKind::failed, "cannot {} the test file: {}", action,
-       errno_text());
+  fail(errno == EIO ? ErrorKind::hardware : ErrorKind::failed, "cannot {} the test file: {}",
+       action, errno_text());
 }
 
 // Gives each of `streams` threads an equal, contiguous share of the items below `count`.
@@ -167,8 +167,12 @@ void run_metadata(Context& context, const Params& params) {
   };
   const Workload workload{
       .device = &context.device(0),
-      .run = [&] { in_streams(params.at("streams").integer(), kFilesPerCall, create_inspect_remove); },
-      .check = [&] { return Mismatches{.count = wrong.exchange(0) + list_directory(directory).size()}; }};
+      .run =
+          [&] { in_streams(params.at("streams").integer(), kFilesPerCall, create_inspect_remove); },
+      .check =
+          [&] {
+            return Mismatches{.count = wrong.exchange(0) + list_directory(directory).size()};
+          }};
   pb::Point point = to_point(context, measure(context, workload));
   (*point.mutable_metrics())["operations_per_s"] = 3 * kFilesPerCall / median_time_us(point) * 1e6;
   context.report(std::move(point));
@@ -177,48 +181,51 @@ void run_metadata(Context& context, const Params& params) {
 }  // namespace
 
 Benchmark storage_benchmark() {
-  return {.spec = declare(
-              {.name = "storage",
-               .description = "File I/O in the directory that the agent's operator allowed",
-               .scope = pb::SCOPE_NODE,
-               .backends = {pb::BACKEND_CPU},
-               .params = {{.name = "access",
-                           .type = pb::PARAM_TYPE_CHOICE,
-                           .description = "metadata creates, inspects and removes empty files",
-                           .cpu_default = "sequential_write,sequential_read,random_write,random_read,metadata",
-                           .choices = {"sequential_write", "sequential_read", "random_write", "random_read", "metadata"}},
-                          {.name = "size",
-                           .type = pb::PARAM_TYPE_SIZE,
-                           .description = "of the file, which must also fit in memory",
-                           .cpu_default = "512M",
-                           .minimum = kSectorBytes},
-                          {.name = "block",
-                           .type = pb::PARAM_TYPE_SIZE,
-                           .description = "of one transfer; by default 1M sequential and 4K random",
-                           .minimum = kSectorBytes,
-                           .maximum = kGiB},
-                          {.name = "streams",
-                           .type = pb::PARAM_TYPE_INTEGER,
-                           .description = "threads, each with one transfer in flight",
-                           .cpu_default = "8",
-                           .minimum = 1,
-                           .maximum = 256},
-                          {.name = "direct",
-                           .type = pb::PARAM_TYPE_FLAG,
-                           .description = "bypass the page cache",
-                           .cpu_default = "true"}},
-               .metrics = {{.name = "bandwidth_gb_per_s", .description = "writes include their flush"},
-                           {.name = "operations_per_s",
-                            .description = "transfers, or metadata calls",
-                            .peer_tolerance = 0.15}},
-               .needs_storage = true}),
-          .run_case = [](Context& context, const Params& params) {
-            if (params.at("access").text() == "metadata") {
-              run_metadata(context, params);
-            } else {
-              run_data_transfers(context, params);
-            }
-          }};
+  return {
+      .spec = declare(
+          {.name = "storage",
+           .description = "File I/O in the directory that the agent's operator allowed",
+           .scope = pb::SCOPE_NODE,
+           .backends = {pb::BACKEND_CPU},
+           .params = {{.name = "access",
+                       .type = pb::PARAM_TYPE_CHOICE,
+                       .description = "metadata creates, inspects and removes empty files",
+                       .cpu_default =
+                           "sequential_write,sequential_read,random_write,random_read,metadata",
+                       .choices = {"sequential_write", "sequential_read", "random_write",
+                                   "random_read", "metadata"}},
+                      {.name = "size",
+                       .type = pb::PARAM_TYPE_SIZE,
+                       .description = "of the file, which must also fit in memory",
+                       .cpu_default = "512M",
+                       .minimum = kSectorBytes},
+                      {.name = "block",
+                       .type = pb::PARAM_TYPE_SIZE,
+                       .description = "of one transfer; by default 1M sequential and 4K random",
+                       .minimum = kSectorBytes,
+                       .maximum = kGiB},
+                      {.name = "streams",
+                       .type = pb::PARAM_TYPE_INTEGER,
+                       .description = "threads, each with one transfer in flight",
+                       .cpu_default = "8",
+                       .minimum = 1,
+                       .maximum = 256},
+                      {.name = "direct",
+                       .type = pb::PARAM_TYPE_FLAG,
+                       .description = "bypass the page cache",
+                       .cpu_default = "true"}},
+           .metrics = {{.name = "bandwidth_gb_per_s", .description = "writes include their flush"},
+                       {.name = "operations_per_s",
+                        .description = "transfers, or metadata calls",
+                        .peer_tolerance = 0.15}},
+           .needs_storage = true}),
+      .run_case = [](Context& context, const Params& params) {
+        if (params.at("access").text() == "metadata") {
+          run_metadata(context, params);
+        } else {
+          run_data_transfers(context, params);
+        }
+      }};
 }
 
 }  // namespace fabricbench

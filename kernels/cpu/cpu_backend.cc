@@ -48,10 +48,12 @@ class CpuBackend final : public Backend {
     }
     conditions_["threads"] = std::to_string(threads);
 
-    const auto neighbours = std::count_if(
-        ranks.begin(), ranks.end(), [&](const pb::Rank& rank) { return rank.node() == own.node(); });
+    const auto neighbours = std::count_if(ranks.begin(), ranks.end(), [&](const pb::Rank& rank) {
+      return rank.node() == own.node();
+    });
     std::vector<std::unique_ptr<Device>> devices;
-    devices.push_back(make_cpu_device(cache_bytes, launch.task().loopback() ? ranks.size() : neighbours));
+    devices.push_back(
+        make_cpu_device(cache_bytes, launch.task().loopback() ? ranks.size() : neighbours));
     return devices;
   }
 

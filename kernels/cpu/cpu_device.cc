@@ -27,6 +27,18 @@ Mismatches over_threads(size_t elements, const std::function<Mismatches(size_t, 
   return all;
 }
 
+// The elements from `begin` to `end` for which `correct(index)` is false.
+template <typename Predicate>
+Mismatches find_mismatches(size_t begin, size_t end, unsigned element_bytes, Predicate correct) {
+  Mismatches found;
+  for (size_t i = begin; i < end; ++i) {
+    if (!correct(i)) {
+      found.record(i * element_bytes);
+    }
+  }
+  return found;
+}
+
 class CpuDevice final : public Device {
  public:
   CpuDevice(std::uint64_t cache_bytes, size_t sharing_ranks)
@@ -87,7 +99,9 @@ class CpuDevice final : public Device {
     state = {.position = position, .steps = state.steps + steps};
   }
 
-  std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) override { return plan_openblas_gemm(work); }
+  std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) override {
+    return plan_openblas_gemm(work);
+  }
   void reference_gemm(const GemmWork& work) override { run_cpu_reference_gemm(work); }
   PeerLink connect(Device& /*peer*/) override { return {.direct = true}; }
   void synchronize() override {}

@@ -91,7 +91,8 @@ FB_VECTOR_CLONES void reference_panel_of_any_type(const GemmWork& work, std::int
 
 std::unique_ptr<Gemm> plan_openblas_gemm(const GemmWork& work) {
   if (work.dtype != Dtype::fp64 && work.dtype != Dtype::fp32) {
-    fail(ErrorKind::unsupported, "OpenBLAS multiplies fp64 and fp32, not {}", dtype_name(work.dtype));
+    fail(ErrorKind::unsupported, "OpenBLAS multiplies fp64 and fp32, not {}",
+         dtype_name(work.dtype));
   }
   return std::make_unique<OpenBlasGemm>(work);
 }

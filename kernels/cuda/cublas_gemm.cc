@@ -67,11 +67,11 @@ class CublasGemm final : public Gemm {
     const Dtype scale = gemm_reference_dtype(work_.dtype);
     const std::uint64_t one = encode(scale, 1);
     const std::uint64_t zero = 0;
-    check(cublasLtMatmul(handle_.get(), operation_.get(), &one, work_.a, a_.get(), work_.b,
-                         b_.get(), &zero, work_.c, c_.get(), work_.c, c_.get(),
-                         &algorithms_.at(algorithm).algo, workspace_.data(), kWorkspaceBytes,
-                         device_.activate()),
-          "multiply");
+    check(
+        cublasLtMatmul(handle_.get(), operation_.get(), &one, work_.a, a_.get(), work_.b, b_.get(),
+                       &zero, work_.c, c_.get(), work_.c, c_.get(), &algorithms_.at(algorithm).algo,
+                       workspace_.data(), kWorkspaceBytes, device_.activate()),
+        "multiply");
   }
 
  private:
@@ -134,7 +134,8 @@ class CublasGemm final : public Gemm {
     const bool refused = status == CUBLAS_STATUS_INVALID_VALUE && element_bytes(work_.dtype) == 1;
     check(refused ? CUBLAS_STATUS_NOT_SUPPORTED : status, "choose algorithms");
     algorithms_.resize(found);
-    std::erase_if(algorithms_, [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
+    std::erase_if(algorithms_,
+                  [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
     check(algorithms_.empty() ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS, "");
   }
 

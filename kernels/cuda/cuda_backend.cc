@@ -17,7 +17,8 @@ std::string format_uuid(const cudaUUID_t& uuid) {
   std::string text = "GPU";
   for (size_t i = 0; i < sizeof(uuid.bytes); ++i) {
     const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-    text += fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
+    text +=
+        fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
   }
   return text;
 }
@@ -38,7 +39,8 @@ pb::Gpu describe_gpu(int ordinal) {
   gpu.set_multiprocessors(properties.multiProcessorCount);
   gpu.set_l2_cache_bytes(properties.l2CacheSize);
   int memory_clock_khz = 0;
-  if (cudaDeviceGetAttribute(&memory_clock_khz, cudaDevAttrMemoryClockRate, ordinal) != cudaSuccess) {
+  if (cudaDeviceGetAttribute(&memory_clock_khz, cudaDevAttrMemoryClockRate, ordinal) !=
+      cudaSuccess) {
     cudaGetLastError();  // Or the next launch would report it.
   } else if (memory_clock_khz > 0 && properties.memoryBusWidth > 0) {
     gpu.set_memory_pin_rate_gb_per_s(2.0 * memory_clock_khz * properties.memoryBusWidth / 8 / 1e6);
@@ -76,7 +78,8 @@ class CudaBackend final : public Backend {
     auto& versions = *inventory.mutable_versions();
     versions["cuda"] = format_cuda_version(runtime);
     versions["cuda_driver"] = format_cuda_version(driver);
-    versions["cublaslt"] = fmt::format("{}.{}.{}", cublas / 10000, cublas / 100 % 100, cublas % 100);
+    versions["cublaslt"] =
+        fmt::format("{}.{}.{}", cublas / 10000, cublas / 100 % 100, cublas % 100);
     versions["nccl"] = nccl_version();
     return inventory;
   }

@@ -75,8 +75,9 @@ Buffer CudaDevice::allocate(size_t bytes, Memory memory) {
   activate();
   const bool pinned = memory == Memory::pinned_host;
   void* data = nullptr;
-  const std::string action = fmt::format("allocate {} of {} memory",
-                                         format_bytes(static_cast<double>(bytes)), pinned ? "pinned" : "GPU");
+  const std::string action =
+      fmt::format("allocate {} of {} memory", format_bytes(static_cast<double>(bytes)),
+                  pinned ? "pinned" : "GPU");
   check_cuda(pinned ? cudaMallocHost(&data, bytes) : cudaMalloc(&data, bytes), action.c_str());
   return {data, bytes, [this, pinned](std::byte* start) {
             if (!abandoned_) {
@@ -111,7 +112,8 @@ Mismatches CudaDevice::compare(Bytes bytes, const Pattern& pattern, Scan scan) {
 Mismatches CudaDevice::compare_bits(Bytes actual, Bytes expected, unsigned element_bytes) {
   const auto compare_as = [&](unsigned width) {
     return collect_mismatches([&](MismatchLog* log) {
-      return launch_compare_bits(stream_.get(), actual.data(), expected.data(), actual.size(), width, log);
+      return launch_compare_bits(stream_.get(), actual.data(), expected.data(), actual.size(),
+                                 width, log);
     });
   };
   // Wide words are several times faster, which keeps a burn's load up. Only a mismatch needs

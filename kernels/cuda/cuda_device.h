@@ -30,7 +30,8 @@ class CudaDevice final : public Device {
   cudaStream_t activate();
   // Called over and over while waiting for the stream. It may throw to end the wait.
   void set_watchdog(std::function<void()> watchdog) { watchdog_ = std::move(watchdog); }
-  // Work that will never finish is on the stream. Freeing memory would wait for it, so none is freed.
+  // Work that will never finish is on the stream. Freeing memory would wait for it, so none is
+  // freed.
   void abandon() { abandoned_ = true; }
 
   std::uint64_t free_bytes() override;

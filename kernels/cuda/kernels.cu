@@ -157,9 +157,9 @@ __global__ void __launch_bounds__(kThreads)
     b[step] = second[item_index(blockIdx.x % tiles, step)];
   }
   for (unsigned step = 0; step < kUnroll; ++step) {
-    output[item_index(blockIdx.x % tiles, step)] = make_float4(
-        a[step].x + (kTriadFactor * b[step].x), a[step].y + (kTriadFactor * b[step].y),
-        a[step].z + (kTriadFactor * b[step].z), a[step].w + (kTriadFactor * b[step].w));
+    output[item_index(blockIdx.x % tiles, step)] =
+        make_float4(a[step].x + (kTriadFactor * b[step].x), a[step].y + (kTriadFactor * b[step].y),
+                    a[step].z + (kTriadFactor * b[step].z), a[step].w + (kTriadFactor * b[step].w));
   }
 }
 
@@ -190,7 +190,8 @@ constexpr unsigned kGemmSpan = kGemmTile / kGemmSide;
 static_assert(kGemmSide * kGemmSide == kThreads && kGemmDepth == kGemmSide);
 
 template <typename Sum>
-__global__ void __launch_bounds__(kThreads) reference_gemm_kernel(GemmWork work, unsigned row_tiles) {
+__global__ void __launch_bounds__(kThreads)
+    reference_gemm_kernel(GemmWork work, unsigned row_tiles) {
   // The extra column spreads a warp's stores over the banks.
   __shared__ Sum a_tile[kGemmDepth][kGemmTile + 1];
   __shared__ Sum b_tile[kGemmDepth][kGemmTile + 1];
@@ -234,7 +235,8 @@ __global__ void __launch_bounds__(kThreads) reference_gemm_kernel(GemmWork work,
 
 }  // namespace
 
-cudaError_t launch_fill(cudaStream_t stream, void* data, std::size_t bytes, const Pattern& pattern) {
+cudaError_t launch_fill(cudaStream_t stream, void* data, std::size_t bytes,
+                        const Pattern& pattern) {
   return with_word_type(element_bytes(pattern.dtype), [&](auto zero) {
     using Word = decltype(zero);
     const std::uint64_t count = bytes / sizeof(Word);
@@ -263,7 +265,8 @@ cudaError_t launch_compare_bits(cudaStream_t stream, const void* actual, const v
   });
 }
 
-cudaError_t launch_compare_values(cudaStream_t stream, const Closeness& closeness, MismatchLog* log) {
+cudaError_t launch_compare_values(cudaStream_t stream, const Closeness& closeness,
+                                  MismatchLog* log) {
   return launch(compare_values_kernel, tiles_for(closeness.elements), kThreads, stream, closeness,
                 log);
 }

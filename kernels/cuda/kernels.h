@@ -22,7 +22,8 @@ cudaError_t launch_compare(cudaStream_t stream, void* data, std::size_t bytes,
                            const Pattern& pattern, Scan scan, MismatchLog* log);
 cudaError_t launch_compare_bits(cudaStream_t stream, const void* actual, const void* expected,
                                 std::size_t bytes, unsigned element_bytes, MismatchLog* log);
-cudaError_t launch_compare_values(cudaStream_t stream, const Closeness& closeness, MismatchLog* log);
+cudaError_t launch_compare_values(cudaStream_t stream, const Closeness& closeness,
+                                  MismatchLog* log);
 cudaError_t launch_stream(cudaStream_t stream, const StreamWork& work);
 cudaError_t launch_chase(cudaStream_t stream, const std::uint64_t* chain, ChaseCursor* cursor,
                          std::uint64_t steps);

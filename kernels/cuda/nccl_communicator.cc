@@ -166,7 +166,8 @@ Conditions read_nccl_log(const std::string& log) {
     if (const auto warning = after("NCCL WARN "); !warning.empty()) {
       conditions["last_warning"] = warning;
     }
-    // "NET/Socket : Using [0]eth0:10.0.0.1<0> [1]..." or "NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB ..."
+    // "NET/Socket : Using [0]eth0:10.0.0.1<0> [1]..." or "NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB
+    // ..."
     std::vector<std::string> interfaces;
     for (const std::string& word : words(after("NET/").empty() ? "" : after(" : Using "))) {
       const size_t start = word.find(']') + 1;

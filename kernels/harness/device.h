@@ -48,11 +48,18 @@ struct Mismatches {
     return correct ? Mismatches{} : Mismatches{.count = 1, .offsets = {0}};
   }
 
+  void record(std::uint64_t offset) {
+    if (++count <= kMaxLocations) {
+      offsets.push_back(offset);
+    }
+  }
+
   // `other` was found in a buffer that starts at `base_offset`.
   void add(const Mismatches& other, std::uint64_t base_offset = 0) {
     count += other.count;
     for (const auto offset : other.offsets) {
-      if (offsets.size() < kMaxLocations && std::ranges::count(offsets, base_offset + offset) == 0) {
+      if (offsets.size() < kMaxLocations &&
+          std::ranges::count(offsets, base_offset + offset) == 0) {
         offsets.push_back(base_offset + offset);
       }
     }

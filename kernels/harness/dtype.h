@@ -66,8 +66,7 @@ FB_HOST_DEVICE inline float decode_minifloat(std::uint32_t bits, int exponent_bi
     return same_bits<float>(0x7fc00000U);
   }
   const std::uint32_t significand = exponent == 0 ? 2 * mantissa : mantissa | (1U << mantissa_bits);
-  const auto unit =
-      same_bits<float>((exponent + 127 - (top_exponent >> 1) - mantissa_bits) << 23);
+  const auto unit = same_bits<float>((exponent + 127 - (top_exponent >> 1) - mantissa_bits) << 23);
   const float magnitude = static_cast<float>(significand) * unit;
   return ((bits >> (exponent_bits + mantissa_bits)) & 1) != 0 ? -magnitude : magnitude;
 }

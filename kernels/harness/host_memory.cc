@@ -3,6 +3,8 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <array>
+#include <utility>
 
 #include "common/error.h"
 #include "common/files.h"
@@ -47,6 +49,25 @@ std::uint64_t cgroup_room_bytes() {
   return room;
 }
 
+template <PatternKind kKind, typename Word, typename Loop>
+[[gnu::flatten]] void run_with_generator(Pattern pattern, Loop loop) {
+  pattern.kind = kKind;
+  loop([pattern](size_t index) { return static_cast<Word>(pattern_bits(pattern, index)); });
+}
+
+// Calls `loop` with a function from an index to the pattern's element. The loop is compiled for
+// each kind and width, which takes the choice between them out of it.
+template <typename Loop>
+void with_generator(const Pattern& pattern, Loop loop) {
+  with_word_type(element_bytes(pattern.dtype), [&]<typename Word>(Word) {
+    [&]<size_t... kKinds>(std::index_sequence<kKinds...>) {
+      constexpr std::array kLoops = {
+          &run_with_generator<static_cast<PatternKind>(kKinds), Word, Loop>...};
+      kLoops.at(static_cast<size_t>(pattern.kind))(pattern, loop);
+    }(std::make_index_sequence<kPatternKinds>());
+  });
+}
+
 }  // namespace
 
 Buffer allocate_host(size_t bytes) {
@@ -69,36 +90,34 @@ std::uint64_t free_host_bytes() {
 }
 
 void host_fill(Bytes bytes, const Pattern& pattern, size_t begin, size_t end) {
-  // The copy of the pattern lets the compiler see that the stores cannot change it.
-  with_word_type(element_bytes(pattern.dtype), [=]<typename Word>(Word) {
+  with_generator(pattern, [=](auto generate) {
+    using Word = decltype(generate(0));
     auto* elements = reinterpret_cast<Word*>(bytes.data());
-    for (size_t i = begin; i < std::min(end, bytes.size() / sizeof(Word)); ++i) {
-      elements[i] = static_cast<Word>(pattern_bits(pattern, i));
+    const size_t stop = std::min(end, bytes.size() / sizeof(Word));
+    for (size_t i = begin; i < stop; ++i) {
+      elements[i] = generate(i);
     }
   });
 }
 
 Mismatches host_compare(Bytes bytes, const Pattern& pattern, Scan scan, size_t begin, size_t end) {
-  return with_word_type(element_bytes(pattern.dtype), [=]<typename Word>(Word) {
+  Mismatches found;
+  with_generator(pattern, [=, &found](auto generate) {
+    using Word = decltype(generate(0));
     auto* elements = reinterpret_cast<Word*>(bytes.data());
     const size_t stop = std::min(end, bytes.size() / sizeof(Word));
-    const auto place = [=](size_t step) {
-      return scan == Scan::invert_descending ? begin + stop - 1 - step : step;
-    };
-    Mismatches found = find_mismatches(begin, stop, sizeof(Word), [=](size_t step) {
-      const size_t i = place(step);
-      const auto expected = static_cast<Word>(pattern_bits(pattern, i));
-      const bool correct = elements[i] == expected;
+    for (size_t step = begin; step < stop; ++step) {
+      const size_t i = scan == Scan::invert_descending ? begin + stop - 1 - step : step;
+      const Word expected = generate(i);
+      if (elements[i] != expected) [[unlikely]] {
+        found.record(i * sizeof(Word));
+      }
       if (scan != Scan::read_only) {
         elements[i] = static_cast<Word>(~expected);
       }
-      return correct;
-    });
-    for (auto& offset : found.offsets) {
-      offset = place(offset / sizeof(Word)) * sizeof(Word);
     }
-    return found;
   });
+  return found;
 }
 
 }  // namespace fabricbench

@@ -15,16 +15,4 @@ void host_fill(Bytes bytes, const Pattern& pattern, size_t begin = 0, size_t end
 Mismatches host_compare(Bytes bytes, const Pattern& pattern, Scan scan = Scan::read_only,
                         size_t begin = 0, size_t end = SIZE_MAX);
 
-// The elements from `begin` to `end` for which `correct(index)` is false.
-template <typename Predicate>
-Mismatches find_mismatches(size_t begin, size_t end, unsigned element_bytes, Predicate correct) {
-  Mismatches found;
-  for (size_t i = begin; i < end; ++i) {
-    if (!correct(i) && ++found.count <= kMaxLocations) {
-      found.offsets.push_back(i * element_bytes);
-    }
-  }
-  return found;
-}
-
 }  // namespace fabricbench

@@ -19,6 +19,7 @@ enum class PatternKind : std::uint8_t {
   triad,     // Summand 0 plus kTriadFactor times summand 1.
 };
 
+inline constexpr unsigned kPatternKinds = static_cast<unsigned>(PatternKind::triad) + 1;
 inline constexpr float kTriadFactor = 3;
 inline constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 

@@ -108,7 +108,8 @@ class Sampler {
 
 bool has_converged(const std::vector<double>& samples_us, double precision_percent) {
   // Sorting after every one of many samples would cost more than taking them.
-  if (samples_us.size() < kSamplesToConverge || samples_us.size() % (1 + (samples_us.size() / 32)) != 0) {
+  if (samples_us.size() < kSamplesToConverge ||
+      samples_us.size() % (1 + (samples_us.size() / 32)) != 0) {
     return false;
   }
   const Summary summary = summarize(samples_us);

@@ -1,0 +1,51 @@
+#include "agent/agent.h"
+#include "agent/inventory.h"
+#include "cli/commands.h"
+#include "cli/signals.h"
+
+namespace fabricbench {
+namespace {
+
+struct AgentCommandOptions {
+  AgentOptions agent;
+  std::vector<std::string> labels;
+};
+
+int serve_node(const AgentCommandOptions& given) {
+  log_activity();
+  AgentOptions options = finish_agent_options(given.agent);
+  options.labels = parse_labels(given.labels, "--label");
+  const std::stop_source stopped;
+  const OnInterrupt stop([source = stopped]() mutable { source.request_stop(); });
+  Agent(std::move(options)).run(stopped.get_token());
+  return kExitPass;
+}
+
+}  // namespace
+
+Command agent_command(CLI::App& program) {
+  const auto options = std::make_shared<AgentCommandOptions>();
+  options->agent.name = default_node_name();
+  CLI::App* parser = program.add_subcommand("agent", "Offer this node to a controller");
+  parser->add_option("--controller", options->agent.controller.address, "The controller to dial")
+      ->envname("FABRICBENCH_CONTROLLER")
+      ->required()
+      ->option_text("HOST:PORT");
+  add_security_options(*parser, options->agent.controller);
+  parser->add_option("--name", options->agent.name, "The node's name (default: its host name)")
+      ->option_text("NAME");
+  parser->add_option("--label", options->labels, "For --selector to match; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("KEY=VALUE");
+  parser
+      ->add_option("--state-dir", options->agent.state_directory,
+                   "For the agent's own files (default: a temporary one)")
+      ->option_text("DIR");
+  add_agent_options(*parser, options->agent, "Options");
+  parser->footer(
+      "Example:\n  fabricbench agent --controller head:7470 --insecure --label rack=a1 --interface "
+      "eth0");
+  return {.parser = parser, .run = [options] { return serve_node(*options); }};
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,45 @@
+#include "cli/commands.h"
+#include "common/text.h"
+#include "controller/job/request.h"
+#include "controller/report/listings.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+struct BenchmarksOptions {
+  ClientOptions client;
+  std::string name;
+};
+
+int describe_benchmarks(const BenchmarksOptions& options) {
+  const pb::Catalog catalog = built_in_catalog();
+  const std::string name = to_lower(options.name);
+  if (name.empty()) {
+    print_result(options.client, catalog, [&] { return render_catalog(catalog); });
+  } else if (const pb::BenchmarkSpec* benchmark = find_benchmark(catalog, name)) {
+    print_result(options.client, *benchmark, [&] { return render_benchmark(*benchmark); });
+  } else {
+    pb::SubmitRequest request;
+    request.set_name(printable(name));
+    print_result(options.client, resolve_job(request, catalog),
+                 [&] { return built_in_suites().at(name); });
+  }
+  return kExitPass;
+}
+
+}  // namespace
+
+Command benchmarks_command(CLI::App& program) {
+  const auto options = std::make_shared<BenchmarksOptions>();
+  CLI::App* parser =
+      program.add_subcommand("benchmarks", "List the suites and benchmarks, or describe one");
+  parser->add_option("name", options->name, "A suite or a benchmark");
+  // Accepted like every client command's, though the answer is this program's own.
+  add_client_options(*parser, options->client);
+  parser->footer(
+      "Examples:\n  fabricbench benchmarks gemm\n  fabricbench benchmarks node > my-job.yaml");
+  return {.parser = parser, .run = [options] { return describe_benchmarks(*options); }};
+}
+
+}  // namespace fabricbench

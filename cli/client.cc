@@ -1,0 +1,133 @@
+#include "cli/client.h"
+
+#include <thread>
+
+#include "common/clock.h"
+#include "common/rpc.h"
+#include "common/text.h"
+#include "controller/schedule/progress_board.h"
+#include "proto/services.grpc.pb.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr auto kCallDeadline = std::chrono::seconds(60);
+constexpr double kRestartPatienceS = 60;
+
+pb::RunRequest run_request(const std::string& run) {
+  pb::RunRequest request;
+  request.set_id(printable(run));
+  return request;
+}
+
+}  // namespace
+
+class Client::Connection {
+ public:
+  using Stub = pb::Controller::Stub;
+
+  explicit Connection(Endpoint controller)
+      : controller_(std::move(controller)),
+        stub_(pb::Controller::NewStub(open_channel(controller_))) {}
+
+  template <typename Request, typename Reply>
+  Reply call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
+             const Request& request) const {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kCallDeadline);
+    Reply reply;
+    check((*stub_.*method)(&context, request, &reply));
+    return reply;
+  }
+
+  void check(const grpc::Status& status) const {
+    if (!status.ok()) {
+      throw to_error(status, controller_);
+    }
+  }
+
+  Stub& stub() const { return *stub_; }
+
+ private:
+  Endpoint controller_;
+  std::unique_ptr<Stub> stub_;
+};
+
+Client::Client(Endpoint controller)
+    : connection_(std::make_unique<Connection>(std::move(controller))) {}
+Client::~Client() = default;
+
+pb::RunSummary Client::submit(const pb::SubmitRequest& request) const {
+  return connection_->call(&Connection::Stub::Submit, request);
+}
+
+pb::Run Client::plan(const pb::SubmitRequest& request) const {
+  return connection_->call(&Connection::Stub::Plan, request);
+}
+
+pb::RunSummary Client::cancel(const std::string& run) const {
+  return connection_->call(&Connection::Stub::Cancel, run_request(run));
+}
+
+pb::RunList Client::runs(std::uint32_t limit) const {
+  pb::ListRunsRequest request;
+  request.set_limit(limit);
+  return connection_->call(&Connection::Stub::ListRuns, request);
+}
+
+pb::NodeList Client::nodes() const {
+  return connection_->call(&Connection::Stub::ListNodes, pb::ListNodesRequest());
+}
+
+pb::NodeList Client::forget_nodes(const std::string& host_list) const {
+  pb::ForgetNodesRequest request;
+  request.set_host_list(printable(host_list));
+  return connection_->call(&Connection::Stub::ForgetNodes, request);
+}
+
+std::string Client::watch(const std::string& run,
+                          const std::function<void(const pb::RunProgress&)>& on_progress) const {
+  pb::RunProgress progress;
+  auto last_contact = Clock::now();
+  while (true) {
+    grpc::ClientContext context;
+    const auto reader = connection_->stub().Watch(
+        &context, run_request(progress.id().empty() ? run : progress.id()));
+    bool heard = false;
+    for (pb::RunProgress next; reader->Read(&next); heard = true) {
+      progress = next;
+      on_progress(progress);
+    }
+    const grpc::Status status = reader->Finish();
+    if (has_ended(progress.state())) {
+      return progress.id();
+    }
+    last_contact = heard ? Clock::now() : last_contact;
+    const bool cut_off = status.ok() || status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+                         status.error_code() == grpc::StatusCode::CANCELLED;
+    if (!cut_off || progress.id().empty() || seconds_since(last_contact) > kRestartPatienceS) {
+      connection_->check(status);
+    }
+    progress.clear_events();
+    progress.set_activity("waiting for the controller to come back");
+    on_progress(progress);
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+}
+
+pb::Run Client::show(const std::string& run) const {
+  grpc::ClientContext context;
+  const auto reader = connection_->stub().Show(&context, run_request(run));
+  pb::Run whole;
+  for (pb::RunPart part; reader->Read(&part);) {
+    if (part.has_header()) {
+      whole.Swap(part.mutable_header());
+    } else {
+      whole.add_tasks()->Swap(part.mutable_task());
+    }
+  }
+  connection_->check(reader->Finish());
+  return whole;
+}
+
+}  // namespace fabricbench

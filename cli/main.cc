@@ -1,0 +1,78 @@
+#include <spdlog/sinks/stdout_sinks.h>
+#include <spdlog/spdlog.h>
+
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/signals.h"
+#include "common/error.h"
+#include "common/grpc_log.h"
+#include "common/text.h"
+#include "common/version.h"
+
+namespace fabricbench {
+namespace {
+
+// CLI11 would only say that a command is required.
+void require_known_command(const std::vector<Command>& commands, const std::string& given) {
+  std::vector<std::string> names;
+  names.reserve(commands.size());
+  for (const Command& command : commands) {
+    names.push_back(command.parser->get_name());
+  }
+  if (!given.starts_with('-') && std::ranges::count(names, given) == 0) {
+    throw Error(ErrorKind::bad_input, unknown_name("command", given, names));
+  }
+}
+
+int run_program(int argc, char** argv) {
+  set_up_signals();
+  silence_grpc_log();
+  spdlog::set_default_logger(spdlog::stderr_logger_mt("fabricbench"));
+  spdlog::set_level(spdlog::level::warn);
+  spdlog::set_pattern("%l: %v");
+
+  CLI::App program("Benchmarks GPU clusters and names the part that is at fault.", "fabricbench");
+  program.set_version_flag("--version",
+                           fmt::format("fabricbench {} ({})", build_version(), build_commit()));
+  program.require_subcommand(1);
+  program.footer(R"(Examples:
+  fabricbench run                       check this machine
+  fabricbench run all_reduce --set size=8..1G --controller head:7470 --insecure
+  fabricbench show latest --format json
+
+Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
+  const std::vector<Command> commands = {
+      run_command(program),        show_command(program),       runs_command(program),
+      rerun_command(program),      cancel_command(program),     nodes_command(program),
+      benchmarks_command(program), controller_command(program), agent_command(program)};
+  if (argc < 2) {
+    std::cerr << program.help();
+    return kExitBadInput;
+  }
+  require_known_command(commands, argv[1]);
+  try {
+    program.parse(argc, argv);
+  } catch (const CLI::ParseError& error) {
+    return program.exit(error) == 0 ? kExitPass : kExitBadInput;
+  }
+  return std::ranges::find_if(commands,
+                              [](const Command& command) { return command.parser->parsed(); })
+      ->run();
+}
+
+}  // namespace
+}  // namespace fabricbench
+
+int main(int argc, char** argv) {
+  using fabricbench::ErrorKind;
+  try {
+    return fabricbench::run_program(argc, argv);
+  } catch (const std::exception& exception) {
+    std::cerr << "fabricbench: " << fabricbench::printable(exception.what()) << '\n';
+    const auto* error = dynamic_cast<const fabricbench::Error*>(&exception);
+    const bool bad_input = error != nullptr && (error->kind() == ErrorKind::bad_input ||
+                                                error->kind() == ErrorKind::not_found);
+    return bad_input ? fabricbench::kExitBadInput : fabricbench::kExitInconclusive;
+  }
+}

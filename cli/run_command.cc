@@ -1,0 +1,234 @@
+#include <future>
+#include <iostream>
+
+#include "cli/commands.h"
+#include "cli/local_cluster.h"
+#include "cli/signals.h"
+#include "common/host_list.h"
+#include "common/text.h"
+#include "controller/job/request.h"
+#include "controller/job/yaml_node.h"
+#include "controller/plan/planner.h"
+#include "controller/report/run_report.h"
+#include "controller/store/store.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr const char* kLocalGroup = "Without a controller";
+
+struct RunOptions {
+  ClientOptions client;
+  AgentOptions agent;
+  // A suite, benchmark or file; for `rerun`, a run.
+  std::string target;
+  std::vector<std::string> overrides;
+  std::vector<std::string> selector;
+  std::optional<std::string> host_list;
+  std::optional<std::int32_t> priority;
+  std::optional<std::uint32_t> seed;
+  std::optional<unsigned> local_agents;
+  bool strict = false;
+  bool detach = false;
+  bool dry_run = false;
+};
+
+void add_submission_options(CLI::App& parser, RunOptions& options) {
+  parser.add_option("--nodes", options.host_list, "Run on these nodes, such as n[1-8],m3")
+      ->option_text("HOSTLIST");
+  parser.add_option("--selector", options.selector, "Run on the nodes with this label; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("KEY=VALUE");
+  parser.add_option("--priority", options.priority, "Higher runs first (default: 0)")
+      ->option_text("N");
+  parser.add_flag("--strict", options.strict,
+                  "A result with no reference makes the run inconclusive");
+  parser.add_flag("--detach", options.detach, "Print the run's id and return");
+  add_client_options(parser, options.client);
+  parser.add_option("--local-agents", options.local_agents, "Pose as this many nodes")
+      ->check(CLI::Range(1U, 256U))
+      ->option_text("N")
+      ->group(kLocalGroup);
+  add_agent_options(parser, options.agent, kLocalGroup);
+}
+
+void require_consistent(const CLI::App& parser, const RunOptions& options) {
+  for (const CLI::Option* option : parser.get_options()) {
+    if (options.client.is_remote() && option->get_group() == kLocalGroup && option->count() > 0) {
+      fail(ErrorKind::bad_input,
+           "{} is for runs on this machine; a controller's agents have their own options",
+           option->get_name());
+    }
+  }
+  if (options.detach && !options.client.is_remote()) {
+    fail(ErrorKind::bad_input, "--detach needs a --controller to carry the run on");
+  }
+}
+
+pb::SubmitRequest request_options(const RunOptions& options) {
+  pb::SubmitRequest request;
+  for (const std::string& pair : options.overrides) {
+    request.add_overrides(printable(pair));
+  }
+  const auto selector = parse_labels(options.selector, "--selector");
+  request.mutable_selector()->insert(selector.begin(), selector.end());
+  if (options.host_list) {
+    request.set_host_list(printable(*options.host_list));
+  }
+  if (options.priority) {
+    request.set_priority(*options.priority);
+  }
+  if (options.seed) {
+    request.set_seed(*options.seed);
+  }
+  request.set_strict(options.strict);
+  return request;
+}
+
+// A stray file called "gemm" must not change what `run gemm` means.
+bool names_a_file(const std::string& target) {
+  const std::string name = to_lower(target);
+  std::error_code ignored;
+  const bool built_in =
+      built_in_suites().contains(name) || find_benchmark(built_in_catalog(), name) != nullptr;
+  return !built_in &&
+         (target.find_first_of("/.") != std::string::npos || fs::is_regular_file(target, ignored));
+}
+
+// With no cluster to ask, the nodes that a job names are taken to be like this machine.
+pb::Run plan_without_controller(const RunOptions& options, const pb::Job& job) {
+  const LocalCluster cluster(std::nullopt, finish_agent_options(options.agent),
+                             options.local_agents.value_or(1));
+  const pb::NodeList local = Client(cluster.endpoint()).nodes();
+  pb::Run run;
+  run.set_name(job.name());
+  pb::Manifest& manifest = *run.mutable_manifest();
+  *manifest.mutable_job() = job;
+  *manifest.mutable_catalog() = built_in_catalog();
+  if (job.nodes().empty()) {
+    *manifest.mutable_nodes() = local.nodes();
+  } else {
+    run.add_notes("no controller was asked, so every node is taken to be like this machine");
+  }
+  for (const std::string& name : job.nodes()) {
+    pb::Node& node = *manifest.add_nodes() = local.nodes(0);
+    node.set_name(name);
+    node.mutable_inventory()->set_host_id(name);
+    for (pb::Gpu& gpu : *node.mutable_inventory()->mutable_gpus()) {
+      gpu.set_uuid(name + "/" + device_name(gpu));
+    }
+  }
+  return plan_whole_run(std::move(run));
+}
+
+int submit_and_follow(const RunOptions& options, const pb::SubmitRequest& request) {
+  std::optional<LocalCluster> cluster;
+  if (!options.client.is_remote()) {
+    cluster.emplace(options.client.store_path(), finish_agent_options(options.agent),
+                    options.local_agents.value_or(1));
+  }
+  const Client client(cluster ? cluster->endpoint() : options.client.controller);
+  // In place before the run exists, so that no interrupt can leave one behind.
+  std::promise<std::string> submitted;
+  const OnInterrupt cancel([&client, id = submitted.get_future().share()] {
+    try {
+      if (!id.get().empty()) {
+        std::cerr << "\ncancelling; interrupt again to leave at once\n";
+        client.cancel(id.get());
+      }
+    } catch (const std::exception& error) {
+      std::cerr << "fabricbench: " << error.what() << '\n';
+    }
+  });
+  pb::RunSummary run;
+  try {
+    run = client.submit(request);
+  } catch (...) {
+    submitted.set_value("");
+    throw;
+  }
+  submitted.set_value(run.id());
+  if (options.detach) {
+    print_result(options.client, run, [&] { return run.id() + "\n"; });
+    return kExitPass;
+  }
+  return print_run(options.client, client.show(wait_for_run(client, run.id())));
+}
+
+int start_run(const RunOptions& options) {
+  pb::SubmitRequest request = request_options(options);
+  if (names_a_file(options.target)) {
+    request.mutable_file()->set_name(printable(options.target));
+    request.mutable_file()->set_yaml(read_file(options.target, kMaxYamlBytes));
+  } else {
+    request.set_name(printable(options.target));
+  }
+  // The controller checks it too; doing so here refuses bad input before anything is started.
+  const pb::Job job = resolve_job(request, built_in_catalog());
+  if (!options.dry_run) {
+    return submit_and_follow(options, request);
+  }
+  const pb::Run plan = options.client.is_remote() ? Client(options.client.controller).plan(request)
+                                                  : plan_without_controller(options, job);
+  print_result(options.client, plan, [&] { return render_plan(plan); });
+  return kExitPass;
+}
+
+int start_rerun(RunOptions options) {
+  pb::SubmitRequest request = request_options(options);
+  request.set_rerun_of(printable(options.target));
+  if (!options.client.is_remote()) {
+    // This machine poses as the same nodes as it did then.
+    const pb::Run original = StoreReader(options.client.store_path()).load(options.target);
+    const auto& nodes = original.manifest().nodes();
+    if (!options.local_agents && nodes.size() > 1 && nodes[0].name().starts_with("local")) {
+      options.local_agents = nodes.size();
+    }
+    options.agent.share_gpu |= nodes[0].inventory().shares_gpu();
+  }
+  return submit_and_follow(options, request);
+}
+
+}  // namespace
+
+Command run_command(CLI::App& program) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App* parser = program.add_subcommand("run", "Run a suite, a benchmark or a job file");
+  parser->add_option("what", options->target, "SUITE, BENCHMARK or JOB.yaml (default: quick)")
+      ->option_text(" ");
+  parser
+      ->add_option("--set", options->overrides,
+                   "Set a parameter in every benchmark that has it; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("KEY=VALUE");
+  parser->add_option("--seed", options->seed, "For the random inputs (default: a new one)")
+      ->option_text("N");
+  parser->add_flag("--dry-run", options->dry_run, "Print the plan, and run nothing");
+  add_submission_options(*parser, *options);
+  parser->footer(R"(Examples:
+  fabricbench run
+  fabricbench run gemm --set dtype=bf16,fp8 --set shape=4096
+  fabricbench run scaling --nodes 'n[1-16]' --controller head:7470 --insecure
+  fabricbench run all_reduce --local-agents 2 --share-gpu --set size=64M
+  fabricbench run job.yaml --dry-run)");
+  return {.parser = parser, .run = [parser, options] {
+            require_consistent(*parser, *options);
+            return start_run(*options);
+          }};
+}
+
+Command rerun_command(CLI::App& program) {
+  const auto options = std::make_shared<RunOptions>();
+  CLI::App* parser =
+      program.add_subcommand("rerun", "Repeat a run, and list what has changed since");
+  parser->add_option("run", options->target, "An id, or 'latest'")->required();
+  add_submission_options(*parser, *options);
+  parser->footer("Example:\n  fabricbench rerun 12 --nodes n17");
+  return {.parser = parser, .run = [parser, options] {
+            require_consistent(*parser, *options);
+            return start_rerun(*options);
+          }};
+}
+
+}  // namespace fabricbench

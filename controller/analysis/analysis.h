@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/names.h"
+
+namespace fabricbench {
+
+// Adds to a run that has ended its judgements, scaling, findings, notes and verdict. It reads
+// nothing but the run. docs/judging.md gives the rules.
+void analyze(pb::Run& run);
+
+}  // namespace fabricbench

@@ -1,0 +1,221 @@
+#include "controller/analysis/configuration.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/analysis/findings.h"
+
+namespace fabricbench {
+namespace {
+
+using Facts = std::map<std::string, std::string>;
+
+// What like nodes should have in common.
+Facts shared_facts(const pb::Inventory& inventory) {
+  Facts facts = sorted(inventory.versions());
+  facts.merge(sorted(inventory.settings()));
+  facts.merge(sorted(inventory.environment()));
+  facts.erase("CUDA_VISIBLE_DEVICES");
+  std::map<std::string, std::set<std::string>> values;
+  for (const pb::Gpu& gpu : inventory.gpus()) {
+    if (gpu.has_firmware()) {
+      values["GPU firmware"].insert(gpu.firmware());
+    }
+    if (gpu.has_power_limit_w()) {
+      values["GPU power limit"].insert(fmt::format("{:.0f} W", gpu.power_limit_w()));
+    }
+  }
+  for (const pb::Nic& nic : inventory.nics()) {
+    if (nic.has_firmware()) {
+      values["NIC firmware"].insert(nic.firmware());
+    }
+  }
+  for (const auto& [name, distinct] : values) {
+    facts[name] = join(to_vector(distinct), " and ");
+  }
+  return facts;
+}
+
+// Those, and what is a node's own.
+Facts all_facts(const pb::Node& node) {
+  const pb::Inventory& inventory = node.inventory();
+  Facts facts = shared_facts(inventory);
+  facts["the agent"] = node.state() == pb::NODE_STATE_OFFLINE ? "offline" : "connected";
+  facts["the backend"] = name_of(inventory.backend());
+  facts["the CPU"] =
+      fmt::format("{} with {}", inventory.cpu().model(), count_of(inventory.cpu().cores(), "core"));
+  facts["the interface list"] = join(to_vector(inventory.interfaces()), ",");
+  for (const pb::Gpu& gpu : inventory.gpus()) {
+    facts[device_name(gpu)] = gpu.model() + " " + gpu.uuid();
+  }
+  for (const pb::Nic& nic : inventory.nics()) {
+    if (nic.has_speed_gbit_per_s()) {
+      facts[nic.name()] = fmt::format("{} at {} Gbit/s", nic.address(), nic.speed_gbit_per_s());
+    }
+  }
+  return facts;
+}
+
+std::string fact_or_unset(const Facts& facts, const std::string& name) {
+  const std::string value = lookup(facts, name).value_or("");
+  return value.empty() ? "unset" : value;
+}
+
+using LikeNodes = std::vector<const pb::Node*>;
+
+void compare_facts(const LikeNodes& nodes, std::vector<pb::Finding>& findings) {
+  std::vector<Facts> facts;
+  std::set<std::string> names;
+  for (const pb::Node* node : nodes) {
+    for (const auto& [name, value] : facts.emplace_back(shared_facts(node->inventory()))) {
+      names.insert(name);
+    }
+  }
+  for (const std::string& name : names) {
+    std::vector<std::string> values;
+    std::map<std::string, std::vector<std::string>> nodes_by_value;
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      nodes_by_value[values.emplace_back(fact_or_unset(facts[i], name))].push_back(
+          nodes[i]->name());
+    }
+    const std::string usual = most_common(values);
+    for (const auto& [value, odd] : nodes_by_value) {
+      if (value != usual) {
+        findings.push_back(make_finding(
+            {.kind = pb::FINDING_KIND_CONFIG, .name = compress_host_list(odd), .nodes = odd},
+            {.severity = pb::SEVERITY_INFO,
+             .summary =
+                 fmt::format("{} is {} on {}, and {} on {}", name, value, compress_host_list(odd),
+                             usual, compress_host_list(nodes_by_value.at(usual))),
+             .action = "Make the nodes alike, unless the difference is meant."}));
+      }
+    }
+  }
+}
+
+void compare_port_speeds(const LikeNodes& nodes, std::vector<pb::Finding>& findings) {
+  std::map<std::string, std::vector<std::pair<std::string, double>>> speeds_by_port;
+  for (const pb::Node* node : nodes) {
+    for (const pb::Nic& nic : node->inventory().nics()) {
+      // An Ethernet port that nobody chose may be a management link, whose speed does not matter.
+      const bool matters = nic.kind() != "ethernet" ||
+                           std::ranges::count(node->inventory().interfaces(), nic.name()) > 0;
+      if (nic.has_speed_gbit_per_s() && matters) {
+        speeds_by_port[nic.name()].emplace_back(node->name(), nic.speed_gbit_per_s());
+      }
+    }
+  }
+  for (const auto& [port, speeds] : speeds_by_port) {
+    std::vector<double> values;
+    std::ranges::transform(speeds, std::back_inserter(values),
+                           [](const auto& entry) { return entry.second; });
+    const double usual = most_common(values);
+    for (const auto& [node, speed] : speeds) {
+      if (speed < usual) {
+        findings.push_back(make_finding(
+            {.kind = pb::FINDING_KIND_CONFIG,
+             .name = fmt::format("{}/{}", node, port),
+             .nodes = {node}},
+            {.summary =
+                 fmt::format("the link runs at {} Gbit/s, and at {} on other nodes", speed, usual),
+             .action =
+                 "Reseat or replace the cable, and check the port's speed and width settings."}));
+      }
+    }
+  }
+}
+
+void check_gpus(const LikeNodes& nodes, const pb::Job& job, std::vector<pb::Finding>& findings) {
+  std::vector<std::uint32_t> counts;
+  for (const pb::Node* node : nodes) {
+    counts.push_back(node->inventory().gpus_size());
+  }
+  const std::uint32_t expected =
+      job.has_gpus_per_node() ? job.gpus_per_node() : most_common(counts);
+  for (const pb::Node* node : nodes) {
+    const Part part{.kind = pb::FINDING_KIND_CONFIG, .name = node->name(), .nodes = {node->name()}};
+    const auto count = static_cast<std::uint32_t>(node->inventory().gpus_size());
+    if (const auto problem = lookup(node->inventory().backend_problems(), "cuda")) {
+      // Its tasks are skipped, which already rules out a pass; the cause may be our own set-up.
+      findings.push_back(make_finding(
+          part,
+          {.severity = pb::SEVERITY_INFO,
+           .summary = fmt::format("the GPUs of {} cannot be used: {}", node->name(), *problem),
+           .action = "Repair the driver or the installation, and restart the agent. To test the "
+                     "host alone, use --backend cpu."}));
+    } else if (count < expected &&
+               (job.has_gpus_per_node() || !node->inventory().gpus_restricted())) {
+      findings.push_back(make_finding(
+          part,
+          {.severity = pb::SEVERITY_FAIL,
+           .summary = fmt::format("{} has {} of {} GPUs", node->name(), count, expected),
+           .action =
+               "Look for the missing GPU with lspci and in the kernel log, and reboot the node."}));
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest) {
+  // Nodes are alike if they have one model of GPU, or none and one model of CPU.
+  std::map<std::string, LikeNodes> kinds;
+  for (const pb::Node& node : manifest.nodes()) {
+    const pb::Inventory& inventory = node.inventory();
+    if (node.has_inventory()) {
+      kinds[inventory.gpus().empty() ? name_of(inventory.backend()) + inventory.cpu().model()
+                                     : inventory.gpus(0).model()]
+          .push_back(&node);
+    }
+  }
+  std::vector<pb::Finding> findings;
+  for (const auto& [kind, nodes] : kinds) {
+    check_gpus(nodes, manifest.job(), findings);
+    compare_port_speeds(nodes, findings);
+    compare_facts(nodes, findings);
+  }
+  return findings;
+}
+
+std::vector<std::string> manifest_differences(const pb::Manifest& before,
+                                              const pb::Manifest& after) {
+  std::vector<std::string> lines;
+  if (before.version() != after.version() || before.commit() != after.commit()) {
+    lines.push_back(fmt::format("the controller was {} ({}) and is now {} ({})", before.version(),
+                                before.commit(), after.version(), after.commit()));
+  }
+  std::map<std::string, std::pair<Facts, Facts>> facts_by_node;
+  for (const pb::Node& node : before.nodes()) {
+    facts_by_node[node.name()].first = all_facts(node);
+  }
+  for (const pb::Node& node : after.nodes()) {
+    facts_by_node[node.name()].second = all_facts(node);
+  }
+  std::map<std::string, std::vector<std::string>> nodes_by_change;
+  for (const auto& [node, facts] : facts_by_node) {
+    const auto& [then, now] = facts;
+    if (then.empty() || now.empty()) {
+      nodes_by_change[then.empty() ? "added" : "left out"].push_back(node);
+      continue;
+    }
+    Facts either = then;
+    either.insert(now.begin(), now.end());
+    for (const auto& [name, value] : either) {
+      if (fact_or_unset(then, name) != fact_or_unset(now, name)) {
+        nodes_by_change[fmt::format("{} was {} and is now {}", name, fact_or_unset(then, name),
+                                    fact_or_unset(now, name))]
+            .push_back(node);
+      }
+    }
+  }
+  for (const auto& [change, nodes] : nodes_by_change) {
+    lines.push_back(compress_host_list(nodes) + ": " + change);
+  }
+  return lines;
+}
+
+}  // namespace fabricbench

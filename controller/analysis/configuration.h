@@ -1,0 +1,18 @@
+// What inventories alone can show.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "common/names.h"
+
+namespace fabricbench {
+
+// Nodes that cannot use their GPUs, lack some, or are set up unlike the rest.
+std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest);
+
+// "n[1-4]: driver was 570.1 and is now 580.2", for everything that has changed.
+std::vector<std::string> manifest_differences(const pb::Manifest& before,
+                                              const pb::Manifest& after);
+
+}  // namespace fabricbench

@@ -1,0 +1,78 @@
+// What the passes of the analysis share: look-ups into the run, and a place for what they find.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/params.h"
+
+namespace fabricbench {
+
+// What a finding blames.
+struct Part {
+  pb::FindingKind kind = pb::FINDING_KIND_UNSPECIFIED;
+  std::string name;
+  std::vector<std::string> nodes;
+};
+
+// A GPU, or else a part of the host.
+Part device_part(const std::string& node, const std::string& device);
+// Several nodes that were measured together, of which none can be singled out. It is never of kind
+// `node` unless there is only one, so that nothing drains them all.
+Part group_part(const std::vector<std::string>& nodes);
+
+struct Symptom {
+  pb::Severity severity = pb::SEVERITY_DEGRADED;
+  std::string summary;
+  std::string action;
+  std::optional<std::uint32_t> task;
+};
+
+pb::Finding make_finding(const Part& part, const Symptom& symptom);
+
+class Analysis {
+ public:
+  explicit Analysis(pb::Run& run);
+
+  pb::Run& run() { return run_; }
+  const pb::Step& step(const pb::Task& task) const;
+  const pb::BenchmarkSpec& benchmark(const pb::Task& task) const;
+  const pb::Inventory& inventory(const std::string& node) const;
+  // Null unless `device` names one of the node's GPUs.
+  const pb::Gpu* gpu(const std::string& node, const std::string& device) const;
+
+  // A part has one finding. The first of its worst symptoms heads it, and all are its evidence.
+  void blame(const Part& part, const Symptom& symptom);
+  // Each keeps one copy of a line.
+  void unmeasured(const std::string& line);
+  void note(const std::string& line);
+
+ private:
+  pb::Run& run_;
+  std::map<std::string, const pb::Inventory*> inventories_;
+  std::map<std::pair<pb::FindingKind, std::string>, int> finding_places_;
+  std::set<std::string> lines_;
+};
+
+// The commonest value, and of equally common ones the greatest. `values` must not be empty.
+template <typename Value>
+Value most_common(const std::vector<Value>& values) {
+  std::map<Value, size_t> counts;
+  for (const Value& value : values) {
+    ++counts[value];
+  }
+  auto best = counts.begin();
+  for (auto entry = counts.begin(); entry != counts.end(); ++entry) {
+    best = entry->second >= best->second ? entry : best;
+  }
+  return best->first;
+}
+
+// How far a counter rose during a task; nothing unless it was read both times.
+std::optional<std::uint64_t> counter_rise(const pb::PartTelemetry& part,
+                                          const std::string& counter);
+
+}  // namespace fabricbench

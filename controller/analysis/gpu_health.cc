@@ -1,0 +1,145 @@
+#include <fmt/format.h>
+
+#include "common/text.h"
+#include "controller/analysis/causes.h"
+#include "controller/analysis/passes.h"
+
+namespace fabricbench {
+namespace {
+
+// Fewer corrected errors than this in one task are the background that ECC exists for.
+constexpr std::uint64_t kManyCorrectedErrors = 100;
+
+constexpr const char* kResetAction =
+    "Drain the node and reset the GPU. If it recurs, replace the GPU.";
+
+// The classes of NVIDIA's Xid catalogue.
+enum class XidClass : std::uint8_t {
+  needs_reboot,
+  needs_reset,
+  needs_a_look,
+  application,
+  harmless
+};
+
+XidClass classify_xid(std::uint32_t code) {
+  const std::map<XidClass, std::set<std::uint32_t>> classes = {
+      {XidClass::needs_reboot, {79}},
+      {XidClass::needs_reset,
+       {46, 48, 62, 64, 74, 94, 95, 109, 110, 119, 120, 136, 140, 143, 156, 158}},
+      {XidClass::application, {13, 31, 32, 68, 69}},
+      {XidClass::harmless, {43, 45, 63, 92, 121, 137}}};
+  for (const auto& [kind, codes] : classes) {
+    if (codes.contains(code)) {
+      return kind;
+    }
+  }
+  return XidClass::needs_a_look;
+}
+
+// `tasks_with_it` counts this GPU's tasks in which an application-class Xid has been seen so far.
+Symptom xid_symptom(const pb::Xid& xid, int tasks_with_it) {
+  const std::string text = xid.has_message() ? xid.message() : fmt::format("Xid {}", xid.code());
+  if (xid.nvswitch()) {
+    const bool fatal = text.find(", Fatal") != std::string::npos;
+    return {.severity = fatal ? pb::SEVERITY_FAIL : pb::SEVERITY_INFO,
+            .summary = text,
+            .action = fatal ? "Drain the node, and reset its GPUs and NVSwitches."
+                            : "None, unless it recurs."};
+  }
+  switch (classify_xid(xid.code())) {
+    case XidClass::needs_reboot:
+      return {.severity = pb::SEVERITY_FAIL,
+              .summary = text,
+              .action = "Drain and reboot the node. If it recurs, reseat or replace the GPU."};
+    case XidClass::needs_reset:
+      return {.severity = pb::SEVERITY_FAIL, .summary = text, .action = kResetAction};
+    case XidClass::needs_a_look:
+      return {.summary = text, .action = "Look the code up in NVIDIA's Xid catalogue."};
+    case XidClass::application:
+      if (tasks_with_it > 1) {
+        return {.severity = pb::SEVERITY_FAIL,
+                .summary = text + " (again, under a second benchmark)",
+                .action = kResetAction};
+      }
+      break;
+    case XidClass::harmless:
+      break;
+  }
+  return {.severity = pb::SEVERITY_INFO,
+          .summary = text,
+          .action = "None, unless it recurs on this GPU."};
+}
+
+std::vector<Symptom> memory_symptoms(const pb::PartTelemetry& part) {
+  std::vector<Symptom> symptoms;
+  const auto rise = [&](const char* counter) { return counter_rise(part, counter).value_or(0); };
+  const auto earlier = lookup(part.before().counters(), "ecc_uncorrected").value_or(0);
+  if (rise("ecc_uncorrected") > 0) {
+    symptoms.push_back({.severity = pb::SEVERITY_FAIL,
+                        .summary = count_of(rise("ecc_uncorrected"), "uncorrectable ECC error") +
+                                   " during the test",
+                        .action = kResetAction});
+  } else if (earlier > 0) {
+    symptoms.push_back(
+        {.severity = pb::SEVERITY_INFO,
+         .summary = count_of(earlier, "uncorrectable ECC error") + " since the driver was loaded",
+         .action = "Reset the GPU when it is next free."});
+  }
+  if (rise("ecc_corrected") > 0) {
+    symptoms.push_back(
+        {.severity = rise("ecc_corrected") >= kManyCorrectedErrors ? pb::SEVERITY_DEGRADED
+                                                                   : pb::SEVERITY_INFO,
+         .summary = count_of(rise("ecc_corrected"), "corrected ECC error") + " during the test",
+         .action = "Run memory_test again. If the count keeps rising, replace the GPU."});
+  }
+  const auto remap = lookup(part.after().states(), "row_remap");
+  if (remap == "failed") {
+    symptoms.push_back({.severity = pb::SEVERITY_FAIL,
+                        .summary = "a memory row could not be remapped",
+                        .action = "Replace the GPU."});
+  } else if (remap == "pending" || rise("remapped_rows") > 0) {
+    symptoms.push_back(
+        {.summary = "a bad memory row is waiting to be remapped",
+         .action = "Drain the node and reset the GPU, which completes the remapping."});
+  }
+  return symptoms;
+}
+
+}  // namespace
+
+void examine_gpu_health(Analysis& analysis) {
+  std::map<std::string, std::set<std::uint32_t>> tasks_with_application_xid;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    for (const pb::PartTelemetry& part : task.telemetry()) {
+      Part blamed = device_part(part.node(), part.part());
+      if (part.kind() == pb::PART_KIND_NVSWITCH) {
+        blamed.kind = pb::FINDING_KIND_GPU_LINK;
+      }
+      std::vector<Symptom> symptoms = memory_symptoms(part);
+      for (const pb::Xid& xid : part.xids()) {
+        auto& tasks = tasks_with_application_xid[blamed.name];
+        if (classify_xid(xid.code()) == XidClass::application) {
+          tasks.insert(task.id());
+        }
+        symptoms.push_back(xid_symptom(xid, static_cast<int>(tasks.size())));
+      }
+      if (lookup(part.after().states(), "bus") == "lost") {
+        symptoms.push_back(
+            {.severity = pb::SEVERITY_FAIL,
+             .summary = "the GPU has fallen off the bus",
+             .action = "Drain and reboot the node. If it recurs, reseat or replace the GPU."});
+      }
+      if (const auto slowdown = faulty_slowdown(part)) {
+        symptoms.push_back(
+            {.summary = task.benchmark() + ": " + slowdown->text, .action = slowdown->action});
+      }
+      for (Symptom& symptom : symptoms) {
+        symptom.task = task.id();
+        analysis.blame(blamed, symptom);
+      }
+    }
+  }
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,24 @@
+// The passes of analyze(), in the order that it runs them.
+#pragma once
+
+#include "controller/analysis/findings.h"
+
+namespace fabricbench {
+
+// Wrong data, hardware errors and hangs; and every task that did not end ok.
+void examine_task_outcomes(Analysis& analysis);
+void compute_scaling(Analysis& analysis);
+
+// These three add judgements to points, and blame nothing.
+void judge_by_thresholds(Analysis& analysis);
+void judge_by_peers(Analysis& analysis);
+void judge_by_speed_of_light(Analysis& analysis);
+
+// Turns the judgements that were not met into findings, with the cause where telemetry shows one.
+void blame_shortfalls(Analysis& analysis);
+// Xids, ECC, row remapping and slowdowns.
+void examine_gpu_health(Analysis& analysis);
+// PCIe, NVLink, InfiniBand and Ethernet.
+void examine_link_health(Analysis& analysis);
+
+}  // namespace fabricbench

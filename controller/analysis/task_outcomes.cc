@@ -1,0 +1,130 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/analysis/passes.h"
+
+namespace fabricbench {
+namespace {
+
+// A rank has hung, and not just met a short timeout, if its peers needed less than this share of
+// the time that it was given.
+constexpr double kHangShare = 0.25;
+
+void blame_wrong_data(Analysis& analysis, const pb::Task& task, const pb::Point& point) {
+  std::vector<std::string> ranks;
+  std::vector<std::string> locations;
+  for (const pb::WrongData& wrong : point.wrong_data()) {
+    if (wrong.rank() < task.ranks()) {
+      ranks.push_back(describe(task.rank_details(static_cast<int>(wrong.rank()))));
+    }
+    std::ranges::copy(wrong.locations(), std::back_inserter(locations));
+  }
+  Part part = point.has_device() ? device_part(point.node(), point.device())
+                                 : group_part(to_vector(task.nodes()));
+  std::string where = "on " + join_some(ranks, ", ", 4);
+  std::string action = "Drain the node, and keep this result for the vendor.";
+  if (point.has_peer_device()) {
+    part.kind = pb::FINDING_KIND_GPU_LINK;
+    part.name += "-" + point.peer_device();
+    where = fmt::format("from {} to {}", point.device(), point.peer_device());
+  } else if (!point.has_device() && task.nodes_size() > 1) {
+    // A rank that sees wrong data may only have been sent it.
+    action =
+        "Do not use these nodes together. Any sender or link may be the cause: run the node suite, "
+        "then this benchmark on halves of the group.";
+  }
+  const std::string title = trim(task.benchmark() + " " + format_params(point.params()));
+  analysis.blame(part,
+                 {.severity = pb::SEVERITY_FAIL,
+                  .summary = fmt::format(
+                      "{} gave {} {}{}", title, count_of(point.wrong(), "wrong element"), where,
+                      locations.empty() ? "" : ", at " + join_some(locations, ", ", 3)),
+                  .action = action,
+                  .task = task.id()});
+}
+
+// By step and GPU model, the longest that a GPU took to finish a task that needs no other.
+using FinishTimes = std::map<std::pair<std::uint32_t, std::string>, double>;
+
+FinishTimes finish_times_s(Analysis& analysis) {
+  FinishTimes times;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    const pb::BenchmarkSpec& benchmark = analysis.benchmark(task);
+    for (const pb::Rank& rank : task.rank_details()) {
+      const pb::Gpu* gpu = analysis.gpu(rank.node(), rank.device());
+      if (gpu != nullptr && rank.status() == pb::TASK_STATUS_OK &&
+          benchmark.scope() == pb::SCOPE_DEVICE && !benchmark.ranks_take_turns()) {
+        double& longest = times[{task.step(), gpu->model()}];
+        longest = std::max(longest, rank.elapsed_s());
+      }
+    }
+  }
+  return times;
+}
+
+void blame_rank(Analysis& analysis, const pb::Task& task, const pb::Rank& rank,
+                const FinishTimes& finish_times) {
+  const pb::Gpu* gpu = analysis.gpu(rank.node(), rank.device());
+  const auto peers_s =
+      gpu != nullptr ? lookup(finish_times, std::pair(task.step(), gpu->model())) : std::nullopt;
+  Symptom symptom{
+      .severity = pb::SEVERITY_FAIL,
+      .action =
+          "Drain the node, reset or reboot it, and test again. If it recurs, replace the part.",
+      .task = task.id()};
+  if (rank.hardware_fault()) {
+    symptom.summary =
+        fmt::format("{} failed on {}: {}", task.benchmark(), describe(rank), rank.reason());
+  } else if (rank.status() == pb::TASK_STATUS_TIMEOUT && peers_s &&
+             *peers_s < kHangShare * rank.elapsed_s()) {
+    symptom.summary =
+        fmt::format("{} hung for {} while {}; identical GPUs finished within {}", task.benchmark(),
+                    format_duration(rank.elapsed_s()), rank.phase(), format_duration(*peers_s));
+  } else {
+    return;
+  }
+  analysis.blame(device_part(rank.node(), rank.device()), symptom);
+}
+
+}  // namespace
+
+void examine_task_outcomes(Analysis& analysis) {
+  const FinishTimes finish_times = finish_times_s(analysis);
+  struct Gap {
+    std::vector<std::string> benchmarks;
+    std::vector<std::string> nodes;
+  };
+  std::map<std::string, Gap> gaps;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    bool wrong = false;
+    for (const pb::Point& point : task.points()) {
+      if (point.wrong() > 0) {
+        blame_wrong_data(analysis, task, point);
+        wrong = true;
+      }
+    }
+    for (const pb::Rank& rank : task.rank_details()) {
+      blame_rank(analysis, task, rank, finish_times);
+    }
+    if (task.status() != pb::TASK_STATUS_OK && !wrong) {
+      Gap& gap = gaps[fmt::format("{}: {}", name_of(task.status()), task.reason())];
+      if (std::ranges::count(gap.benchmarks, task.benchmark()) == 0) {
+        gap.benchmarks.push_back(task.benchmark());
+      }
+      std::ranges::copy(task.nodes(), std::back_inserter(gap.nodes));
+    }
+    for (const std::string& note : task.notes()) {
+      analysis.note(fmt::format("{} left out {}", task.benchmark(), note));
+    }
+  }
+  for (const auto& [reason, gap] : gaps) {
+    analysis.unmeasured(fmt::format("{} on {}: {}", join(gap.benchmarks, ", "),
+                                    compress_host_list(gap.nodes), reason));
+  }
+}
+
+}  // namespace fabricbench

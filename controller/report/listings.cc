@@ -1,0 +1,116 @@
+#include "controller/report/listings.h"
+
+#include <fmt/format.h>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/job/job_file.h"
+#include "controller/job/param_values.h"
+#include "controller/job/request.h"
+#include "controller/report/table.h"
+
+namespace fabricbench {
+namespace {
+
+std::string describe_hardware(const pb::Inventory& inventory) {
+  if (const auto problem = lookup(inventory.backend_problems(), name_of(inventory.backend()))) {
+    return "unusable: " + *problem;
+  }
+  return inventory.gpus().empty()
+             ? fmt::format("{}, {}", inventory.cpu().model(),
+                           count_of(inventory.cpu().cores(), "core"))
+             : fmt::format("{} x {}", inventory.gpus(0).model(), inventory.gpus_size());
+}
+
+std::string render_param(const pb::BenchmarkSpec& benchmark, const pb::ParamSpec& param) {
+  std::string text = param.description();
+  if (!param.choices().empty()) {
+    text += ". One of " + join(to_vector(param.choices()), ", ");
+  }
+  const bool one_default =
+      benchmark.backends_size() == 1 || param.cpu_default() == param.cuda_default();
+  const std::string& first =
+      benchmark.backends(0) == pb::BACKEND_CPU ? param.cpu_default() : param.cuda_default();
+  if (!one_default) {
+    text +=
+        fmt::format(". Default: {} on cuda, {} on cpu", param.cuda_default(), param.cpu_default());
+  } else if (!first.empty()) {
+    text += ". Default: " + first;
+  }
+  return wrap(fmt::format("  {:<16}", param.name()), text);
+}
+
+}  // namespace
+
+std::string render_nodes(const pb::NodeList& list) {
+  Table table;
+  table.add_row({"node", "state", "run", "backend", "hardware", "driver", "interfaces", "labels"});
+  for (const pb::Node& node : list.nodes()) {
+    std::vector<std::string> labels;
+    for (const auto& [key, value] : sorted(node.labels())) {
+      labels.push_back(fmt::format("{}={}", key, value));
+    }
+    const pb::Inventory& inventory = node.inventory();
+    table.add_row({node.name(), name_of(node.state()), node.run_id(), name_of(inventory.backend()),
+                   describe_hardware(inventory),
+                   lookup(inventory.versions(), "driver").value_or(""),
+                   join(to_vector(inventory.interfaces()), ","), join(labels, ",")});
+  }
+  return list.nodes().empty() ? "No agent has connected.\n" : table.render();
+}
+
+std::string render_runs(const pb::RunList& list) {
+  Table table;
+  table.add_row({"id", "name", "state", "verdict", "nodes", "findings", "submitted", "took"});
+  for (const pb::RunSummary& run : list.runs()) {
+    const bool timed = run.has_started_unix_ms() && run.has_finished_unix_ms();
+    table.add_row(
+        {run.id(), run.name(), name_of(run.state()),
+         run.has_verdict() ? name_of(run.verdict()) : "", std::to_string(run.node_count()),
+         run.finding_count() > 0 ? std::to_string(run.finding_count()) : "",
+         format_local_time(run.submitted_unix_ms()),
+         timed ? format_duration(
+                     static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3)
+               : ""});
+  }
+  return list.runs().empty() ? "No run has been stored.\n" : table.render();
+}
+
+std::string render_catalog(const pb::Catalog& catalog) {
+  std::string text = "Suites\n";
+  for (const auto& [name, yaml] : built_in_suites()) {
+    // The comment that opens the file.
+    std::string comment;
+    for (const std::string& line : split(yaml.substr(0, yaml.find("\nname:")), "\n")) {
+      comment += line.substr(1);
+    }
+    text += wrap(fmt::format("  {:<18}", name), comment);
+  }
+  text += "\nBenchmarks\n";
+  for (const pb::BenchmarkSpec& benchmark : catalog.benchmarks()) {
+    const std::string only = benchmark.backends_size() == 1
+                                 ? fmt::format(" ({} only)", name_of(benchmark.backends(0)))
+                                 : "";
+    text += wrap(fmt::format("  {:<18}", benchmark.name()), benchmark.description() + only);
+  }
+  return text + "\n'fabricbench benchmarks NAME' shows one's parameters, or a suite's job file.\n";
+}
+
+std::string render_benchmark(const pb::BenchmarkSpec& benchmark) {
+  std::string text = wrap("", benchmark.name() + ": " + benchmark.description()) + "\nParameters\n";
+  for (const pb::ParamSpec& param : benchmark.params()) {
+    text += render_param(benchmark, param);
+  }
+  const auto settable = settable_names(benchmark);
+  for (const pb::ParamSpec& control : control_specs()) {
+    text +=
+        std::ranges::count(settable, control.name()) > 0 ? render_param(benchmark, control) : "";
+  }
+  text += "\nMetrics\n";
+  for (const pb::MetricSpec& metric : benchmark.metrics()) {
+    text += wrap(fmt::format("  {:<23}", metric.name()), metric.description());
+  }
+  return text;
+}
+
+}  // namespace fabricbench

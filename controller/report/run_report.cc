@@ -1,0 +1,149 @@
+#include "controller/report/run_report.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include "common/host_list.h"
+#include "common/params.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/report/result_tables.h"
+#include "controller/report/table.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr int kEvidenceShown = 3;
+constexpr size_t kOutputLinesShown = 6;
+
+std::string headline(const pb::Run& run, bool colour) {
+  std::string word =
+      absl::AsciiStrToUpper(run.has_verdict() ? name_of(run.verdict()) : name_of(run.state()));
+  if (colour && run.has_verdict()) {
+    const std::map<pb::Verdict, int> ansi = {{pb::VERDICT_PASS, 32}, {pb::VERDICT_FAIL, 31}};
+    word = fmt::format("\033[1;{}m{}\033[0m", lookup(ansi, run.verdict()).value_or(33), word);
+  }
+  std::string text = fmt::format("{}  run {}: {} on {}", word, run.id(), printable(run.name()),
+                                 count_of(run.manifest().nodes_size(), "node"));
+  if (run.has_started_unix_ms() && run.has_finished_unix_ms()) {
+    text += ", " + format_duration(
+                       static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
+  }
+  return text + "\n";
+}
+
+std::string render_finding(const pb::Finding& finding) {
+  std::string text = wrap("  ", fmt::format("[{}] {} {}", name_of(finding.severity()),
+                                            name_of(finding.kind()), finding.part())) +
+                     wrap("    ", finding.summary());
+  int others = 0;
+  for (const pb::Evidence& evidence : finding.evidence()) {
+    if (evidence.text() != finding.summary() && ++others <= kEvidenceShown) {
+      text += wrap("    Also: ", evidence.text());
+    }
+  }
+  if (others > kEvidenceShown) {
+    text += fmt::format("    Also: {} more in --format json\n", others - kEvidenceShown);
+  }
+  return text + wrap("    Action: ", finding.action());
+}
+
+template <typename Lines>
+std::string render_list(const std::string& title, const Lines& lines) {
+  std::string text;
+  for (const std::string& line : lines) {
+    text += wrap("  - ", line);
+  }
+  return text.empty() ? "" : fmt::format("\n{}\n{}", title, text);
+}
+
+// For each task that failed, the last words of one rank.
+std::string render_worker_output(const pb::Run& run) {
+  std::string text;
+  std::set<std::string> shown;
+  for (const pb::Task& task : run.tasks()) {
+    const auto rank = std::ranges::find_if(task.rank_details(), [&](const pb::Rank& candidate) {
+      return candidate.has_output_tail() && candidate.status() == task.status() &&
+             task.status() != pb::TASK_STATUS_CANCELLED;
+    });
+    if (rank != task.rank_details().end() && shown.size() < kEvidenceShown &&
+        shown.insert(rank->output_tail()).second) {
+      const auto lines = split(printable(rank->output_tail()), "\n");
+      text +=
+          fmt::format("\nLast output of {} in {}\n", printable(describe(*rank)), task.benchmark());
+      for (size_t i = lines.size() - std::min(lines.size(), kOutputLinesShown); i < lines.size();
+           ++i) {
+        text += "  | " + lines[i] + "\n";
+      }
+    }
+  }
+  return text;
+}
+
+std::string describe_sweeps(const pb::Variant& variant) {
+  std::vector<std::string> sweeps;
+  for (const pb::Sweep& sweep : variant.sweeps()) {
+    std::vector<std::string> values;
+    for (const pb::Value& value : sweep.values()) {
+      values.push_back(format_param(sweep.key(), value));
+    }
+    sweeps.push_back(param_name(sweep.key()) + "=" + join(values, ","));
+  }
+  return join(sweeps, " ");
+}
+
+}  // namespace
+
+std::string render_run(const pb::Run& run, bool colour) {
+  std::string text = headline(run, colour);
+  if (!run.findings().empty()) {
+    text += "\nFindings\n";
+  }
+  for (const pb::Finding& finding : run.findings()) {
+    text += render_finding(finding);
+  }
+  text += render_list("Not measured", run.unmeasured()) + render_worker_output(run);
+  if (run.has_rerun_of() && run.has_verdict()) {
+    text += render_list("Changed since run " + run.rerun_of(),
+                        run.differences().empty() ? std::vector<std::string>{"nothing"}
+                                                  : to_vector(run.differences()));
+  }
+  return text + render_results(run) + render_list("Notes", run.notes());
+}
+
+std::string render_plan(const pb::Run& plan) {
+  std::string text = fmt::format(
+      "Plan for {}: {} in {} on {}\n", printable(plan.name()), count_of(plan.tasks_size(), "task"),
+      count_of(plan.rounds(), "round"), count_of(plan.manifest().nodes_size(), "node"));
+  // Tasks of one round that differ only in their node are one entry.
+  std::map<std::tuple<std::uint32_t, std::string, std::string>, std::vector<const pb::Task*>>
+      entries;
+  for (const pb::Task& task : plan.tasks()) {
+    const pb::Step& step = plan.manifest().job().steps(static_cast<int>(task.step()) - 1);
+    const std::string conditions =
+        task.has_reason() ? fmt::format("{}: {}", name_of(task.status()), task.reason())
+                          : fmt::format("{}, {}, timeout {}", name_of(task.backend()),
+                                        count_of(task.ranks(), "rank"),
+                                        format_duration(task.controls().timeout_s()));
+    const auto variant = std::ranges::find(step.variants(), task.backend(), &pb::Variant::backend);
+    entries[{task.round(), conditions, task.has_reason() ? "" : describe_sweeps(*variant)}]
+        .push_back(&task);
+  }
+  for (const auto& [key, tasks] : entries) {
+    const auto& [round, conditions, sweeps] = key;
+    std::vector<std::string> nodes;
+    for (const pb::Task* task : tasks) {
+      std::ranges::copy(task->nodes(), std::back_inserter(nodes));
+    }
+    text += wrap(
+        fmt::format("{:>4}  ", round),
+        fmt::format("{} on {}{} ({})", tasks.front()->benchmark(),
+                    tasks.size() > 1 ? "each of " : "", compress_host_list(nodes), conditions));
+    text += sweeps.empty() ? "" : wrap("        ", sweeps);
+  }
+  return text + render_list("Notes", plan.notes());
+}
+
+}  // namespace fabricbench

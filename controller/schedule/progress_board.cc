@@ -1,0 +1,46 @@
+#include "controller/schedule/progress_board.h"
+
+#include "common/error.h"
+
+namespace fabricbench {
+
+void ProgressBoard::show(pb::RunState state, const std::string& activity, double fraction_done) {
+  const std::scoped_lock lock(mutex_);
+  if (state != progress_.state() || activity != progress_.activity()) {
+    progress_.set_state(state);
+    progress_.set_activity(activity);
+    progress_.set_fraction_done(std::max(progress_.fraction_done(), fraction_done));
+    ++version_;
+    changed_.notify_all();
+  }
+}
+
+void ProgressBoard::add_event(const std::string& event) {
+  const std::scoped_lock lock(mutex_);
+  events_.push_back(event);
+  ++version_;
+  changed_.notify_all();
+}
+
+void ProgressBoard::show_failure(const std::string& message) {
+  const std::scoped_lock lock(mutex_);
+  failure_ = message;
+  ++version_;
+  changed_.notify_all();
+}
+
+std::optional<pb::RunProgress> ProgressBoard::next(Cursor& cursor, Clock::duration wait) {
+  std::unique_lock lock(mutex_);
+  if (!changed_.wait_for(lock, wait, [&] { return version_ != cursor.version; })) {
+    return std::nullopt;
+  }
+  if (!failure_.empty()) {
+    throw Error(ErrorKind::unavailable, failure_);
+  }
+  pb::RunProgress progress = progress_;
+  progress.mutable_events()->Add(events_.begin() + cursor.events_seen, events_.end());
+  cursor = {.version = version_, .events_seen = static_cast<int>(events_.size())};
+  return progress;
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,48 @@
+#pragma once
+
+#include <condition_variable>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+
+#include "common/clock.h"
+#include "common/names.h"
+#include "proto/client_api.pb.h"
+
+namespace fabricbench {
+
+// What one run is doing, written by the scheduler and read by any number of watchers.
+class ProgressBoard {
+ public:
+  // A watcher's place.
+  struct Cursor {
+    std::uint64_t version = 0;
+    int events_seen = 0;
+  };
+
+  explicit ProgressBoard(const std::string& run_id) { progress_.set_id(run_id); }
+
+  void show(pb::RunState state, const std::string& activity, double fraction_done);
+  void add_event(const std::string& event);
+  // The run cannot go on, and its end could not be stored.
+  void show_failure(const std::string& message);
+
+  // What has changed since the cursor; nothing if the wait passes first. Throws after a failure.
+  std::optional<pb::RunProgress> next(Cursor& cursor, Clock::duration wait);
+
+ private:
+  std::mutex mutex_;
+  std::condition_variable changed_;
+  std::uint64_t version_ = 0;
+  pb::RunProgress progress_;
+  std::vector<std::string> events_;
+  std::string failure_;
+};
+
+inline bool has_ended(pb::RunState state) {
+  return state == pb::RUN_STATE_FINISHED || state == pb::RUN_STATE_CANCELLED;
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,257 @@
+#include "controller/schedule/task_result.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <set>
+#include <span>
+
+#include "common/text.h"
+
+namespace fabricbench {
+namespace {
+
+// NVML's counter moves ten times a second, so a shorter window would be mostly rounding.
+constexpr std::int64_t kShortestEnergyWindowMs = 1000;
+
+// One for each of the task's ranks, in order. What a node says of another's ranks is ignored.
+std::vector<pb::RankReport> reports_by_rank(const TaskEvidence& evidence) {
+  std::vector<pb::RankReport> ranks(evidence.spec.ranks_size());
+  for (const auto& [node, report] : evidence.reports) {
+    for (const pb::RankReport& entry : report.ranks()) {
+      const std::uint32_t rank = entry.rank().rank();
+      if (rank < ranks.size() && evidence.spec.ranks(static_cast<int>(rank)).node() == node) {
+        ranks[rank] = entry;
+      }
+    }
+  }
+  for (const pb::Rank& planned : evidence.spec.ranks()) {
+    pb::Rank& rank = *ranks[planned.rank()].mutable_rank();
+    rank.MergeFrom(planned);
+    if (rank.status() == pb::TASK_STATUS_UNSPECIFIED) {
+      rank.set_status(pb::TASK_STATUS_FAILED);
+      rank.set_reason("its agent's report left it out");
+    }
+  }
+  return ranks;
+}
+
+void add_own_points(const std::vector<pb::RankReport>& ranks, pb::Task& task) {
+  for (const pb::RankReport& report : ranks) {
+    for (const pb::Point& measured : report.points()) {
+      pb::Point& point = *task.add_points() = measured;
+      point.set_rank(report.rank().rank());
+      point.set_node(report.rank().node());
+      if (!point.has_device()) {
+        point.set_device(report.rank().device());
+      }
+    }
+  }
+  std::stable_sort(task.mutable_points()->begin(), task.mutable_points()->end(),
+                   [](const auto& a, const auto& b) { return a.case_index() < b.case_index(); });
+}
+
+// A case counts as measured once every rank has checked it. Wrong data counts from any rank.
+void add_collective_points(const std::vector<pb::RankReport>& ranks, pb::Task& task) {
+  std::map<std::uint32_t, std::vector<const pb::Point*>> shares_by_case;
+  for (const pb::RankReport& report : ranks) {
+    for (const pb::Point& share : report.points()) {
+      shares_by_case[share.case_index()].push_back(&share);
+    }
+  }
+  for (const auto& [index, shares] : shares_by_case) {
+    pb::Point point = *shares.front();
+    for (const pb::Point* share : std::span(shares).subspan(1)) {
+      point.set_wrong(point.wrong() + share->wrong());
+      point.mutable_wrong_data()->MergeFrom(share->wrong_data());
+      point.mutable_rank_times_us()->MergeFrom(share->rank_times_us());
+    }
+    const auto& times_us = point.rank_times_us();
+    if (static_cast<size_t>(times_us.size()) == ranks.size()) {
+      point.set_slowest_rank(
+          static_cast<std::uint32_t>(std::ranges::max_element(times_us) - times_us.begin()));
+      (*point.mutable_metrics())["mean_rank_time_us"] =
+          std::reduce(times_us.begin(), times_us.end()) / times_us.size();
+    } else if (point.wrong() > 0) {
+      point.clear_rank_times_us();
+    } else {
+      continue;
+    }
+    *task.add_points() = std::move(point);
+  }
+}
+
+// The board's mean power over the point's window, from its energy counter or else its power
+// readings.
+std::optional<double> mean_power_w(const pb::PartTelemetry& part, const pb::Point& point) {
+  std::vector<pb::TelemetrySample> window;
+  std::ranges::copy_if(part.samples(), std::back_inserter(window), [&](const auto& sample) {
+    return sample.unix_ms() >= point.started_unix_ms() &&
+           sample.unix_ms() <= point.finished_unix_ms();
+  });
+  if (window.empty() ||
+      window.back().unix_ms() - window.front().unix_ms() < kShortestEnergyWindowMs) {
+    return std::nullopt;
+  }
+  if (window.front().has_energy_j() && window.back().energy_j() > window.front().energy_j()) {
+    return (window.back().energy_j() - window.front().energy_j()) * 1e3 /
+           static_cast<double>(window.back().unix_ms() - window.front().unix_ms());
+  }
+  double total_w = 0;
+  for (const pb::TelemetrySample& sample : window) {
+    if (sample.power_w() <= 0) {
+      return std::nullopt;
+    }
+    total_w += sample.power_w();
+  }
+  return total_w / static_cast<double>(window.size());
+}
+
+void add_energy(const pb::BenchmarkSpec& benchmark, pb::Task& task) {
+  for (pb::Point& point : *task.mutable_points()) {
+    const auto part = std::ranges::find(task.telemetry(), point.device(), &pb::PartTelemetry::part);
+    const auto power_w = point.continuous_load() && part != task.telemetry().end()
+                             ? mean_power_w(*part, point)
+                             : std::nullopt;
+    if (!power_w) {
+      continue;
+    }
+    auto& metrics = *point.mutable_metrics();
+    metrics["power_w"] = *power_w;
+    metrics["energy_j"] =
+        *power_w * static_cast<double>(point.finished_unix_ms() - point.started_unix_ms()) / 1e3;
+    for (const pb::MetricSpec& metric : benchmark.metrics()) {
+      if (const auto value = lookup(metrics, metric.name()); value && metric.per_watt()) {
+        metrics[metric.name() + "_per_w"] = *value / *power_w;
+      }
+    }
+  }
+}
+
+using Ending = std::optional<std::pair<pb::TaskStatus, std::string>>;
+
+Ending ending_by_data(const pb::Task& task) {
+  std::vector<std::string> complaints;
+  for (const pb::Point& point : task.points()) {
+    for (const pb::WrongData& wrong : point.wrong_data()) {
+      const bool known = wrong.rank() < task.ranks();
+      complaints.push_back(fmt::format(
+          "{} got {} at {}",
+          known ? describe(task.rank_details(static_cast<int>(wrong.rank()))) : "a rank",
+          count_of(wrong.elements(), "wrong element"),
+          point.params().empty() ? "its defaults" : format_params(point.params())));
+    }
+    const bool finite =
+        std::all_of(point.metrics().begin(), point.metrics().end(),
+                    [](const auto& metric) { return std::isfinite(metric.second); });
+    if (!point.has_wrong() || (point.wrong() > 0 && point.wrong_data().empty()) || !finite) {
+      complaints.push_back("the worker gave an unchecked or impossible result at " +
+                           format_params(point.params()));
+    }
+  }
+  return complaints.empty() ? std::nullopt
+                            : Ending({pb::TASK_STATUS_FAILED, join_some(complaints, "; ", 3)});
+}
+
+// The ranks with this status, grouped by what they said. Those that died come first, since the
+// others' errors usually follow from that.
+std::string explain_ranks(const pb::Task& task, pb::TaskStatus status) {
+  std::map<std::pair<bool, std::string>, std::vector<std::string>> ranks_by_reason;
+  for (const pb::Rank& rank : task.rank_details()) {
+    if (rank.status() == status) {
+      const bool died = rank.reason().find("signal 9") != std::string::npos ||
+                        rank.reason().find("agent") != std::string::npos;
+      ranks_by_reason[{!died, rank.reason() + (rank.has_phase() ? " while " + rank.phase() : "")}]
+          .push_back(describe(rank));
+    }
+  }
+  std::vector<std::string> parts;
+  parts.reserve(ranks_by_reason.size());
+  for (const auto& [reason, names] : ranks_by_reason) {
+    parts.push_back(join_some(names, ", ", 4) + ": " + reason.second);
+  }
+  return join_some(parts, "; ", 3);
+}
+
+Ending ending_by_ranks(const pb::Task& task, const std::vector<std::uint32_t>& absent_ranks) {
+  for (const pb::TaskStatus status :
+       {pb::TASK_STATUS_FAILED, pb::TASK_STATUS_TIMEOUT, pb::TASK_STATUS_SKIPPED,
+        pb::TASK_STATUS_UNSUPPORTED, pb::TASK_STATUS_PREEMPTED, pb::TASK_STATUS_CANCELLED}) {
+    std::string reason = explain_ranks(task, status);
+    if (reason.empty()) {
+      continue;
+    }
+    if (status == pb::TASK_STATUS_TIMEOUT && !absent_ranks.empty()) {
+      std::vector<std::string> names;
+      names.reserve(absent_ranks.size());
+      for (const std::uint32_t rank : absent_ranks) {
+        names.push_back(describe(task.rank_details(static_cast<int>(rank))));
+      }
+      reason =
+          fmt::format("{} never reached the rendezvous; {}", join_some(names, ", ", 8), reason);
+    }
+    return Ending({status, reason});
+  }
+  return std::nullopt;
+}
+
+// Adds a note for each case that may be left out, and ends the task if another was.
+Ending ending_by_cases(const TaskEvidence& evidence, const std::vector<pb::RankReport>& ranks,
+                       pb::Task& task) {
+  std::set<std::string> notes;
+  std::set<std::string> refusals;
+  for (const pb::RankReport& report : ranks) {
+    for (int index = 0; index < evidence.spec.cases_size(); ++index) {
+      const auto omission = std::ranges::find(report.omissions(), index, &pb::Omission::case_index);
+      const auto name = [&] { return format_params(evidence.spec.cases(index).params()); };
+      if (omission != report.omissions().end()) {
+        const bool allowed = omission->empty() || evidence.optional;
+        (allowed ? notes : refusals).insert(name() + ": " + omission->reason());
+      } else if (std::ranges::count(report.points(), index, &pb::Point::case_index) == 0) {
+        return Ending(
+            {pb::TASK_STATUS_FAILED, describe(report.rank()) + " gave no result for " + name()});
+      }
+    }
+  }
+  // However optional its cases, a rank that measured none of them has shown nothing.
+  if (std::ranges::any_of(ranks, [](const auto& report) { return report.points().empty(); })) {
+    refusals.merge(notes);
+  }
+  task.mutable_notes()->Add(notes.begin(), notes.end());
+  return refusals.empty()
+             ? std::nullopt
+             : Ending({pb::TASK_STATUS_UNSUPPORTED, join_some(to_vector(refusals), "; ", 3)});
+}
+
+}  // namespace
+
+void complete_task(const TaskEvidence& evidence, pb::Task& task) {
+  const std::vector<pb::RankReport> ranks = reports_by_rank(evidence);
+  task.clear_rank_details();
+  for (const pb::RankReport& report : ranks) {
+    *task.add_rank_details() = report.rank();
+  }
+  for (const auto& [node, report] : evidence.reports) {
+    for (const pb::PartTelemetry& part : report.telemetry()) {
+      (*task.add_telemetry() = part).set_node(node);
+    }
+  }
+  if (evidence.spec.scope() == pb::SCOPE_COLLECTIVE) {
+    add_collective_points(ranks, task);
+  } else {
+    add_own_points(ranks, task);
+    add_energy(evidence.benchmark, task);
+  }
+
+  Ending ending = ending_by_data(task);
+  ending = ending ? ending : ending_by_ranks(task, evidence.absent_ranks);
+  ending = ending ? ending : ending_by_cases(evidence, ranks, task);
+  task.set_status(ending ? ending->first : pb::TASK_STATUS_OK);
+  if (ending) {
+    task.set_reason(ending->second);
+  }
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,87 @@
+#include "controller/service/controller.h"
+
+#include <grpcpp/ext/proto_server_reflection_plugin.h>
+#include <grpcpp/health_check_service_interface.h>
+#include <spdlog/spdlog.h>
+
+#include "common/rpc.h"
+#include "controller/service/agent_service.h"
+#include "controller/service/client_service.h"
+
+namespace fabricbench {
+namespace {
+
+std::unique_ptr<grpc::ServerBuilder> make_builder(const Endpoint& listen, int* bound_port) {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    grpc::EnableDefaultHealthCheckService(true);
+    grpc::reflection::InitProtoReflectionServerBuilderPlugin();
+  });
+  auto builder = std::make_unique<grpc::ServerBuilder>();
+  listen_on(*builder, listen, bound_port);
+  return builder;
+}
+
+}  // namespace
+
+class Controller::State {
+ public:
+  explicit State(const ControllerOptions& options)
+      : builder_(make_builder(options.listen, &port_)),
+        store_(options.store),
+        scheduler_(store_, options.catalog, options.standing),
+        loop_([this] { scheduler_.tick(); }),
+        clients_(make_client_service(loop_, scheduler_, options.store)),
+        agents_(make_agent_service(loop_, scheduler_)),
+        address_(options.listen.address) {
+    builder_->RegisterService(clients_.get());
+    builder_->RegisterService(agents_.get());
+    server_ = builder_->BuildAndStart();
+    if (!server_) {
+      fail(
+          ErrorKind::unavailable,
+          "cannot listen on {}: the port is taken, the address is not this host's, or the key does "
+          "not match the certificate",
+          address_);
+    }
+    for (const char* service :
+         {pb::Controller::service_full_name(), pb::Agents::service_full_name()}) {
+      server_->GetHealthCheckService()->SetServingStatus(service, true);
+    }
+    if (!options.listen.is_unix_socket()) {
+      address_ = fmt::format("{}:{}", address_.substr(0, address_.rfind(':')), port_);
+    }
+    store_.lock().announce(address_);
+    spdlog::info("listening on {}, with the store {}", address_, options.store.string());
+  }
+
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    loop_.call([this] { scheduler_.stop(); });
+    // Agents' streams never end by themselves; the delay is for replies that are on their way.
+    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+  }
+
+  const std::string& address() const { return address_; }
+
+ private:
+  int port_ = 0;
+  // First, so that a bad address or bad credentials leave no store behind.
+  std::unique_ptr<grpc::ServerBuilder> builder_;
+  Store store_;
+  Scheduler scheduler_;
+  EventLoop loop_;
+  std::unique_ptr<grpc::Service> clients_;
+  std::unique_ptr<grpc::Service> agents_;
+  std::string address_;
+  std::unique_ptr<grpc::Server> server_;
+};
+
+Controller::Controller(const ControllerOptions& options)
+    : state_(std::make_unique<State>(options)) {}
+Controller::~Controller() = default;
+const std::string& Controller::address() const { return state_->address(); }
+
+}  // namespace fabricbench

@@ -1,0 +1,37 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "common/endpoint.h"
+#include "common/files.h"
+#include "common/names.h"
+
+namespace fabricbench {
+
+struct ControllerOptions {
+  Endpoint listen;
+  fs::path store;
+  pb::Catalog catalog;
+  // False for a controller that lives for one command; see Scheduler.
+  bool standing = true;
+};
+
+// Serves clients and agents from construction to destruction.
+class Controller {
+ public:
+  // Throws if the store or the address cannot be had.
+  explicit Controller(const ControllerOptions& options);
+  Controller(const Controller&) = delete;
+  Controller& operator=(const Controller&) = delete;
+  ~Controller();
+
+  // With the port that was chosen, where port 0 was asked for.
+  const std::string& address() const;
+
+ private:
+  class State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace fabricbench

@@ -1,0 +1,131 @@
+#include "controller/store/schema.h"
+
+#include <array>
+
+#include "common/error.h"
+
+namespace fabricbench {
+namespace {
+
+// "fbch"
+constexpr std::int64_t kApplicationId = 0x66626368;
+
+// A blob is a message of result.proto or inventory.proto. docs/store.md describes the tables.
+constexpr const char* kVersion1 = R"sql(
+CREATE TABLE nodes (
+  name TEXT PRIMARY KEY,
+  detail BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE runs (
+  id INTEGER PRIMARY KEY AUTOINCREMENT,
+  name TEXT NOT NULL,
+  state TEXT NOT NULL,
+  verdict TEXT,
+  priority INTEGER NOT NULL,
+  node_count INTEGER NOT NULL,
+  submitted_unix_ms INTEGER NOT NULL,
+  started_unix_ms INTEGER,
+  finished_unix_ms INTEGER,
+  detail BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE tasks (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  id INTEGER NOT NULL,
+  round INTEGER NOT NULL,
+  benchmark TEXT NOT NULL,
+  backend TEXT NOT NULL,
+  ranks INTEGER NOT NULL,
+  status TEXT,
+  reason TEXT,
+  started_unix_ms INTEGER,
+  finished_unix_ms INTEGER,
+  detail BLOB NOT NULL,
+  PRIMARY KEY (run_id, id)
+) STRICT;
+
+CREATE TABLE task_nodes (
+  node TEXT NOT NULL,
+  run_id INTEGER NOT NULL,
+  task_id INTEGER NOT NULL,
+  PRIMARY KEY (node, run_id, task_id)
+) STRICT, WITHOUT ROWID;
+
+CREATE TABLE points (
+  run_id INTEGER NOT NULL,
+  task_id INTEGER NOT NULL,
+  position INTEGER NOT NULL,
+  node TEXT,
+  device TEXT,
+  params TEXT NOT NULL,
+  metrics TEXT NOT NULL,
+  wrong INTEGER,
+  detail BLOB NOT NULL,
+  judgements BLOB,
+  samples BLOB,
+  PRIMARY KEY (run_id, task_id, position),
+  FOREIGN KEY (run_id, task_id) REFERENCES tasks
+) STRICT;
+
+CREATE TABLE scaling (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  position INTEGER NOT NULL,
+  benchmark TEXT NOT NULL,
+  params TEXT NOT NULL,
+  nodes INTEGER NOT NULL,
+  baseline_nodes INTEGER NOT NULL,
+  efficiency REAL NOT NULL,
+  denominator TEXT NOT NULL,
+  detail BLOB NOT NULL,
+  PRIMARY KEY (run_id, position)
+) STRICT;
+
+CREATE TABLE findings (
+  run_id INTEGER NOT NULL REFERENCES runs,
+  position INTEGER NOT NULL,
+  kind TEXT NOT NULL,
+  part TEXT NOT NULL,
+  severity TEXT NOT NULL,
+  summary TEXT NOT NULL,
+  detail BLOB NOT NULL,
+  PRIMARY KEY (run_id, position)
+) STRICT;
+)sql";
+
+}  // namespace
+
+std::span<const char* const> schema_migrations() {
+  static constexpr std::array kMigrations = {kVersion1};
+  return kMigrations;
+}
+
+size_t schema_version(const Database& database, const std::string& path, size_t latest) {
+  if (database.single_integer("SELECT count(*) FROM sqlite_schema") == 0) {
+    return 0;
+  }
+  if (database.single_integer("PRAGMA application_id") != kApplicationId) {
+    fail(ErrorKind::bad_input, "{} is another program's database, not a fabricbench store", path);
+  }
+  const size_t version = database.single_integer("PRAGMA user_version");
+  if (version > latest) {
+    fail(ErrorKind::bad_input,
+         "the store {} has format {}, and this fabricbench knows formats up to {}; use a newer one",
+         path, version, latest);
+  }
+  return version;
+}
+
+void migrate(const Database& database, const std::string& path,
+             std::span<const char* const> migrations) {
+  for (size_t version = schema_version(database, path, migrations.size());
+       version < migrations.size(); ++version) {
+    database.in_transaction([&] {
+      database.execute(migrations[version]);
+      database.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
+                                   kApplicationId, version + 1));
+    });
+  }
+}
+
+}  // namespace fabricbench

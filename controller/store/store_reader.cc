@@ -1,0 +1,146 @@
+#include "common/error.h"
+#include "common/json.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/store/schema.h"
+#include "controller/store/store.h"
+
+namespace fabricbench {
+namespace {
+
+Database open_for_reading(const fs::path& path) {
+  if (std::error_code error; !fs::exists(path, error) && !error) {
+    fail(ErrorKind::not_found, "there is no store at {}", path.string());
+  }
+  Database database(fs::absolute(path), SQLITE_OPEN_READONLY);
+  const size_t version = schema_version(database, path, schema_migrations().size());
+  if (version == 0) {
+    fail(ErrorKind::not_found, "the store {} is empty", path.string());
+  }
+  if (version < schema_migrations().size()) {
+    fail(ErrorKind::unavailable,
+         "the store {} has the older format {}; a controller or a run upgrades it", path.string(),
+         version);
+  }
+  return database;
+}
+
+void merge_stored(const std::string& bytes, google::protobuf::Message& message) {
+  if (!message.MergeFromString(bytes)) {
+    fail(ErrorKind::unavailable, "the store holds a damaged {}", message.GetDescriptor()->name());
+  }
+}
+
+// The runs with ids up to `last_id`, newest first. A negative limit is none.
+pb::RunList summaries(const Database& database, std::int64_t last_id, std::int64_t limit) {
+  Statement row = database.prepare(
+      "SELECT id, name, state, verdict, priority, node_count, submitted_unix_ms, started_unix_ms, "
+      "finished_unix_ms, (SELECT count(*) FROM findings WHERE run_id = runs.id) "
+      "FROM runs WHERE id <= ? ORDER BY id DESC LIMIT ?");
+  pb::RunList list;
+  for (row.with(last_id, limit); row.step();) {
+    pb::RunSummary& run = *list.add_runs();
+    run.set_id(row.bytes(0));
+    run.set_name(row.bytes(1));
+    run.set_state(parse_enum<pb::RunState>(row.bytes(2), "run state"));
+    if (!row.bytes(3).empty()) {
+      run.set_verdict(parse_enum<pb::Verdict>(row.bytes(3), "verdict"));
+    }
+    run.set_priority(static_cast<std::int32_t>(row.integer(4).value_or(0)));
+    run.set_node_count(static_cast<std::uint32_t>(row.integer(5).value_or(0)));
+    run.set_submitted_unix_ms(row.integer(6).value_or(0));
+    if (const auto started = row.integer(7)) {
+      run.set_started_unix_ms(*started);
+    }
+    if (const auto finished = row.integer(8)) {
+      run.set_finished_unix_ms(*finished);
+    }
+    run.set_finding_count(static_cast<std::uint32_t>(row.integer(9).value_or(0)));
+  }
+  return list;
+}
+
+template <typename Message>
+void load_details(const Database& database, const char* sql, const std::string& run_id,
+                  google::protobuf::RepeatedPtrField<Message>& messages) {
+  Statement row = database.prepare(sql);
+  for (row.with(run_id); row.step();) {
+    merge_stored(row.bytes(0), *messages.Add());
+  }
+}
+
+void load_points(const Database& database, pb::Run& run) {
+  Statement row = database.prepare(
+      "SELECT params, metrics, detail, judgements, samples FROM points "
+      "WHERE run_id = ? AND task_id = ? ORDER BY position");
+  for (pb::Task& task : *run.mutable_tasks()) {
+    for (row.with(run.id(), task.id()); row.step();) {
+      pb::Point& point = *task.add_points();
+      *point.mutable_params() = params_from_json(row.bytes(0));
+      *point.mutable_metrics() = metrics_from_json(row.bytes(1));
+      for (const int column : {2, 3, 4}) {
+        merge_stored(row.bytes(column), point);
+      }
+    }
+  }
+}
+
+}  // namespace
+
+StoreReader::StoreReader(const fs::path& path) : database_(open_for_reading(path)) {}
+
+std::string StoreReader::resolve(const std::string& run) const {
+  const std::int64_t newest = database_.single_integer("SELECT max(id) FROM runs");
+  const std::int64_t id = to_lower(run) == "latest" ? newest : to_integer(run).value_or(0);
+  if (!database_.prepare("SELECT 1 FROM runs WHERE id = ?").with(id).step()) {
+    fail(ErrorKind::not_found, "there is no run '{}'; {}", printable(run.substr(0, 80)),
+         newest == 0 ? "none has been stored" : fmt::format("the latest is {}", newest));
+  }
+  return std::to_string(id);
+}
+
+pb::Run StoreReader::load(const std::string& run) const {
+  pb::Run loaded;
+  database_.in_transaction([&] {
+    const std::string id = resolve(run);
+    Statement header = database_.prepare("SELECT detail FROM runs WHERE id = ?");
+    header.with(id).step();
+    merge_stored(header.bytes(0), loaded);
+    loaded.set_id(id);
+    load_details(database_, "SELECT detail FROM tasks WHERE run_id = ? ORDER BY id", id,
+                 *loaded.mutable_tasks());
+    load_details(database_, "SELECT detail FROM scaling WHERE run_id = ? ORDER BY position", id,
+                 *loaded.mutable_scaling());
+    load_details(database_, "SELECT detail FROM findings WHERE run_id = ? ORDER BY position", id,
+                 *loaded.mutable_findings());
+    load_points(database_, loaded);
+  });
+  return loaded;
+}
+
+pb::RunSummary StoreReader::summary(const std::string& run) const {
+  return summaries(database_, to_integer(resolve(run)).value_or(0), 1).runs(0);
+}
+
+pb::RunList StoreReader::list(std::uint32_t limit) const {
+  return summaries(database_, INT64_MAX, limit == 0 ? -1 : std::int64_t{limit});
+}
+
+std::vector<std::string> StoreReader::unfinished_runs() const {
+  std::vector<std::string> ids;
+  for (Statement row = database_.prepare("SELECT id FROM runs WHERE verdict IS NULL ORDER BY id");
+       row.step();) {
+    ids.push_back(row.bytes(0));
+  }
+  return ids;
+}
+
+std::vector<pb::Node> StoreReader::nodes() const {
+  std::vector<pb::Node> nodes;
+  for (Statement row = database_.prepare("SELECT detail FROM nodes"); row.step();) {
+    merge_stored(row.bytes(0), nodes.emplace_back());
+  }
+  return nodes;
+}
+
+}  // namespace fabricbench
