@@ -19,8 +19,6 @@ namespace fabricbench {
 namespace {
 
 constexpr size_t kOutputTailBytes = 4096;
-// Releasing a GPU's memory can take seconds.
-constexpr double kKillPatienceS = 10;
 
 // The null-terminated array that exec takes.
 std::vector<char*> c_strings(std::vector<std::string>& strings) {
@@ -103,7 +101,7 @@ ChildProcess::ChildProcess(const std::vector<std::string>& command,
   pid_ = spawn(command, environment, child_socket.get(), child_output.get());
 }
 
-ChildProcess::~ChildProcess() { kill(); }
+ChildProcess::~ChildProcess() { kill(Clock::now() + std::chrono::milliseconds(500)); }
 
 void ChildProcess::send(const v1::ToWorker& message) {
   if (pipe_) {
@@ -166,25 +164,24 @@ void ChildProcess::reap() {
     return;
   }
   // Until it is reaped, the group's number cannot pass to anyone else.
-  signal_kill();
+  send_signal(SIGKILL);
   int status = 0;
   ::waitpid(pid_, &status, 0);
   wait_status_ = status;
 }
 
-void ChildProcess::signal_kill() const {
+void ChildProcess::send_signal(int number) const {
   if (!exited()) {
-    ::kill(-pid_, SIGKILL);
+    ::kill(-pid_, number);
   }
 }
 
-bool ChildProcess::kill() {
-  signal_kill();
-  const auto start = Clock::now();
-  for (reap(); !exited() && !killed_ && seconds_since(start) < kKillPatienceS; reap()) {
+bool ChildProcess::kill(Clock::time_point deadline) {
+  send_signal(SIGKILL);
+  for (reap(); !exited() && Clock::now() < deadline; reap()) {
     std::this_thread::sleep_for(std::chrono::milliseconds(2));
   }
-  killed_ = true;
+
   read_output();
   return exited();
 }

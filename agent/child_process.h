@@ -8,6 +8,7 @@
 #include <string>
 #include <vector>
 
+#include "common/clock.h"
 #include "common/message_pipe.h"
 #include "proto/worker_pipe.pb.h"
 
@@ -35,10 +36,10 @@ class ChildProcess {
   // noticed the exit, every message has been returned. Throws if the pipe carries garbage.
   std::vector<v1::FromWorker> service();
 
-  // Sends SIGKILL to the whole group.
-  void signal_kill() const;
-  // Does so, and waits a few seconds at most. False if the process is still there.
-  bool kill();
+  // To the whole group.
+  void send_signal(int number) const;
+  // Sends SIGKILL, and waits until `deadline` at most. False if the process is still there.
+  bool kill(Clock::time_point deadline);
   bool exited() const { return wait_status_.has_value(); }
   bool succeeded() const { return wait_status_ == 0; }
   // "exited with status 1" or "was killed by signal 11 (SEGV)".
@@ -56,7 +57,6 @@ class ChildProcess {
   FileDescriptor output_;
   std::string tail_;
   std::optional<int> wait_status_;
-  bool killed_ = false;
 };
 
 }  // namespace fabricbench

@@ -45,6 +45,7 @@ pb::Inventory probe_worker(const fs::path& program) {
       if (!replies.front().has_inventory()) {
         throw Error(ErrorKind::unavailable, replies.front().outcome().reason());
       }
+      worker.kill(Clock::now() + from_seconds(kProbeTimeoutS));
       return replies.front().inventory();
     }
     if (worker.exited()) {

@@ -127,8 +127,6 @@ std::vector<pb::Nic> list_nics(const fs::path& host_root) {
   return nics;
 }
 
-bool is_rdma(const pb::Nic& nic) { return nic.kind() == "infiniband" || nic.kind() == "roce"; }
-
 std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::string& name) {
   for (const pb::Nic& nic : inventory.nics()) {
     if (nic.name() == name || nic.name().starts_with(name + ":")) {

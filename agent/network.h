@@ -12,7 +12,6 @@
 namespace fabricbench {
 
 std::vector<pb::Nic> list_nics(const fs::path& host_root);
-bool is_rdma(const pb::Nic& nic);
 // The NIC that an --interface value means: "eth0", "mlx5_0:1", or "mlx5_0" for its first port.
 std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::string& name);
 

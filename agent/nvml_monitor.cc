@@ -100,6 +100,9 @@ class NvmlMonitor final : public GpuMonitor {
     if (const auto limit_mw = ask<unsigned>(FB_NVML(nvmlDeviceGetEnforcedPowerLimit), device)) {
       gpu.set_power_limit_w(*limit_mw / 1e3);
     }
+    gpu.set_behind_nvswitch(
+        ask<nvmlIntNvLinkDeviceType_t>(FB_NVML(nvmlDeviceGetNvLinkRemoteDeviceType), device, 0U) ==
+        NVML_NVLINK_DEVICE_TYPE_SWITCH);
     if (const auto links = nvlink_states(device); !links.empty()) {
       gpu.set_active_nvlinks(static_cast<std::uint32_t>(
           std::ranges::count_if(links, [](const auto& link) { return link.second; })));

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <memory>
 #include <thread>
 
@@ -23,6 +24,10 @@ namespace {
 constexpr double kGpuSettleS = 3;
 // From a worker's last message to its exit.
 constexpr double kExitPatienceS = 10;
+// Between asking NCCL's ranks to stop their kernels and killing them.
+constexpr double kNcclStopS = 1.5;
+// Releasing a GPU's memory can take seconds. The controller's patience is longer than this.
+constexpr double kKillPatienceS = 15;
 constexpr int kPollMs = 20;
 
 struct LocalRank {
@@ -67,9 +72,10 @@ class TaskRun {
     } catch (const std::exception& error) {
       end_all(pb::TASK_STATUS_FAILED, printable(error.what()));
     }
+    const Clock::time_point deadline = kill_children();
     pb::NodeReport report;
     for (LocalRank& local : ranks_) {
-      clean_up(local);
+      clean_up(local, deadline);
       *report.add_ranks() = std::move(local.report);
     }
     if (telemetry) {
@@ -84,6 +90,8 @@ class TaskRun {
   bool uses_mpi() const {
     return task_.scope() == pb::SCOPE_COLLECTIVE && task_.backend() == pb::BACKEND_CPU;
   }
+
+  bool uses_nccl() const { return task_.scope() == pb::SCOPE_COLLECTIVE && !uses_mpi(); }
 
   WorkerSetting setting() const {
     return {.options = node_.options,
@@ -353,7 +361,7 @@ class TaskRun {
       rank.set_reason(reason);
       if (local.worker) {
         rank.set_phase(local.phase.name());
-        local.worker->signal_kill();
+        local.worker->send_signal(uses_nccl() ? SIGTERM : SIGKILL);
       }
     }
   }
@@ -364,12 +372,23 @@ class TaskRun {
     }
   }
 
-  void clean_up(LocalRank& local) const {
+  // Returns the time by which all of them should be gone.
+  Clock::time_point kill_children() const {
+    if (uses_nccl() && !std::ranges::all_of(children(), &ChildProcess::exited)) {
+      std::this_thread::sleep_for(from_seconds(kNcclStopS));
+    }
+    for (const ChildProcess* child : children()) {
+      child->send_signal(SIGKILL);
+    }
+    return Clock::now() + from_seconds(kKillPatienceS);
+  }
+
+  void clean_up(LocalRank& local, Clock::time_point deadline) const {
     if (!local.worker) {
       return;
     }
     pb::Rank& rank = *local.report.mutable_rank();
-    if (!local.worker->kill()) {
+    if (!local.worker->kill(deadline)) {
       node_.stuck_workers.push_back(local.worker->pid());
       rank.set_status(pb::TASK_STATUS_FAILED);
       rank.set_hardware_fault(true);

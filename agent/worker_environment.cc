@@ -92,11 +92,10 @@ void set_up_mpi(const WorkerSetting& setting, Environment& environment) {
   }
   suggest("mpi_yield_when_idle", "1");
   if (const std::string& algorithm = setting.task.controls().algorithm(); algorithm != "auto") {
-    const bool ring = algorithm == "ring";
     force("coll_tuned_use_dynamic_rules", "1");
-    force("coll_tuned_allreduce_algorithm", ring ? "ring" : "recursive_doubling");
-    force("coll_tuned_allgather_algorithm", ring ? "ring" : "bruck");
-    force("coll_tuned_reduce_scatter_algorithm", ring ? "ring" : "recursive_halving");
+    force("coll_tuned_allreduce_algorithm", algorithm == "ring" ? "ring" : "recursive_doubling");
+    force("coll_tuned_allgather_algorithm", "ring");
+    force("coll_tuned_reduce_scatter_algorithm", "ring");
   }
 }
 

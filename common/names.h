@@ -34,6 +34,9 @@ Enum parse_enum(const std::string& name, const std::string& what) {
 
 // "gpu3": a GPU's name within its node, in ranks, points, telemetry and findings.
 std::string device_name(const pb::Gpu& gpu);
+inline bool is_rdma(const pb::Nic& nic) {
+  return nic.kind() == "infiniband" || nic.kind() == "roce";
+}
 // "rank 3 (n2/gpu1)".
 std::string describe(const pb::Rank& rank);
 

@@ -1,0 +1,98 @@
+find_package(GTest REQUIRED)
+find_package(rapidcheck REQUIRED)
+find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto REQUIRED)
+include(GoogleTest)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
+
+# A worker program that stands in for the real one when an agent is given --worker-dir FOLDER.
+function(fb_test_worker target folder backend)
+  fb_program(${target} ${ARGN})
+  set_target_properties(${target} PROPERTIES
+    OUTPUT_NAME fabricbench-worker-${backend}
+    RUNTIME_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${folder})
+endfunction()
+
+function(fb_link_program folder name target)
+  file(MAKE_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${folder})
+  file(CREATE_LINK ${target}/${name} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${folder}/${name} SYMBOLIC)
+endfunction()
+
+fb_library(fb_faults SOURCES support/faulty_backend.cc LINK fb_worker)
+fb_test_worker(faulty_cpu_worker faulty cpu SOURCES support/faulty_cpu_main.cc LINK fb_faults fb_cpu)
+fb_link_program(faulty fabricbench-pmix ../../bin)
+
+if(WITH_CUDA)
+  fb_library(fb_faulty_cuda_main SOURCES support/faulty_cuda_main.cc LINK fb_faults fb_cuda_host)
+  fb_test_worker(faulty_cuda_worker faulty cuda LINK fb_faulty_cuda_main fb_cuda
+    SOURCES $<TARGET_OBJECTS:fb_faulty_cuda_main>)
+  # The real CUDA backend and the real kernels' source, over a runtime that runs on the host.
+  fb_test_worker(emulated_cuda_worker emulated cuda
+    SOURCES emulated_gpu/cublaslt.cc emulated_gpu/cuda_runtime.cc emulated_gpu/kernels_on_host.cc
+            emulated_gpu/nccl.cc $<TARGET_OBJECTS:fb_faulty_cuda_main>
+    LINK fb_faulty_cuda_main nlohmann_json::nlohmann_json)
+  fb_link_program(emulated fabricbench-worker-cpu ../../bin)
+  fb_link_program(emulated fabricbench-pmix ../../bin)
+endif()
+
+if(WITH_CUDA AND NVML_INCLUDE_DIR)
+  add_library(emulated_nvml SHARED emulated_gpu/nvml.cc)
+  fb_configure_target(emulated_nvml)
+  target_include_directories(emulated_nvml SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
+  target_link_libraries(emulated_nvml PRIVATE nlohmann_json::nlohmann_json)
+  set_target_properties(emulated_nvml PROPERTIES OUTPUT_NAME nvidia-ml SUFFIX .so.1
+    LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/emulated)
+endif()
+
+fb_program(unit_tests
+  SOURCES
+    agent/host_test.cc
+    common/host_list_test.cc common/message_pipe_test.cc common/statistics_test.cc
+    common/text_test.cc
+    kernels/collective_layout_test.cc kernels/pattern_test.cc kernels/sampler_test.cc
+    controller/job_file_test.cc controller/judging_test.cc controller/leases_test.cc
+    controller/planner_test.cc controller/store_test.cc controller/task_result_test.cc
+  LINK fb_agent_core fb_cpu fb_report fb_schedule GTest::gmock GTest::gtest_main rapidcheck)
+target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+# RC_PARAMS seeds the property tests.
+gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST
+  PROPERTIES LABELS unit ENVIRONMENT "RC_PARAMS=seed=1")
+
+# gRPC's own definitions of the health and reflection services, for a client that is not ours.
+set(standard_protos grpc/health/v1/health grpc/reflection/v1alpha/reflection)
+set(standard_sources "")
+foreach(proto ${standard_protos})
+  set(stem ${CMAKE_CURRENT_BINARY_DIR}/${proto})
+  add_custom_command(OUTPUT ${stem}.pb.cc ${stem}.grpc.pb.cc ${stem}.pb.h ${stem}.grpc.pb.h
+    COMMAND protobuf::protoc -I ${GRPC_PROTO_DIR} --cpp_out=${CMAKE_CURRENT_BINARY_DIR}
+            --grpc_out=${CMAKE_CURRENT_BINARY_DIR} --plugin=protoc-gen-grpc=${GRPC_CPP_PLUGIN}
+            ${proto}.proto)
+  list(APPEND standard_sources ${stem}.pb.cc ${stem}.grpc.pb.cc)
+endforeach()
+add_library(fb_standard_services STATIC ${standard_sources})
+target_include_directories(fb_standard_services SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(fb_standard_services PUBLIC protobuf::libprotobuf PkgConfig::grpc)
+set_target_properties(fb_standard_services PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
+
+fb_program(end_to_end_tests
+  SOURCES
+    support/programs.cc end_to_end/checks_test.cc end_to_end/cluster_test.cc
+    end_to_end/command_line_test.cc end_to_end/cuda_test.cc end_to_end/gpu_node_test.cc
+    end_to_end/shaped_fabric_test.cc
+  LINK fb_rpc fb_standard_services nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+target_compile_definitions(end_to_end_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  TEST_FILTER "-RealGpu*:ShapedFabric*" PROPERTIES LABELS end_to_end TIMEOUT 300)
+gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  TEST_FILTER "RealGpu*" PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 600)
+add_test(NAME ShapedFabric
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:end_to_end_tests>
+          --gtest_filter=ShapedFabric*)
+set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 300)
+
+# The tests need no speed of their own, and compile in half the time without it.
+target_compile_options(unit_tests PRIVATE -O0)
+target_compile_options(end_to_end_tests PRIVATE -O0)
+target_compile_options(fb_standard_services PRIVATE -O0)
+
+fb_program(direct_openblas SOURCES bench/direct_openblas.cc LINK PkgConfig::openblas)

@@ -74,16 +74,21 @@ std::optional<Cause> faulty_slowdown(const pb::PartTelemetry& part) {
   return std::nullopt;
 }
 
-std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part) {
-  const bool was_loaded = std::ranges::any_of(part.samples(), [](const auto& sample) {
-    return sample.utilization_percent() >= kLoadedPercent;
-  });
+PcieLink best_pcie_link(const pb::PartTelemetry& part) {
   PcieLink link;
-  // Utilisation lags, so a sample that shows load may have been taken after the link slowed down.
   for (const pb::TelemetrySample& sample : part.samples()) {
     link.generation = std::max(link.generation, sample.pcie_generation());
     link.width = std::max(link.width, sample.pcie_width());
   }
+  return link;
+}
+
+std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part) {
+  // Utilisation lags, so the sample that shows load need not be the one that shows the link's best.
+  const bool was_loaded = std::ranges::any_of(part.samples(), [](const auto& sample) {
+    return sample.utilization_percent() >= kLoadedPercent;
+  });
+  const PcieLink link = best_pcie_link(part);
   return was_loaded && link.generation > 0 && link.width > 0 ? std::optional(link) : std::nullopt;
 }
 

@@ -26,7 +26,9 @@ struct PcieLink {
   std::uint32_t width = 0;
 };
 
-// The best that the link reached under load. At idle it drops to save power, which says nothing.
+// The best that the link was seen at; zeros if it was not read.
+PcieLink best_pcie_link(const pb::PartTelemetry& part);
+// The same, but only if the GPU was loaded. At idle a link drops to save power, which says nothing.
 std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part);
 
 // Null if the task has none for that part.

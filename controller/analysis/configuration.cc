@@ -102,8 +102,8 @@ void compare_port_speeds(const LikeNodes& nodes, std::vector<pb::Finding>& findi
   for (const pb::Node* node : nodes) {
     for (const pb::Nic& nic : node->inventory().nics()) {
       // An Ethernet port that nobody chose may be a management link, whose speed does not matter.
-      const bool matters = nic.kind() != "ethernet" ||
-                           std::ranges::count(node->inventory().interfaces(), nic.name()) > 0;
+      const bool matters =
+          is_rdma(nic) || std::ranges::count(node->inventory().interfaces(), nic.name()) > 0;
       if (nic.has_speed_gbit_per_s() && matters) {
         speeds_by_port[nic.name()].emplace_back(node->name(), nic.speed_gbit_per_s());
       }

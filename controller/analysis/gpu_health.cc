@@ -26,7 +26,7 @@ XidClass classify_xid(std::uint32_t code) {
   const std::map<XidClass, std::set<std::uint32_t>> classes = {
       {XidClass::needs_reboot, {79}},
       {XidClass::needs_reset,
-       {46, 48, 62, 64, 74, 94, 95, 109, 110, 119, 120, 136, 140, 143, 156, 158}},
+       {46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143, 156, 158}},
       {XidClass::application, {13, 31, 32, 68, 69}},
       {XidClass::harmless, {43, 45, 63, 92, 121, 137}}};
   for (const auto& [kind, codes] : classes) {
@@ -35,6 +35,11 @@ XidClass classify_xid(std::uint32_t code) {
     }
   }
   return XidClass::needs_a_look;
+}
+
+// A healthy GPU faults when the peer whose memory it is writing to goes away.
+bool may_follow_a_lost_peer(const pb::Xid& xid) {
+  return !xid.nvswitch() && (xid.code() == 94 || classify_xid(xid.code()) == XidClass::application);
 }
 
 // `tasks_with_it` counts this GPU's tasks in which an application-class Xid has been seen so far.
@@ -111,6 +116,8 @@ std::vector<Symptom> memory_symptoms(const pb::PartTelemetry& part) {
 void examine_gpu_health(Analysis& analysis) {
   std::map<std::string, std::set<std::uint32_t>> tasks_with_application_xid;
   for (const pb::Task& task : analysis.run().tasks()) {
+    const bool cut_short = task.status() != pb::TASK_STATUS_OK &&
+                           analysis.benchmark(task).scope() == pb::SCOPE_COLLECTIVE;
     for (const pb::PartTelemetry& part : task.telemetry()) {
       Part blamed = device_part(part.node(), part.part());
       if (part.kind() == pb::PART_KIND_NVSWITCH) {
@@ -118,6 +125,13 @@ void examine_gpu_health(Analysis& analysis) {
       }
       std::vector<Symptom> symptoms = memory_symptoms(part);
       for (const pb::Xid& xid : part.xids()) {
+        if (cut_short && may_follow_a_lost_peer(xid)) {
+          symptoms.push_back(
+              {.severity = pb::SEVERITY_INFO,
+               .summary = xid_symptom(xid, 0).summary + " (in a collective that was cut short)",
+               .action = "None, unless it recurs in a task that runs to its end."});
+          continue;
+        }
         auto& tasks = tasks_with_application_xid[blamed.name];
         if (classify_xid(xid.code()) == XidClass::application) {
           tasks.insert(task.id());

@@ -180,8 +180,7 @@ std::optional<Standard> peak_standard(double peak, double floor, const std::stri
 }
 
 std::optional<Standard> pcie_standard(const pb::PartTelemetry* telemetry) {
-  const PcieLink link =
-      telemetry != nullptr ? loaded_pcie_link(*telemetry).value_or(PcieLink{}) : PcieLink{};
+  const PcieLink link = telemetry != nullptr ? best_pcie_link(*telemetry) : PcieLink{};
   const std::map<std::uint32_t, double> lane_gb_per_s = {{1, 0.25},  {2, 0.5},   {3, 0.985},
                                                          {4, 1.969}, {5, 3.938}, {6, 7.563}};
   if (!lane_gb_per_s.contains(link.generation)) {
@@ -210,6 +209,11 @@ std::optional<Standard> speed_of_light(const pb::Gpu& gpu, const std::string& re
   if (peak == 0) {
     return std::nullopt;
   }
+  // Without switches, a baseboard divides each GPU's links among three peers.
+  if (resource == "nvlink" && !gpu.behind_nvswitch()) {
+    return peak_standard(peak / 3, known->floors.at(resource),
+                         "a third of the datasheet's nvlink peak");
+  }
   const bool is_dtype = resource != "memory" && resource != "nvlink";
   return peak_standard(peak, known->floors.at(is_dtype ? "gemm" : resource),
                        fmt::format("the datasheet's {} peak", resource));
@@ -221,14 +225,46 @@ void judge_point_by_peak(Analysis& analysis, const pb::Task& task, const pb::Gpu
     const auto standard =
         speed_of_light(gpu, resource, telemetry_of(task, point.node(), point.device()));
     const auto value = lookup(point.metrics(), metric);
-    if (standard && value && *value > kImpossibleShareOfPeak * standard->expected) {
+    if (!standard || !value) {
+      continue;
+    }
+    if (*value <= kImpossibleShareOfPeak * standard->expected) {
+      *point.add_judgements() = judge(metric, *value, *standard);
+    } else if (resource != "pcie") {  // There it only shows that the link was sampled at idle.
       analysis.unmeasured(
           fmt::format("{} on {}/{}: {} of {} is beyond {} ({}), so it cannot be right",
                       task.benchmark(), point.node(), point.device(), metric, format_number(*value),
                       standard->basis, format_number(standard->expected)));
-    } else if (standard && value) {
-      *point.add_judgements() = judge(metric, *value, *standard);
     }
+  }
+}
+
+// A switch's uplink or a hypervisor can be narrower than every GPU's own link, by design. So where
+// none of a node's GPUs comes near its link, the link is no reference, and none is blamed by it.
+void withdraw_unreachable_pcie_peak(Analysis& analysis, pb::Task& task) {
+  std::vector<pb::Point*> judged;
+  for (pb::Point& point : *task.mutable_points()) {
+    if (!point.judgements().empty() && point.judgements().rbegin()->basis().starts_with("PCIe")) {
+      judged.push_back(&point);
+    }
+  }
+  if (judged.empty() || std::ranges::any_of(judged, [](const pb::Point* point) {
+        return point->judgements().rbegin()->met();
+      })) {
+    return;
+  }
+  const pb::Judgement& first = *judged.front()->judgements().rbegin();
+  analysis.blame(
+      {.kind = pb::FINDING_KIND_CONFIG, .name = task.nodes(0) + "/pcie", .nodes = {task.nodes(0)}},
+      {.severity = pb::SEVERITY_INFO,
+       .summary = fmt::format("no GPU's host transfers come near its {} link ({} of {} GB/s)",
+                              first.basis(), format_number(first.measured()),
+                              format_number(first.expected())),
+       .action = "Check whether the server is built that way. If not, look at IOMMU, ACS and the "
+                 "switches' uplinks.",
+       .task = task.id()});
+  for (pb::Point* point : judged) {
+    point->mutable_judgements()->RemoveLast();
   }
 }
 
@@ -308,6 +344,7 @@ void judge_by_speed_of_light(Analysis& analysis) {
         judge_point_by_peak(analysis, task, *gpu, point);
       }
     }
+    withdraw_unreachable_pcie_peak(analysis, task);
   }
 }
 

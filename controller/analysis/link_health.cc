@@ -189,11 +189,28 @@ void compare_ports(Analysis& analysis) {
   }
 }
 
+// NCCL falls back to TCP without a word, at a small share of the speed.
+void examine_transport(Analysis& analysis, const pb::Task& task) {
+  for (const pb::Rank& rank : task.rank_details()) {
+    const auto& nics = analysis.inventory(rank.node()).nics();
+    if (task.nodes_size() > 1 && !task.shared_host() &&
+        lookup(rank.conditions(), "network") == "Socket" &&
+        std::ranges::any_of(nics, [](const pb::Nic& nic) { return is_rdma(nic) && nic.up(); })) {
+      analysis.blame(linked_part(pb::FINDING_KIND_CONFIG, rank.node(), "nccl"),
+                     {.summary = "NCCL used TCP sockets, though the node has an RDMA port up",
+                      .action = "Check libibverbs, access to /dev/infiniband, the memlock limit "
+                                "and the NCCL_IB variables.",
+                      .task = task.id()});
+    }
+  }
+}
+
 }  // namespace
 
 void examine_link_health(Analysis& analysis) {
   GpuLinkGroups groups;
   for (const pb::Task& task : analysis.run().tasks()) {
+    examine_transport(analysis, task);
     for (const pb::PartTelemetry& part : task.telemetry()) {
       examine_changes(analysis, task, part);
       observe_gpu(analysis, part, groups);

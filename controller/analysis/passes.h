@@ -9,7 +9,7 @@ namespace fabricbench {
 void examine_task_outcomes(Analysis& analysis);
 void compute_scaling(Analysis& analysis);
 
-// These three add judgements to points, and blame nothing.
+// These three add judgements to points.
 void judge_by_thresholds(Analysis& analysis);
 void judge_by_peers(Analysis& analysis);
 void judge_by_speed_of_light(Analysis& analysis);

@@ -24,6 +24,13 @@ struct Setting {
 };
 using Settings = std::map<std::string, Setting>;
 
+std::vector<std::string> settable_names(const pb::BenchmarkSpec& benchmark) {
+  std::vector<std::string> names;
+  std::ranges::transform(benchmark.params(), std::back_inserter(names), &pb::ParamSpec::name);
+  std::ranges::transform(control_specs(benchmark), std::back_inserter(names), &pb::ParamSpec::name);
+  return names;
+}
+
 Settings read_overrides(const std::vector<std::string>& overrides) {
   Settings settings;
   for (const std::string& pair : overrides) {
@@ -41,6 +48,7 @@ pb::Variant resolve_variant(const pb::BenchmarkSpec& benchmark, pb::Backend back
                             const Settings& settings) {
   pb::Variant variant;
   variant.set_backend(backend);
+  variant.mutable_controls()->set_algorithm("auto");
   size_t cases = 1;
   const auto resolve = [&](const pb::ParamSpec& spec, bool is_control) {
     const auto given = lookup(settings, spec.name());
@@ -70,7 +78,7 @@ pb::Variant resolve_variant(const pb::BenchmarkSpec& benchmark, pb::Backend back
   for (const auto& param : benchmark.params()) {
     resolve(param, false);
   }
-  for (const auto& control : control_specs()) {
+  for (const auto& control : control_specs(benchmark)) {
     resolve(control, true);
   }
   return variant;
@@ -273,21 +281,6 @@ void require_overrides_apply(const Settings& overrides, const pb::Job& job,
 }
 
 }  // namespace
-
-std::vector<std::string> settable_names(const pb::BenchmarkSpec& benchmark) {
-  std::vector<std::string> names;
-  for (const auto& param : benchmark.params()) {
-    names.push_back(param.name());
-  }
-  for (const auto& control : control_specs()) {
-    const bool for_collectives =
-        control.name() == "ranks_per_node" || control.name() == "algorithm";
-    if (!for_collectives || benchmark.scope() == pb::SCOPE_COLLECTIVE) {
-      names.push_back(control.name());
-    }
-  }
-  return names;
-}
 
 std::vector<std::string> benchmark_names(const pb::Catalog& catalog) {
   std::vector<std::string> names;

@@ -8,8 +8,6 @@
 namespace fabricbench {
 
 std::vector<std::string> benchmark_names(const pb::Catalog& catalog);
-// The benchmark's own parameters, then the controls that apply to it.
-std::vector<std::string> settable_names(const pb::BenchmarkSpec& benchmark);
 
 // Reads a job (docs/jobs.md). Each override is KEY=VALUE, and applies to every benchmark that has
 // the key. Throws bad_input, naming file, line and the nearest valid name.

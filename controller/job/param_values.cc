@@ -154,29 +154,30 @@ pb::ParamSpec param_spec(const std::string& name, pb::ParamType type, double min
   return spec;
 }
 
-const std::vector<pb::ParamSpec>& control_specs() {
-  static const std::vector<pb::ParamSpec> specs = [] {
-    constexpr double kWeekS = 7 * 86400;
-    pb::ParamSpec algorithm = param_spec("algorithm", pb::PARAM_TYPE_CHOICE);
-    for (const char* choice : {"auto", "ring", "tree"}) {
-      algorithm.add_choices(choice);
-    }
-    return std::vector{
-        control_spec(param_spec("iterations", pb::PARAM_TYPE_INTEGER, 1, 1e9), "",
-                     "take exactly this many samples, whatever the budget"),
-        control_spec(param_spec("budget", pb::PARAM_TYPE_DURATION, 0.001, 86400), "1s",
-                     "stop sampling a point after this long"),
-        control_spec(param_spec("precision", pb::PARAM_TYPE_PERCENT, 0, 50), "0.5%",
-                     "stop once the median is known this closely"),
-        control_spec(param_spec("timeout", pb::PARAM_TYPE_DURATION, 0.001, kWeekS), "",
-                     "a task's deadline; by default derived from its cases"),
-        control_spec(param_spec("start_timeout", pb::PARAM_TYPE_DURATION, 0.001, kWeekS), "90s",
-                     "the deadline for opening devices and connecting ranks"),
-        control_spec(
-            param_spec("ranks_per_node", pb::PARAM_TYPE_INTEGER, 1, 256), "",
-            "for collectives; by default one for each GPU, or 1 on the CPU (2 on a lone node)"),
-        control_spec(algorithm, "auto", "for collectives: force the library's algorithm")};
-  }();
+std::vector<pb::ParamSpec> control_specs(const pb::BenchmarkSpec& benchmark) {
+  constexpr double kWeekS = 7 * 86400;
+  std::vector<pb::ParamSpec> specs = {
+      control_spec(param_spec("iterations", pb::PARAM_TYPE_INTEGER, 1, 1e9), "",
+                   "take exactly this many samples, whatever the budget"),
+      control_spec(param_spec("budget", pb::PARAM_TYPE_DURATION, 0.001, 86400), "1s",
+                   "stop sampling a point after this long"),
+      control_spec(param_spec("precision", pb::PARAM_TYPE_PERCENT, 0, 50), "0.5%",
+                   "stop once the median is known this closely"),
+      control_spec(param_spec("timeout", pb::PARAM_TYPE_DURATION, 0.001, kWeekS), "",
+                   "a task's deadline; by default derived from its cases"),
+      control_spec(param_spec("start_timeout", pb::PARAM_TYPE_DURATION, 0.001, kWeekS), "90s",
+                   "the deadline for opening devices and connecting ranks")};
+  if (benchmark.scope() == pb::SCOPE_COLLECTIVE) {
+    specs.push_back(
+        control_spec(param_spec("ranks_per_node", pb::PARAM_TYPE_INTEGER, 1, 256), "",
+                     "by default one for each GPU, or 1 on the CPU (2 on a lone node)"));
+  }
+  if (!benchmark.algorithms().empty()) {
+    specs.push_back(control_spec(param_spec("algorithm", pb::PARAM_TYPE_CHOICE), "auto",
+                                 "forces the library's choice"));
+    specs.back().add_choices("auto");
+    specs.back().mutable_choices()->MergeFrom(benchmark.algorithms());
+  }
   return specs;
 }
 

@@ -22,8 +22,8 @@ pb::Value parse_single_value(const pb::ParamSpec& spec, const std::string& text)
 pb::ParamSpec param_spec(const std::string& name, pb::ParamType type, double minimum = 0,
                          double maximum = 0);
 
-// The settings that every benchmark takes, which end up in Controls.
-const std::vector<pb::ParamSpec>& control_specs();
+// The settings that say how the benchmark is run, which end up in Controls.
+std::vector<pb::ParamSpec> control_specs(const pb::BenchmarkSpec& benchmark);
 void set_control(const std::string& name, const pb::Value& value, pb::Controls& controls);
 
 // Every combination of the variant's sweeps, the last varying fastest.

@@ -4,7 +4,6 @@
 
 #include "common/text.h"
 #include "common/units.h"
-#include "controller/job/job_file.h"
 #include "controller/job/param_values.h"
 #include "controller/job/request.h"
 #include "controller/report/table.h"
@@ -101,10 +100,8 @@ std::string render_benchmark(const pb::BenchmarkSpec& benchmark) {
   for (const pb::ParamSpec& param : benchmark.params()) {
     text += render_param(benchmark, param);
   }
-  const auto settable = settable_names(benchmark);
-  for (const pb::ParamSpec& control : control_specs()) {
-    text +=
-        std::ranges::count(settable, control.name()) > 0 ? render_param(benchmark, control) : "";
+  for (const pb::ParamSpec& control : control_specs(benchmark)) {
+    text += render_param(benchmark, control);
   }
   text += "\nMetrics\n";
   for (const pb::MetricSpec& metric : benchmark.metrics()) {

@@ -6,7 +6,7 @@ namespace fabricbench {
 namespace {
 
 // Longer than an agent takes to kill its workers and report.
-constexpr double kReportGraceS = 20;
+constexpr double kReportGraceS = 30;
 
 }  // namespace
 

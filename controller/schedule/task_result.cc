@@ -68,6 +68,9 @@ void add_collective_points(const std::vector<pb::RankReport>& ranks, pb::Task& t
       point.mutable_wrong_data()->MergeFrom(share->wrong_data());
       point.mutable_rank_times_us()->MergeFrom(share->rank_times_us());
     }
+    if (point.wrong() == 0 && !std::ranges::all_of(shares, &pb::Point::has_wrong)) {
+      point.clear_wrong();
+    }
     const auto& times_us = point.rank_times_us();
     if (static_cast<size_t>(times_us.size()) == ranks.size()) {
       point.set_slowest_rank(
@@ -122,9 +125,11 @@ void add_energy(const pb::BenchmarkSpec& benchmark, pb::Task& task) {
     metrics["power_w"] = *power_w;
     metrics["energy_j"] =
         *power_w * static_cast<double>(point.finished_unix_ms() - point.started_unix_ms()) / 1e3;
+    // A rate is for the time spent working, and the power for all of the time.
+    const double duty = lookup(metrics, "duty_percent").value_or(100) / 100;
     for (const pb::MetricSpec& metric : benchmark.metrics()) {
       if (const auto value = lookup(metrics, metric.name()); value && metric.per_watt()) {
-        metrics[metric.name() + "_per_w"] = *value / *power_w;
+        metrics[metric.name() + "_per_w"] = *value * duty / *power_w;
       }
     }
   }

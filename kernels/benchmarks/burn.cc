@@ -32,8 +32,9 @@ void run_burn(Context& context, const Params& params) {
   const double deadline_us =
       deadline_s ? deadline_s->number() * 1e6 : kDefaultDeadlinePerMedian * median_time_us(point);
   auto& metrics = *point.mutable_metrics();
-  metrics["sustained_tflops"] =
-      rig.tflops(std::reduce(samples_us.begin(), samples_us.end()) / count);
+  const double busy_us = std::reduce(samples_us.begin(), samples_us.end());
+  metrics["sustained_tflops"] = rig.tflops(busy_us / count);
+  metrics["duty_percent"] = std::min(100.0, busy_us / 1e4 / measurement.elapsed_s);
   metrics["decay_percent"] = 100 * (1 - (early_us / late_us));
   metrics["deadline_us"] = deadline_us;
   metrics["missed_deadline_count"] = static_cast<double>(
@@ -75,6 +76,9 @@ Benchmark burn_benchmark() {
                        {.name = "missed_deadline_count",
                         .description = "products slower than the deadline",
                         .higher_is_better = false},
+                       {.name = "duty_percent",
+                        .description = "time spent multiplying, the rest being checks",
+                        .headline = false},
                        {.name = "deadline_us", .description = "that deadline", .headline = false},
                        {.name = "compared_count", .description = "products compared in full"}}}),
       .run_case = run_burn};

@@ -150,6 +150,12 @@ Benchmark collective_benchmark(Collective collective) {
                    .higher_is_better = false,
                    .headline = false}},
       .scaling_metric = "busbw_gb_per_s"};
+  // Those that both NCCL and OpenMPI let us choose.
+  if (collective == Collective::all_reduce) {
+    declaration.algorithms = {"ring", "tree"};
+  } else if (collective == Collective::all_gather || collective == Collective::reduce_scatter) {
+    declaration.algorithms = {"ring"};
+  }
   if (has_root(collective)) {
     declaration.params.push_back({.name = "root",
                                   .type = pb::PARAM_TYPE_INTEGER,

@@ -112,8 +112,7 @@ class CudaBackend final : public Backend {
 
   Conditions conditions() override {
     // The agent points this at the task's scratch directory.
-    const auto log = environment_variable("NCCL_DEBUG_FILE");
-    conditions_.merge(read_nccl_log(log ? read_attribute(*log).value_or("") : ""));
+    conditions_.merge(read_nccl_log(environment_variable("NCCL_DEBUG_FILE").value_or("")));
     return conditions_;
   }
 

@@ -2,7 +2,10 @@
 
 #include <nccl.h>
 
+#include <csignal>
 #include <cstring>
+#include <fstream>
+#include <thread>
 
 #include "common/error.h"
 #include "common/text.h"
@@ -29,8 +32,11 @@ ncclDataType_t nccl_type(Dtype dtype) {
   }
 }
 
-// Calls block, and nothing aborts the communicator: NCCL does not notice a stalled peer anyway, so
-// the agent's deadline ends a hang by killing the process.
+volatile std::sig_atomic_t stop_requested =
+    0;  // NOLINT(*-non-const-global-variables): for a signal.
+
+// Calls block. NCCL does not notice a stalled peer, so it is the agent that ends a hang: SIGTERM
+// makes every rank stop its kernels, so that none is still writing to a peer when SIGKILL follows.
 class NcclCommunicator final : public Communicator {
  public:
   NcclCommunicator(CudaDevice& device, std::uint32_t rank, std::uint32_t ranks,
@@ -52,7 +58,9 @@ class NcclCommunicator final : public Communicator {
           "connect its ranks");
     check(ncclCommUserRank(communicator_, &rank_), "give its rank");
     check(ncclCommCount(communicator_, &size_), "count its ranks");
+    static_cast<void>(std::signal(SIGTERM, [](int) { stop_requested = 1; }));
     device.set_watchdog([this] {
+      stop_if_requested();
       ncclResult_t state = ncclSuccess;
       check(ncclCommGetAsyncError(communicator_, &state), "report its state");
       check(state == ncclInProgress ? ncclSuccess : state, "finish a collective");
@@ -65,6 +73,7 @@ class NcclCommunicator final : public Communicator {
   void run(const CollectiveCall& call) override { check(dispatch(call), "start a collective"); }
 
   std::vector<double> maximum(std::vector<double> values) override {
+    stop_if_requested();
     const size_t bytes = std::min(values.size(), kMaxAgreedValues) * sizeof(double);
     std::memcpy(staged_.data(), values.data(), bytes);
     device_.copy(agreed_.bytes(), staged_.bytes().first(bytes));
@@ -84,6 +93,14 @@ class NcclCommunicator final : public Communicator {
   }
 
  private:
+  // Keeps the process, and so its memory, until it is killed.
+  void stop_if_requested() const {
+    if (stop_requested != 0) {
+      ncclCommAbort(communicator_);
+      std::this_thread::sleep_for(std::chrono::hours(1));
+    }
+  }
+
   void check(ncclResult_t result, const char* action) const {
     if (result != ncclSuccess) {
       device_.abandon();
@@ -150,9 +167,10 @@ std::string nccl_version() {
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
 }
 
-Conditions read_nccl_log(const std::string& log) {
+Conditions read_nccl_log(const std::string& path) {
   Conditions conditions;
-  for (const std::string& line : split(log, "\n")) {
+  std::ifstream log(path);
+  for (std::string line; std::getline(log, line);) {
     const auto after = [&](std::string_view marker) {
       const size_t found = line.find(marker);
       return found == std::string::npos ? "" : trim(line.substr(found + marker.size()));

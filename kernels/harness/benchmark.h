@@ -75,6 +75,7 @@ struct BenchmarkDeclaration {
   std::uint32_t minimum_gpus = 0;
   bool needs_storage = false;
   std::string scaling_metric;
+  std::vector<std::string> algorithms;
 };
 
 pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration);

@@ -95,6 +95,7 @@ class Sampler {
       }
     }
     result_.finished_unix_ms = now_unix_ms();
+    result_.elapsed_s = seconds_since(start_);
     check();
     return std::move(result_);
   }

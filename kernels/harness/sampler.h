@@ -30,6 +30,8 @@ struct Measurement {
   pb::StopReason stopped_by = pb::STOP_REASON_UNSPECIFIED;
   Mismatches wrong;
   std::uint64_t checks = 0;
+  // From the first sample to the last, with the checks between them.
+  double elapsed_s = 0;
   std::int64_t started_unix_ms = 0;
   std::int64_t finished_unix_ms = 0;
 

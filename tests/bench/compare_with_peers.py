@@ -1,0 +1,250 @@
+#!/usr/bin/env python3
+"""Measures fabricbench beside installed peer tools, and prints the ratios as a Markdown table.
+
+Ours and the peer's take turns, and each figure is the median of its turns. A row whose peer or
+hardware is missing says so. Run it on an idle machine, after building with the test preset.
+"""
+
+import argparse
+import json
+import os
+import re
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import Any, Callable, Optional
+
+HERE = Path(__file__).resolve().parent
+Measure = Callable[[], float]
+
+
+def output_of(*command: object, **variables: str) -> str:
+    words = [str(word) for word in command]
+    done = subprocess.run(words, capture_output=True, text=True, env=os.environ | variables)
+    if done.returncode != 0:
+        sys.exit(f"{' '.join(words)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+    return done.stdout
+
+
+def number_after(pattern: str, text: str) -> float:
+    match = re.search(pattern, text, re.MULTILINE)
+    if match is None:
+        sys.exit(f"the peer's output has nothing like {pattern}:\n{text}")
+    return float(match.group(1))
+
+
+class Comparison:
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options = options
+        self.scratch = scratch
+        self.inventory = self.fabricbench("nodes")["nodes"][0]["inventory"]
+        self.gpu: Optional[dict[str, Any]] = next(iter(self.inventory["gpus"]), None)
+        if self.gpu:
+            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu["uuid"]
+
+    def fabricbench(self, *arguments: object) -> Any:
+        program = self.options.build / "bin/fabricbench"
+        store = self.scratch / "results.db"
+        return json.loads(output_of(program, *arguments, "--db", store, "--format", "json"))
+
+    def ours(self, benchmark: str, metric: str, *flags: object, **settings: object) -> Measure:
+        pairs = [f"--set={key}={value}" for key, value in settings.items()]
+
+        def measure() -> float:
+            result = self.fabricbench("run", benchmark, *flags, *pairs)
+            return float(result["tasks"][0]["points"][0]["metrics"][metric])
+
+        return measure
+
+    def row(self, name: str, target: str, missing: str, ours: Measure, peer: Measure) -> None:
+        if missing:
+            print(f"| {name} | | | not measured: {missing} | {target} |", flush=True)
+            return
+        turns = [(ours(), peer()) for _ in range(self.options.turns)]
+        own, other = (statistics.median(side) for side in zip(*turns))
+        print(f"| {name} | {own:.4g} | {other:.4g} | {own / other:.3f} | {target} |", flush=True)
+
+    def lacks(self, option: str = "", gpu: bool = False) -> str:
+        if gpu and not self.gpu:
+            return "no GPU"
+        given = not option or getattr(self.options, option.replace("-", "_"))
+        return "" if given else f"no --{option}"
+
+    def cpu_gemm(self, dtype: str) -> None:
+        program = self.options.build / "tests/direct_openblas"
+        self.row(
+            f"CPU GEMM {dtype} 2048, TFLOPS, against direct OpenBLAS",
+            "0.97",
+            "" if len(self.inventory["cpu"]["numa_nodes"]) == 1 else "run it under numactl -N0",
+            self.ours("gemm", "tflops", "--backend=cpu", dtype=dtype),
+            lambda: float(
+                output_of(program, dtype, 2048, OMP_NUM_THREADS=str(self.inventory["cpu"]["cores"]))
+            ),
+        )
+
+    def cpu_memory(self, operation: str, kernel: str, arrays: int) -> None:
+        vectors = "avx512" if "avx512f" in Path("/proc/cpuinfo").read_text() else "avx"
+        cores = self.inventory["cpu"]["numa_nodes"][0]["cores"]
+        work = f"M0:{arrays * 536_870_912 // 1000}kB:{cores}"
+
+        def likwid() -> float:
+            text = output_of(self.options.likwid_bench, "-t", f"{kernel}_{vectors}", "-W", work)
+            return number_after(r"^MByte/s:\s+([\d.]+)", text) / 1e3
+
+        self.row(
+            f"CPU memory {operation}, GB/s, against likwid-bench {kernel}",
+            "0.95",
+            self.lacks("likwid-bench"),
+            self.ours("memory_bandwidth", "bandwidth_gb_per_s", "--backend=cpu", operation=operation),
+            likwid,
+        )
+
+    def storage(self, access: str, mode: str, block: str) -> None:
+        def fio() -> float:
+            with tempfile.TemporaryDirectory(dir=self.options.storage_dir) as folder:
+                text = output_of(
+                    self.options.fio, "--name=peer", f"--filename={folder}/data", f"--rw={mode}",
+                    f"--bs={block}", "--size=64M", "--offset_increment=64M", "--numjobs=8",
+                    "--overwrite=1", "--direct=1", "--ioengine=psync", "--end_fsync=1",
+                    "--time_based", "--runtime=2", "--group_reporting", "--output-format=json",
+                )  # fmt: skip
+            side = "write" if "write" in mode else "read"
+            return float(json.loads(text)["jobs"][0][side]["iops"])
+
+        where = f"--storage-dir={self.options.storage_dir}"
+        self.row(
+            f"Storage {access} {block}, operations/s, against fio",
+            "0.9",
+            self.lacks("fio") or self.lacks("storage-dir"),
+            self.ours("storage", "operations_per_s", where, access=access, budget="2s", precision=0),
+            fio,
+        )
+
+    def gpu_gemm(self, dtype: str, metric: str, column: int) -> None:
+        def pytorch() -> float:
+            text = output_of(self.options.torch_python, HERE / "torch_gemm.py", dtype, 8192)
+            return float(text.split()[column])
+
+        self.row(
+            f"GEMM {dtype} 8192, {metric}, against PyTorch",
+            "1.00",
+            self.lacks("torch-python", gpu=True),
+            self.ours("gemm", metric, dtype=dtype),
+            pytorch,
+        )
+
+    def nvbandwidth(self, test: str, factor: float = 1) -> Measure:
+        def measure() -> float:
+            text = output_of(self.options.nvbandwidth, "-t", test)
+            return factor * number_after(rf"^SUM {test} ([\d.]+)", text)
+
+        return measure
+
+    def gpu_memory(self) -> None:
+        rate = "bandwidth_gb_per_s"
+        for operation in ("read", "write"):
+            self.row(
+                f"HBM {operation}, GB/s, against the pin rate",
+                "0.95 on an H200",
+                self.lacks(gpu=True),
+                self.ours("memory_bandwidth", rate, operation=operation),
+                lambda: float((self.gpu or {})["memory_pin_rate_gb_per_s"]),
+            )
+        # nvbandwidth counts a copied byte once, and we count its read and its write.
+        self.row(
+            "HBM copy, GB/s, against nvbandwidth",
+            "1.02",
+            self.lacks("nvbandwidth", gpu=True),
+            self.ours("memory_bandwidth", rate, operation="copy"),
+            self.nvbandwidth("device_local_copy", factor=2),
+        )
+        for direction, test in (("to_device", "host_to_device"), ("to_host", "device_to_host")):
+            self.row(
+                f"Host transfer {direction}, GB/s, against nvbandwidth",
+                "0.98 to 1.02",
+                self.lacks("nvbandwidth", gpu=True),
+                self.ours("host_transfer", rate, direction=direction, memory="pinned", gpus="alone"),
+                self.nvbandwidth(f"{test}_memcpy_ce"),
+            )
+
+    def all_reduce(self) -> None:
+        def nccl_tests() -> float:
+            test = [self.options.nccl_tests / "all_reduce_perf", "-b", "64M", "-e", "64M"]
+            first, second = (["-np", 1, "env", f"NCCL_HOSTID={host}", *test] for host in "ab")
+            text = output_of(
+                "mpirun", "--allow-run-as-root", "--bind-to", "none", *first, ":", *second,
+                NCCL_SOCKET_IFNAME="lo", NCCL_TESTS_DEVICE="0",
+            )  # fmt: skip
+            return number_after(r"^\s*67108864(?:\s+\S+){6}\s+([\d.]+)", text)
+
+        self.row(
+            "Two-rank all-reduce on one GPU, 64M, busbw, against nccl-tests",
+            "0.95 to 1.05",
+            self.lacks("nccl-tests", gpu=True),
+            self.ours("all_reduce", "busbw_gb_per_s", "--local-agents=2", "--share-gpu", size="64M"),
+            nccl_tests,
+        )
+
+    def steadiness(self, benchmark: str, metric: str, **settings: object) -> None:
+        measure = self.ours(benchmark, metric, **settings)
+        missing = self.lacks(gpu=True)
+        runs = [] if missing else [measure() for _ in range(5)]
+        name = f"{benchmark}, slowest of five runs against the fastest"
+        self.row(name, "0.99", missing, lambda: min(runs), lambda: max(runs))
+        silent = self.ours(benchmark, metric, "--no-telemetry", **settings)
+        self.row(f"{benchmark}, with telemetry against without", "0.995", missing, measure, silent)
+
+    def node_suite(self) -> None:
+        def seconds() -> float:
+            os.environ.pop("CUDA_VISIBLE_DEVICES", None)
+            start = time.monotonic()
+            self.fabricbench("run", "node")
+            return time.monotonic() - start
+
+        name = f"The node suite on {self.inventory['backend']}, seconds, against 60"
+        self.row(name, "under 1", "", seconds, lambda: 60)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
+    parser.add_argument("--turns", type=int, default=3)
+    parser.add_argument("--torch-python", help="a Python that has PyTorch with CUDA")
+    parser.add_argument("--nccl-tests", type=Path, help="the programs of nccl-tests, built with MPI")
+    parser.add_argument("--nvbandwidth")
+    parser.add_argument("--likwid-bench")
+    parser.add_argument("--fio")
+    parser.add_argument("--storage-dir", type=Path)
+    options = parser.parse_args()
+
+    with tempfile.TemporaryDirectory() as scratch:
+        compare = Comparison(options, Path(scratch))
+        cpu = compare.inventory["cpu"]
+        gpu = compare.gpu["model"] if compare.gpu else "no GPU"
+        print(f"{cpu['model']}, {cpu['cores']} cores; {gpu}\n")
+        print("| Measurement | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
+        for dtype in ("fp32", "fp64"):
+            compare.cpu_gemm(dtype)
+        compare.cpu_memory("read", "load", 1)
+        compare.cpu_memory("write", "store_mem", 1)
+        compare.cpu_memory("copy", "copy_mem", 2)
+        compare.cpu_memory("triad", "stream_mem", 3)
+        compare.storage("sequential_write", "write", "1M")
+        compare.storage("sequential_read", "read", "1M")
+        compare.storage("random_write", "randwrite", "4K")
+        compare.storage("random_read", "randread", "4K")
+        for dtype in ("bf16", "fp8"):
+            compare.gpu_gemm(dtype, "tflops", 0)
+            compare.gpu_gemm(dtype, "sustained_tflops", 1)
+        compare.gpu_memory()
+        compare.all_reduce()
+        compare.steadiness("gemm", "tflops", sustain="0s")
+        compare.steadiness("memory_bandwidth", "bandwidth_gb_per_s", operation="read")
+        compare.node_suite()
+
+
+if __name__ == "__main__":
+    main()

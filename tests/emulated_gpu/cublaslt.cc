@@ -1,0 +1,193 @@
+// Follows the descriptors that it is given, by cuBLASLt's documented rules. Of its three
+// algorithms the second is the fastest, and the third is turned down when it is run.
+#include <cublasLt.h>
+#include <cuda_bf16.h>
+#include <cuda_fp16.h>
+#include <cuda_fp8.h>
+
+#include <cstring>
+#include <vector>
+
+#include "tests/emulated_gpu/device.h"
+#include "tests/emulated_gpu/node_file.h"
+
+struct cublasLtContext {};
+
+namespace fabricbench::emulated {
+namespace {
+
+struct Operation {
+  cudaDataType_t scale_type;
+  std::int32_t transpose_a = CUBLAS_OP_N;
+};
+
+struct Matrix {
+  cudaDataType_t type;
+  std::int64_t rows;
+  std::int64_t columns;
+  std::int64_t stride;
+};
+
+// Calls `visit` with a value of NVIDIA's own type, whose conversions owe nothing to ours.
+template <typename Visitor>
+void with_cuda_type(cudaDataType_t type, Visitor visit) {
+  switch (type) {
+    case CUDA_R_64F:
+      return visit(double{});
+    case CUDA_R_16F:
+      return visit(__half{});
+    case CUDA_R_16BF:
+      return visit(__nv_bfloat16{});
+    case CUDA_R_8F_E4M3:
+      return visit(__nv_fp8_e4m3{});
+    case CUDA_R_8I:
+      return visit(std::int8_t{});
+    case CUDA_R_32I:
+      return visit(std::int32_t{});
+    default:
+      return visit(float{});
+  }
+}
+
+std::vector<double> load(cudaDataType_t type, const void* data, std::int64_t count) {
+  std::vector<double> values(count);
+  with_cuda_type(type, [&]<typename Element>(Element) {
+    for (std::int64_t i = 0; i < count; ++i) {
+      values[i] = static_cast<double>(static_cast<const Element*>(data)[i]);
+    }
+  });
+  return values;
+}
+
+template <typename Ours, typename Handle>
+Ours& behind(Handle handle) {
+  return *reinterpret_cast<Ours*>(handle);
+}
+
+}  // namespace
+
+extern "C" {
+
+size_t cublasLtGetVersion() { return 130100; }
+const char* cublasLtGetStatusString(cublasStatus_t /*status*/) { return "emulated error"; }
+
+cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
+  static cublasLtContext context;
+  *handle = &context;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t /*handle*/) { return CUBLAS_STATUS_SUCCESS; }
+
+cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description,
+                                        cublasComputeType_t /*compute*/,
+                                        cudaDataType_t scale_type) {
+  *description = reinterpret_cast<cublasLtMatmulDesc_t>(new Operation{scale_type});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescDestroy(cublasLtMatmulDesc_t description) {
+  delete &behind<Operation>(description);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
+                                              cublasLtMatmulDescAttributes_t attribute,
+                                              const void* value, size_t bytes) {
+  if (attribute == CUBLASLT_MATMUL_DESC_TRANSA && bytes == 4) {
+    std::memcpy(&behind<Operation>(description).transpose_a, value, bytes);
+    return CUBLAS_STATUS_SUCCESS;
+  }
+  return attribute == CUBLASLT_MATMUL_DESC_FAST_ACCUM && bytes == 1 ? CUBLAS_STATUS_SUCCESS
+                                                                    : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDataType type,
+                                          uint64_t rows, uint64_t columns, int64_t stride) {
+  *layout = reinterpret_cast<cublasLtMatrixLayout_t>(new Matrix{
+      type, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns), stride});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutDestroy(cublasLtMatrixLayout_t layout) {
+  delete &behind<Matrix>(layout);
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t* preference) {
+  static cublasLtMatmulPreferenceOpaque_t opaque;
+  *preference = &opaque;
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceDestroy(cublasLtMatmulPreference_t /*preference*/) {
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t /*preference*/,
+                                                    cublasLtMatmulPreferenceAttributes_t attribute,
+                                                    const void* /*value*/, size_t bytes) {
+  return bytes == (attribute == CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES ? 8 : 4)
+             ? CUBLAS_STATUS_SUCCESS
+             : CUBLAS_STATUS_INVALID_VALUE;
+}
+
+cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
+    cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t /*description*/, cublasLtMatrixLayout_t a,
+    cublasLtMatrixLayout_t /*b*/, cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t /*d*/,
+    cublasLtMatmulPreference_t /*preference*/, int /*wanted*/,
+    cublasLtMatmulHeuristicResult_t* results, int* found) {
+  const bool fp8 = behind<Matrix>(a).type == CUDA_R_8F_E4M3;
+  if (fp8 && (behind<Matrix>(a).stride % 16 != 0 || behind<Matrix>(c).stride % 8 != 0 ||
+              !node().value("has_fp8", true))) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  for (*found = 0; *found < 3; ++*found) {
+    results[*found] = {};
+    results[*found].algo.data[0] = *found;
+  }
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t description,
+                              const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
+                              const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
+                              const void* /*c*/, cublasLtMatrixLayout_t /*c_layout*/, void* d,
+                              cublasLtMatrixLayout_t d_layout,
+                              const cublasLtMatmulAlgo_t* algorithm, void* /*workspace*/,
+                              size_t /*workspace_bytes*/, cudaStream_t /*stream*/) {
+  const auto& operation = behind<Operation>(description);
+  const auto& left = behind<Matrix>(a_layout);
+  const auto& right = behind<Matrix>(b_layout);
+  const auto& result = behind<Matrix>(d_layout);
+  if (algorithm->data[0] == 2) {
+    return CUBLAS_STATUS_NOT_SUPPORTED;
+  }
+  if (operation.transpose_a != CUBLAS_OP_T || left.rows != right.rows ||
+      left.columns != result.rows || right.columns != result.columns ||
+      load(operation.scale_type, beta, 1)[0] != 0) {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
+  const double scale = load(operation.scale_type, alpha, 1)[0];
+  const DeviceAccess access;
+  const auto a_values = load(left.type, a, left.stride * left.columns);
+  const auto b_values = load(right.type, b, right.stride * right.columns);
+  with_cuda_type(result.type, [&]<typename Element>(Element) {
+    for (std::int64_t column = 0; column < result.columns; ++column) {
+      for (std::int64_t row = 0; row < result.rows; ++row) {
+        double sum = 0;
+        for (std::int64_t i = 0; i < left.rows; ++i) {
+          sum += a_values[i + (row * left.stride)] * b_values[i + (column * right.stride)];
+        }
+        static_cast<Element*>(d)[row + (column * result.stride)] =
+            static_cast<Element>(scale * sum);
+      }
+    }
+  });
+  const double cliff = left.stride % 8 == 0 ? 1 : 4;
+  spend_us(kCallUs * cliff * (algorithm->data[0] == 1 ? 1 : 1.25));
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+}  // extern "C"
+}  // namespace fabricbench::emulated

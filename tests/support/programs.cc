@@ -1,0 +1,166 @@
+#include "tests/support/programs.h"
+
+#include <fcntl.h>
+#include <spawn.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <csignal>
+#include <fstream>
+#include <thread>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+
+fs::path build_directory() {
+  return fs::read_symlink("/proc/self/exe").parent_path().parent_path();
+}
+
+void write_text(const fs::path& path, const std::string& text) {
+  fs::create_directories(path.parent_path());
+  std::ofstream(path) << text;
+}
+
+bool eventually(const std::function<bool()>& condition) {
+  for (const auto start = Clock::now(); seconds_since(start) < 30;) {
+    if (condition()) {
+      return true;
+    }
+    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+  }
+  return false;
+}
+
+Process::Process(const std::vector<std::string>& command, const Variables& variables,
+                 const fs::path& output_stem)
+    : output_stem_(output_stem) {
+  std::vector<std::string> arguments = {"env", "--unset=FABRICBENCH_CONTROLLER"};
+  for (const auto& [name, value] : variables) {
+    arguments.push_back(fmt::format("{}={}", name, value));
+  }
+  arguments.insert(arguments.end(), command.begin(), command.end());
+  std::vector<char*> pointers(arguments.size() + 1);
+  std::ranges::transform(arguments, pointers.begin(),
+                         [](std::string& text) { return text.data(); });
+
+  posix_spawn_file_actions_t actions;
+  posix_spawn_file_actions_init(&actions);
+  for (const auto& [descriptor, suffix] : {std::pair(1, ".out"), {2, ".err"}}) {
+    posix_spawn_file_actions_addopen(&actions, descriptor, (output_stem.string() + suffix).c_str(),
+                                     O_WRONLY | O_CREAT, 0600);
+  }
+  const int error = posix_spawnp(&pid_, "env", &actions, nullptr, pointers.data(), environ);
+  posix_spawn_file_actions_destroy(&actions);
+  if (error != 0) {
+    fail(ErrorKind::failed, "cannot start {}", command.front());
+  }
+}
+
+Process::~Process() {
+  signal(SIGKILL);
+  if (pid_ > 0) {
+    ::waitpid(pid_, nullptr, 0);
+  }
+}
+
+void Process::signal(int number) const {
+  if (pid_ > 0) {
+    ::kill(pid_, number);
+  }
+}
+
+Finished Process::wait() {
+  int status = 0;
+  ::waitpid(std::exchange(pid_, -1), &status, 0);
+  return {.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
+          .out = read_file(output_stem_.string() + ".out", kGiB),
+          .err = err()};
+}
+
+std::string Process::err() const { return read_file(output_stem_.string() + ".err", kGiB); }
+
+ProgramTest::ProgramTest() { fs::create_directories(path("tmp")); }
+
+Process& ProgramTest::start_command(const std::vector<std::string>& command, Variables variables) {
+  variables["XDG_STATE_HOME"] = path("state");
+  variables["TMPDIR"] = path("tmp");
+  return processes_.emplace_back(command, variables,
+                                 path(fmt::format("process{}", processes_.size())));
+}
+
+Process& ProgramTest::start(const std::string& arguments, const Variables& variables,
+                            const std::string& prefix) {
+  std::vector<std::string> command = words(prefix);
+  command.push_back(build_directory() / "bin/fabricbench");
+  std::ranges::copy(words(arguments), std::back_inserter(command));
+  return start_command(command, variables);
+}
+
+Finished ProgramTest::run(const std::string& arguments, const Variables& variables) {
+  return start(arguments, variables).wait();
+}
+
+Json ProgramTest::run_json(const std::string& arguments, int exit_code,
+                           const Variables& variables) {
+  const Finished finished = run(arguments + " --format json", variables);
+  const Json document = Json::parse(finished.out, nullptr, false);
+  EXPECT_EQ(finished.exit_code, exit_code)
+      << arguments << "\n"
+      << finished.err
+      << (document.is_object() ? document.value("findings", Json()).dump(1) +
+                                     document.value("unmeasured", Json()).dump(1)
+                               : "");
+  return finished.json();
+}
+
+Process& ProgramTest::start_controller(const std::string& listen, const std::string& security) {
+  Process& controller = start(fmt::format("controller --listen {} --db {} {}", listen,
+                                          path("cluster.db").string(), security));
+  const std::string marker = "listening on ";
+  EXPECT_TRUE(eventually([&] { return controller.err().find(marker) != std::string::npos; }))
+      << controller.err();
+  address_ = split(split(controller.err(), marker).back(), ",").front();
+  security_ = security;
+  return controller;
+}
+
+Process& ProgramTest::start_agent(const std::string& name, const std::string& options,
+                                  const Variables& variables, const std::string& prefix) {
+  const char* backend = options.find("--backend") == std::string::npos ? "--backend cpu" : "";
+  return start(fmt::format("agent --name {} {} {} {}", name, backend, options, client()), variables,
+               prefix);
+}
+
+void ProgramTest::wait_for_nodes(size_t count) {
+  ASSERT_TRUE(eventually([&] {
+    const Json nodes = run_json("nodes" + client(), 0)["nodes"];
+    return std::ssize(nodes) - std::ranges::count(nodes, "offline",
+                                                  [](const Json& node) { return node["state"]; }) ==
+           static_cast<std::ptrdiff_t>(count);
+  }));
+}
+
+std::string ProgramTest::submit(const std::string& arguments) {
+  return run_json("run " + arguments + " --detach" + client(), 0)["id"];
+}
+
+std::vector<pid_t> ProgramTest::workers() const {
+  std::vector<pid_t> found;
+  for (const std::string& name : list_directory("/proc")) {
+    const fs::path folder = fs::path("/proc") / name;
+    if (to_count(name) &&
+        read_attribute(folder / "comm").value_or("").starts_with("fabricbench-") &&
+        read_attribute(folder / "environ").value_or("").find(path("state").string()) !=
+            std::string::npos) {
+      found.push_back(std::stoi(name));
+    }
+  }
+  return found;
+}
+
+}  // namespace fabricbench
