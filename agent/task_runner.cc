@@ -183,6 +183,7 @@ class TaskRun {
       environment[variable.substr(0, variable.find('='))] = variable.substr(variable.find('=') + 1);
     }
     std::vector<std::string> command;
+    command.reserve(node_.options.worker_wrapper.size() + 1);
     for (const std::string& word : node_.options.worker_wrapper) {
       command.push_back(absl::StrReplaceAll(word, {{"%r", std::to_string(local.rank().rank())}}));
     }

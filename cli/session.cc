@@ -47,10 +47,7 @@ void print_result(const ClientOptions& options, const google::protobuf::Message&
 int print_run(const ClientOptions& options, pb::Run run) {
   // A task that is still running has no status to show.
   auto& tasks = *run.mutable_tasks();
-  tasks.erase(std::remove_if(tasks.begin(), tasks.end(),
-                             [](const pb::Task& task) {
-                               return task.status() == pb::TASK_STATUS_UNSPECIFIED;
-                             }),
+  tasks.erase(std::ranges::remove(tasks, pb::TASK_STATUS_UNSPECIFIED, &pb::Task::status).begin(),
               tasks.end());
   const bool colour = ::isatty(STDOUT_FILENO) == 1 && !environment_variable("NO_COLOR") &&
                       environment_variable("TERM") != "dumb";

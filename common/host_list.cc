@@ -124,7 +124,7 @@ std::vector<std::string> expand_host_list(std::string_view list) {
 
 std::string compress_host_list(std::vector<std::string> names) {
   std::ranges::sort(names, NaturalOrder());
-  names.erase(std::unique(names.begin(), names.end()), names.end());
+  names.erase(std::ranges::unique(names).begin(), names.end());
   std::vector<std::string> groups;
   for (size_t first = 0; first < names.size();) {
     const std::string_view prefix = without_number(names[first]);

@@ -30,3 +30,5 @@ fb_library(fb_report
 fb_library(fb_controller
   SOURCES service/agent_service.cc service/client_service.cc service/controller.cc
   LINK fb_schedule fb_rpc ${GRPC_REFLECTION_LIBRARY})
+# Nothing refers to the services' descriptor, which reflection serves, so the linker would drop it.
+target_link_options(fb_controller INTERFACE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)

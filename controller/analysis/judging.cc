@@ -157,7 +157,7 @@ void judge_peer_group(const std::vector<Peer>& peers) {
   std::vector<double> leads;
   for (const double value : values) {
     if (higher ? value >= expected : value <= expected) {
-      leads.push_back(std::abs(value / expected - 1));
+      leads.push_back(std::abs((value / expected) - 1));
     }
   }
   const double scatter = kPeerDeviations * 1.4826 * median(leads);
@@ -197,7 +197,8 @@ std::optional<Standard> speed_of_light(const pb::Gpu& gpu, const std::string& re
   const double pin_rate = gpu.memory_pin_rate_gb_per_s();
   // The attributes are exact where a datasheet rounds, unless the two plainly mean different
   // things.
-  if (resource == "memory" && pin_rate > 0 && (peak == 0 || std::abs(pin_rate / peak - 1) < 0.1)) {
+  if (resource == "memory" && pin_rate > 0 &&
+      (peak == 0 || std::abs((pin_rate / peak) - 1) < 0.1)) {
     return peak_standard(pin_rate,
                          known != nullptr ? known->floors.at("memory") : kUnknownModelMemoryFloor,
                          "the memory's pin rate");

@@ -65,7 +65,8 @@ pb::Variant resolve_variant(const pb::BenchmarkSpec& benchmark, pb::Backend back
         return;
       }
       const auto values = parse_values(spec, setting.text);
-      if ((cases *= values.size()) > kMaxCasesPerStep) {
+      cases *= values.size();
+      if (cases > kMaxCasesPerStep) {
         fail(ErrorKind::bad_input, "the sweeps multiply to more than {} cases", kMaxCasesPerStep);
       }
       pb::Sweep& sweep = *variant.add_sweeps();

@@ -203,12 +203,14 @@ class StepPlanner {
     while (count <= largest_done) {
       count *= 2;
     }
-    const NodeGroup group(
-        nodes.begin(), nodes.begin() + static_cast<std::ptrdiff_t>(std::min(count, nodes.size())));
-    // A refused group has no ranks, so it would never count as done.
-    const bool was_refused = group_obstacle(group) && covered.contains(group.back()->name());
-    return largest_done >= nodes.size() || was_refused ? std::vector<NodeGroup>{}
-                                                       : std::vector<NodeGroup>{group};
+    NodeGroup group(nodes.begin(),
+                    nodes.begin() + static_cast<std::ptrdiff_t>(std::min(count, nodes.size())));
+    // Every larger group has the same obstacle, so one refusal on all the nodes ends the series.
+    const bool refused = group_obstacle(group).has_value();
+    if (largest_done >= nodes.size() || (refused && covered.contains(nodes.back()->name()))) {
+      return {};
+    }
+    return std::vector<NodeGroup>{refused ? nodes : group};
   }
 
   // Agents that share hardware take turns, or each would measure the others' load.

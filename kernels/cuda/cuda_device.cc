@@ -122,7 +122,7 @@ Mismatches CudaDevice::compare_bits(Bytes actual, Bytes expected, unsigned eleme
   if (wide.count == 0) {
     return wide;
   }
-  Mismatches exact = compare_as(element_bytes);
+  const Mismatches exact = compare_as(element_bytes);
   return exact.count > 0 ? exact : wide;
 }
 

@@ -8,6 +8,7 @@
   kernel<<<blocks, threads, 0, stream>>>(__VA_ARGS__)
 #endif
 
+// NOLINTBEGIN(modernize-avoid-c-arrays): device code has no std::array.
 namespace fabricbench {
 namespace {
 
@@ -315,3 +316,4 @@ cudaError_t launch_delay(cudaStream_t stream, long long cycles) {
 }
 
 }  // namespace fabricbench
+// NOLINTEND(modernize-avoid-c-arrays)

@@ -185,7 +185,9 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
     }
   });
   const double cliff = left.stride % 8 == 0 ? 1 : 4;
-  spend_us(kCallUs * cliff * (algorithm->data[0] == 1 ? 1 : 1.25));
+  const double size =
+      std::max(1.0, static_cast<double>(left.rows * result.rows * result.columns) / 1e7);
+  spend_us(kCallUs * size * cliff * (algorithm->data[0] == 1 ? 1 : 1.25));
   return CUBLAS_STATUS_SUCCESS;
 }
 

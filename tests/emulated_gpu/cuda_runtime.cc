@@ -49,7 +49,7 @@ void protect(int protection) {
 // The end iterator for host memory.
 auto allocation_at(const void* pointer) {
   auto& all = runtime().allocations;
-  return std::find_if(all.begin(), all.end(), [&](const auto& entry) {
+  return std::ranges::find_if(all, [&](const auto& entry) {
     return pointer >= entry.first && pointer < entry.first + entry.second.mapped_bytes;
   });
 }

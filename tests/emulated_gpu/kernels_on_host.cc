@@ -56,7 +56,7 @@ void resume(unsigned thread, bool first_time) {
   Fiber& fiber = fibers[threadIdx.x = thread];
   if (first_time) {
     fiber.done = false;
-    getcontext(&fiber.context);
+    static_cast<void>(getcontext(&fiber.context));
     fiber.context.uc_stack = {
         .ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
     fiber.context.uc_link = &block_scheduler;
