@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include <condition_variable>
+#include <list>
 #include <random>
 #include <thread>
 
 #include "agent/inventory.h"
 #include "agent/task_runner.h"
+#include "agent/worker_environment.h"
 #include "common/clock.h"
 #include "common/host_list.h"
 #include "common/rpc.h"
@@ -23,17 +25,14 @@ namespace {
 constexpr double kFirstBackoffS = 0.1;
 constexpr double kLongestBackoffS = 5;
 
-using AgentStream = grpc::ClientReaderWriter<pb::FromAgent, pb::ToAgent>;
-
 // A task on a thread of its own. Destroying it ends the task and waits for its workers to go.
 class RunningTask {
  public:
-  RunningTask(const NodeResources& node, pb::TaskSpec task, AgentStream& stream)
-      : task_(std::move(task)), thread_([this, &node, &stream] {
-          // Only this thread writes while the task lasts.
+  RunningTask(const NodeResources& node, pb::TaskSpec task, const Uplink& send)
+      : task_(std::move(task)), thread_([this, &node, &send] {
           const Uplink uplink = [&](pb::FromAgent message) {
             message.set_attempt(task_.attempt());
-            stream.Write(message);
+            send(std::move(message));
           };
           pb::FromAgent message;
           *message.mutable_report() = run_task(node, task_, inbox_, uplink);
@@ -47,6 +46,13 @@ class RunningTask {
     message.mutable_abort()->set_status(pb::TASK_STATUS_CANCELLED);
     message.mutable_abort()->set_reason("the agent gave the task up");
     inbox_.push(std::move(message));
+  }
+
+  // Only probes of different rails run side by side.
+  bool stands_in_the_way_of(const pb::TaskSpec& next, const std::string& node) const {
+    const std::string own = pinned_interface(task_, node);
+    const std::string wanted = pinned_interface(next, node);
+    return own.empty() || wanted.empty() || own == wanted;
   }
 
   void deliver(const pb::ToAgent& message) {
@@ -159,20 +165,30 @@ class Agent::State {
                              .inventory = inventory_,
                              .monitor = *monitor_,
                              .scratch_root = scratch_root_,
-                             .stuck_workers = stuck_workers_};
-    std::optional<RunningTask> task;
+                             .claims = claims_};
+    std::mutex writing;
+    const Uplink send = [&](const pb::FromAgent& message) {
+      const std::scoped_lock lock(writing);
+      stream->Write(message);
+    };
+    std::list<RunningTask> tasks;
     for (pb::ToAgent message; stream->Read(&message);) {
       if (message.has_welcome()) {
         welcomed = true;
         spdlog::info("{} is connected to {}", options_.name, options_.controller.address);
       } else if (message.has_task()) {
         spdlog::info("{} starts {}", options_.name, message.task().benchmark());
-        task.emplace(node, message.task(), *stream);
-      } else if (task) {
-        task->deliver(message);
+        tasks.remove_if([&](const RunningTask& task) {
+          return task.stands_in_the_way_of(message.task(), options_.name);
+        });
+        tasks.emplace_back(node, message.task(), send);
+      } else {
+        for (RunningTask& task : tasks) {
+          task.deliver(message);
+        }
       }
     }
-    task.reset();
+    tasks.clear();
     return stream->Finish();
   }
 
@@ -183,7 +199,7 @@ class Agent::State {
   FileDescriptor state_lock_;
   std::unique_ptr<GpuMonitor> monitor_ = open_gpu_monitor();
   pb::Inventory inventory_;
-  std::vector<pid_t> stuck_workers_;
+  NodeClaims claims_;
 };
 
 Agent::Agent(AgentOptions options) : state_(std::make_unique<State>(std::move(options))) {}

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <optional>
 #include <string>
@@ -37,9 +38,11 @@ class GpuMonitor {
     std::string gpu_uuid;
     std::uint32_t code = 0;
   };
-  // Starts to collect the GPUs' Xids, and forgets those collected before.
-  virtual void watch_xids(const std::vector<pb::Gpu>& /*gpus*/) {}
-  virtual std::vector<XidEvent> take_xids() { return {}; }
+  // Gives the Xids since the last call. It must not outlast the monitor.
+  using XidWatch = std::function<std::vector<XidEvent>()>;
+  virtual XidWatch watch_xids(const std::vector<pb::Gpu>& /*gpus*/) const {
+    return [] { return std::vector<XidEvent>{}; };
+  }
 
  private:
   std::string limitation_;

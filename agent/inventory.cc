@@ -9,6 +9,7 @@
 
 #include "agent/child_process.h"
 #include "agent/network.h"
+#include "agent/rails.h"
 #include "agent/worker_environment.h"
 #include "common/clock.h"
 #include "common/error.h"
@@ -199,6 +200,9 @@ pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& moni
   }
   describe_host(options, inventory);
   describe_network(options, inventory);
+  for (pb::Rail& rail : find_rails(options, inventory)) {
+    *inventory.add_rails() = std::move(rail);
+  }
   inventory.set_shares_gpu(options.share_gpu);
   inventory.set_gpus_restricted(!options.gpus.empty());
   inventory.set_storage_allowed(!options.storage_directory.empty());

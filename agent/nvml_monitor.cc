@@ -68,10 +68,7 @@ class NvmlMonitor final : public GpuMonitor {
     }
   }
 
-  ~NvmlMonitor() override {
-    stop_watching();
-    FB_NVML(nvmlShutdown)();
-  }
+  ~NvmlMonitor() override { FB_NVML(nvmlShutdown)(); }
 
   std::optional<std::string> driver_version() const override {
     return ask_text(FB_NVML(nvmlSystemGetDriverVersion));
@@ -200,27 +197,30 @@ class NvmlMonitor final : public GpuMonitor {
     return sample;
   }
 
-  void watch_xids(const std::vector<pb::Gpu>& gpus) override {
-    stop_watching();
-    events_ = ask<nvmlEventSet_t>(FB_NVML(nvmlEventSetCreate)).value_or(nullptr);
+  XidWatch watch_xids(const std::vector<pb::Gpu>& gpus) const override {
+    const auto created = ask<nvmlEventSet_t>(FB_NVML(nvmlEventSetCreate));
+    if (!created) {
+      return GpuMonitor::watch_xids(gpus);
+    }
+    const std::shared_ptr<std::remove_pointer_t<nvmlEventSet_t>> events(
+        *created, [this](nvmlEventSet_t set) { FB_NVML(nvmlEventSetFree)(set); });
+    std::map<nvmlDevice_t, std::string> uuids;
     for (const pb::Gpu& gpu : gpus) {
-      if (nvmlDevice_t device = find(gpu); device != nullptr && events_ != nullptr) {
-        FB_NVML(nvmlDeviceRegisterEvents)(device, Count{nvmlEventTypeXidCriticalError}, events_);
-        watched_[device] = gpu.uuid();
+      if (nvmlDevice_t device = find(gpu)) {
+        FB_NVML(nvmlDeviceRegisterEvents)(device, Count{nvmlEventTypeXidCriticalError}, *created);
+        uuids[device] = gpu.uuid();
       }
     }
-  }
-
-  std::vector<XidEvent> take_xids() override {
-    std::vector<XidEvent> xids;
-    nvmlEventData_t event{};
-    while (events_ != nullptr && xids.size() < 1000 &&
-           FB_NVML(nvmlEventSetWait_v2)(events_, &event, 0U) == NVML_SUCCESS) {
-      xids.push_back({.gpu_uuid = watched_[event.device],
-                      .code = static_cast<std::uint32_t>(event.eventData)});
-    }
-    stop_watching();
-    return xids;
+    return [this, events, uuids] {
+      std::vector<XidEvent> xids;
+      nvmlEventData_t event{};
+      while (xids.size() < 1000 &&
+             FB_NVML(nvmlEventSetWait_v2)(events.get(), &event, 0U) == NVML_SUCCESS) {
+        xids.push_back({.gpu_uuid = lookup(uuids, event.device).value_or(""),
+                        .code = static_cast<std::uint32_t>(event.eventData)});
+      }
+      return xids;
+    };
   }
 
  private:
@@ -228,13 +228,6 @@ class NvmlMonitor final : public GpuMonitor {
   nvmlDevice_t find(const pb::Gpu& gpu) const {
     return ask<nvmlDevice_t>(FB_NVML(nvmlDeviceGetHandleByUUID), gpu.uuid().c_str())
         .value_or(nullptr);
-  }
-
-  void stop_watching() {
-    if (events_ != nullptr) {
-      FB_NVML(nvmlEventSetFree)(std::exchange(events_, nullptr));
-    }
-    watched_.clear();
   }
 
   // Whether each link is up. Empty for a GPU without NVLink.
@@ -302,8 +295,6 @@ class NvmlMonitor final : public GpuMonitor {
   }
 
   void* library_;
-  nvmlEventSet_t events_ = nullptr;
-  std::map<nvmlDevice_t, std::string> watched_;
 };
 
 }  // namespace

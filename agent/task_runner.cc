@@ -2,7 +2,7 @@
 
 #include <absl/strings/str_replace.h>
 #include <sys/eventfd.h>
-#include <sys/wait.h>
+
 #include <unistd.h>
 
 #include <algorithm>
@@ -66,7 +66,8 @@ class TaskRun {
     try {
       require_no_stuck_worker();
       skip_busy_gpus();
-      telemetry.emplace(node_.options, node_.inventory, node_.monitor, gpus_in_use());
+      telemetry.emplace(node_.options, node_.inventory, node_.monitor, gpus_in_use(),
+                        pinned_interface(task_, node_.options.name));
       start();
       supervise();
     } catch (const std::exception& error) {
@@ -77,6 +78,9 @@ class TaskRun {
     for (LocalRank& local : ranks_) {
       clean_up(local, deadline);
       *report.add_ranks() = std::move(local.report);
+    }
+    for (const std::string& uuid : claimed_gpus_) {
+      node_.claims.release_gpu(uuid);
     }
     if (telemetry) {
       for (pb::PartTelemetry& part : telemetry->finish()) {
@@ -102,25 +106,28 @@ class TaskRun {
   }
 
   void require_no_stuck_worker() const {
-    std::erase_if(node_.stuck_workers,
-                  [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
-    if (!node_.stuck_workers.empty()) {
+    if (const auto pid = node_.claims.stuck_worker()) {
       fail(ErrorKind::unavailable, "an earlier worker (pid {}) cannot be killed; reboot the node",
-           node_.stuck_workers.front());
+           *pid);
     }
   }
 
   void skip_busy_gpus() {
     for (LocalRank& local : ranks_) {
       for (const pb::Gpu& gpu : local.gpus) {
-        auto use = node_.options.share_gpu ? std::nullopt : node_.monitor.other_use(gpu);
+        const auto other_use = [&] {
+          return node_.options.share_gpu ? std::nullopt : node_.monitor.other_use(gpu);
+        };
+        auto use = node_.claims.claim_gpu(gpu.uuid(), other_use);
         while (use && seconds_since(start_) < kGpuSettleS) {
           std::this_thread::sleep_for(std::chrono::milliseconds(100));
-          use = node_.monitor.other_use(gpu);
+          use = node_.claims.claim_gpu(gpu.uuid(), other_use);
         }
         if (use) {
           end(local, pb::TASK_STATUS_SKIPPED,
               fmt::format("{} is busy: {}", device_name(gpu), *use));
+        } else {
+          claimed_gpus_.push_back(gpu.uuid());
         }
       }
     }
@@ -249,6 +256,10 @@ class TaskRun {
         local.phase = message.phase();
       } else if (message.has_contribution()) {
         forward(message.contribution());
+      } else if (message.has_at_gate()) {
+        pb::FromAgent arrival;
+        arrival.set_at_gate(true);
+        uplink_(std::move(arrival));
       } else if (message.has_point()) {
         local.report.add_points()->Swap(message.mutable_point());
       } else if (message.has_omission()) {
@@ -302,7 +313,11 @@ class TaskRun {
       return;
     }
     pb::ToWorker relayed;
-    *relayed.mutable_gathered() = message.gathered();
+    if (message.has_gate_open()) {
+      relayed.set_gate_open(true);
+    } else {
+      *relayed.mutable_gathered() = message.gathered();
+    }
     const bool is_fence = pmix_ && message.gathered().sequence() > 0;
     for (ChildProcess* child : children()) {
       if ((child == pmix_.get()) == is_fence) {
@@ -390,7 +405,7 @@ class TaskRun {
     }
     pb::Rank& rank = *local.report.mutable_rank();
     if (!local.worker->kill(deadline)) {
-      node_.stuck_workers.push_back(local.worker->pid());
+      node_.claims.add_stuck_worker(local.worker->pid());
       rank.set_status(pb::TASK_STATUS_FAILED);
       rank.set_hardware_fault(true);
       rank.set_reason(
@@ -412,6 +427,7 @@ class TaskRun {
   std::unique_ptr<TemporaryDirectory> storage_;
   std::unique_ptr<ChildProcess> pmix_;
   std::vector<LocalRank> ranks_;
+  std::vector<std::string> claimed_gpus_;
   std::string reported_phase_;
   bool aborted_ = false;
 };

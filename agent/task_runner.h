@@ -7,19 +7,19 @@
 
 #include "agent/child_process.h"
 #include "agent/gpu_monitor.h"
+#include "agent/node_claims.h"
 #include "agent/options.h"
 #include "proto/agent_stream.pb.h"
 
 namespace fabricbench {
 
-// What outlasts a task. Only one task uses it at a time.
+// What outlasts a task.
 struct NodeResources {
   const AgentOptions& options;
   const pb::Inventory& inventory;
   GpuMonitor& monitor;
   fs::path scratch_root;
-  // Workers that outlived SIGKILL. While one remains, the node runs nothing.
-  std::vector<pid_t>& stuck_workers;
+  NodeClaims& claims;
 };
 
 // Carries the controller's messages to a running task's thread.

@@ -32,15 +32,20 @@ void add_xid(pb::PartTelemetry& part, const pb::Xid& xid) {
 }  // namespace
 
 TelemetryRecorder::TelemetryRecorder(const AgentOptions& options, const pb::Inventory& inventory,
-                                     GpuMonitor& monitor, std::vector<pb::Gpu> gpus)
-    : options_(options), monitor_(monitor), gpus_(std::move(gpus)), kernel_log_(options.host_root) {
-  monitor_.watch_xids(gpus_);
+                                     GpuMonitor& monitor, std::vector<pb::Gpu> gpus,
+                                     const std::string& only_nic)
+    : options_(options),
+      monitor_(monitor),
+      gpus_(std::move(gpus)),
+      kernel_log_(options.host_root),
+      take_xids_(monitor.watch_xids(gpus_)) {
   for (const pb::Gpu& gpu : gpus_) {
     add_part(device_name(gpu), pb::PART_KIND_GPU);
   }
   for (const pb::Nic& nic : inventory.nics()) {
-    if (is_rdma(nic) || (nic.kind() == "ethernet" && nic.up()) ||
-        std::ranges::count(inventory.interfaces(), nic.name()) > 0) {
+    const bool in_use = is_rdma(nic) || (nic.kind() == "ethernet" && nic.up()) ||
+                        std::ranges::count(inventory.interfaces(), nic.name()) > 0;
+    if (only_nic.empty() ? in_use : nic.name() == only_nic) {
       nics_.push_back(nic);
       add_part(nic.name(), pb::PART_KIND_NIC);
     }
@@ -103,7 +108,7 @@ void TelemetryRecorder::add_xids() {
     }
   }
   // NVML reports the same events without their text, and needs no privilege.
-  for (const auto& event : monitor_.take_xids()) {
+  for (const auto& event : take_xids_()) {
     const auto gpu = std::ranges::find(gpus_, event.gpu_uuid, &pb::Gpu::uuid);
     if (gpu != gpus_.end()) {
       pb::Xid xid;

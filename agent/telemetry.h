@@ -10,11 +10,11 @@
 
 namespace fabricbench {
 
-// Records the node's NICs and the given GPUs from construction until finish().
+// Records the given GPUs and the node's NICs, or only `only_nic`, from construction until finish().
 class TelemetryRecorder {
  public:
   TelemetryRecorder(const AgentOptions& options, const pb::Inventory& inventory,
-                    GpuMonitor& monitor, std::vector<pb::Gpu> gpus);
+                    GpuMonitor& monitor, std::vector<pb::Gpu> gpus, const std::string& only_nic);
 
   // Leaves out parts of which nothing could be read.
   std::vector<pb::PartTelemetry> finish();
@@ -32,6 +32,7 @@ class TelemetryRecorder {
   // The GPUs in order, then the NICs, then any NVSwitch that reported an error.
   std::vector<pb::PartTelemetry> parts_;
   KernelLog kernel_log_;
+  GpuMonitor::XidWatch take_xids_;
   std::jthread sampler_;
 };
 

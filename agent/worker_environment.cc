@@ -6,16 +6,30 @@
 #include <array>
 
 #include "agent/network.h"
+#include "common/error.h"
 #include "common/text.h"
 
 namespace fabricbench {
 namespace {
 
-// The agent's --interface values of one kind.
-std::vector<std::string> chosen_interfaces(const pb::Inventory& inventory, bool rdma) {
+// A probe's own rail, or else the agent's --interface values.
+std::vector<std::string> task_interfaces(const WorkerSetting& setting) {
+  const std::string pinned = pinned_interface(setting.task, setting.options.name);
+  if (pinned.empty()) {
+    return to_vector(setting.inventory.interfaces());
+  }
+  if (std::ranges::count(setting.inventory.rails(), pinned, &pb::Rail::interface) == 0) {
+    fail(ErrorKind::failed, "{} is not one of this node's rails", printable(pinned));
+  }
+  // Agents on one host that named no interface meet on loopback, as in any other task.
+  const bool on_loopback = setting.task.loopback() && setting.inventory.interfaces().empty();
+  return on_loopback ? std::vector<std::string>{} : std::vector{pinned};
+}
+
+std::vector<std::string> chosen_interfaces(const WorkerSetting& setting, bool rdma) {
   std::vector<std::string> names;
-  for (const std::string& name : inventory.interfaces()) {
-    const auto nic = find_nic(inventory, name);
+  for (const std::string& name : task_interfaces(setting)) {
+    const auto nic = find_nic(setting.inventory, name);
     if ((nic && is_rdma(*nic)) == rdma) {
       names.push_back(name);
     }
@@ -27,9 +41,25 @@ bool spans_nodes(const pb::TaskSpec& task) {
   return task.ranks(0).node() != task.ranks(task.ranks_size() - 1).node();
 }
 
+// Leaves NCCL no way to the other rank but through the one NIC.
+void pin_nccl(bool over_rdma, Environment& environment) {
+  for (const char* name :
+       {"NCCL_CROSS_NIC", "NCCL_IB_MERGE_NICS", "NCCL_NVLS_ENABLE", "NCCL_MNNVL_ENABLE"}) {
+    environment[name] = "0";
+  }
+  for (const char* name : {"NCCL_PXN_DISABLE", "NCCL_P2P_DISABLE", "NCCL_SHM_DISABLE"}) {
+    environment[name] = "1";
+  }
+  // An RDMA port is not forced likewise: plugins have names of their own, and the log shows a
+  // fall-back.
+  if (!over_rdma) {
+    environment["NCCL_NET"] = "Socket";
+  }
+}
+
 void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& environment) {
-  const auto sockets = chosen_interfaces(setting.inventory, false);
-  const auto ports = chosen_interfaces(setting.inventory, true);
+  const auto sockets = chosen_interfaces(setting, false);
+  const auto ports = chosen_interfaces(setting, true);
   // Without the leading "=", mlx5_1 would match mlx5_10 too.
   if (!sockets.empty()) {
     environment["NCCL_SOCKET_IFNAME"] = "=" + join(sockets, ",");
@@ -38,6 +68,9 @@ void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& 
   }
   if (!ports.empty()) {
     environment["NCCL_IB_HCA"] = "=" + join(ports, ",");
+  }
+  if (!pinned_interface(setting.task, setting.options.name).empty()) {
+    pin_nccl(!ports.empty(), environment);
   }
   // NCCL refuses two ranks on one GPU unless they seem to be on different hosts.
   if (setting.options.share_gpu) {
@@ -72,7 +105,7 @@ void set_up_mpi(const WorkerSetting& setting, Environment& environment) {
   environment["TMPDIR"] = setting.scratch_directory;
   force("btl_vader_backing_directory", setting.shared_memory_directory);
 
-  const auto ports = chosen_interfaces(setting.inventory, true);
+  const auto ports = chosen_interfaces(setting, true);
   if (!ports.empty()) {
     environment["UCX_NET_DEVICES"] = join(ports, ",");
     force("pml", "ucx");
@@ -101,6 +134,11 @@ void set_up_mpi(const WorkerSetting& setting, Environment& environment) {
 
 }  // namespace
 
+std::string pinned_interface(const pb::TaskSpec& task, const std::string& node) {
+  const auto rank = std::ranges::find(task.ranks(), node, &pb::Rank::node);
+  return rank == task.ranks().end() ? "" : rank->interface();
+}
+
 bool is_recorded_variable(const std::string& name) {
   constexpr auto kPrefixes = std::to_array<std::string_view>(
       {"NCCL_", "OMPI_MCA_", "UCX_", "OPENBLAS_", "OMP_", "CUBLAS", "CUDA_VISIBLE_DEVICES",
@@ -116,8 +154,8 @@ std::optional<std::string> mpi_interfaces(const WorkerSetting& setting) {
   if (!spans_nodes(setting.task)) {
     return "shared memory";
   }
-  if (!setting.inventory.interfaces().empty()) {
-    return join(to_vector(setting.inventory.interfaces()), ",");
+  if (const auto names = task_interfaces(setting); !names.empty()) {
+    return join(names, ",");
   }
   if (setting.task.loopback()) {
     return "lo";

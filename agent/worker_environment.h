@@ -11,6 +11,9 @@ namespace fabricbench {
 // Whether a variable shapes results and is safe to store. The rest may hold secrets.
 bool is_recorded_variable(const std::string& name);
 
+// The one NIC that a fabric probe may use on this node. Empty for any other task.
+std::string pinned_interface(const pb::TaskSpec& task, const std::string& node);
+
 struct WorkerSetting {
   const AgentOptions& options;
   const pb::Inventory& inventory;

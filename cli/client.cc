@@ -65,6 +65,18 @@ pb::Run Client::plan(const pb::SubmitRequest& request) const {
   return connection_->call(&Connection::Stub::Plan, request);
 }
 
+pb::RunSummary Client::import_logs(const std::vector<pb::ImportPart>& parts) const {
+  grpc::ClientContext context;
+  pb::RunSummary reply;
+  const auto writer = connection_->stub().Import(&context, &reply);
+  // If a write fails, the status says why.
+  if (std::ranges::all_of(parts, [&](const pb::ImportPart& part) { return writer->Write(part); })) {
+    writer->WritesDone();
+  }
+  connection_->check(writer->Finish());
+  return reply;
+}
+
 pb::RunSummary Client::cancel(const std::string& run) const {
   return connection_->call(&Connection::Stub::Cancel, run_request(run));
 }

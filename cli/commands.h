@@ -21,14 +21,18 @@ Command agent_command(CLI::App& program);
 Command benchmarks_command(CLI::App& program);
 Command cancel_command(CLI::App& program);
 Command controller_command(CLI::App& program);
+Command import_command(CLI::App& program);
 Command nodes_command(CLI::App& program);
 Command rerun_command(CLI::App& program);
 Command run_command(CLI::App& program);
 Command runs_command(CLI::App& program);
 Command show_command(CLI::App& program);
+Command simulate_command(CLI::App& program);
+Command topology_command(CLI::App& program);
 
 void add_security_options(CLI::App& parser, Endpoint& endpoint);
 void add_format_option(CLI::App& parser, ClientOptions& options);
+void add_topology_option(CLI::App& parser, std::string& file);
 // --controller, --db, --format and the security options.
 void add_client_options(CLI::App& parser, ClientOptions& options);
 // What `agent` and the local agents of `run` both take.

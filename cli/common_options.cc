@@ -20,6 +20,11 @@ void add_format_option(CLI::App& parser, ClientOptions& options) {
       ->option_text("table|json");
 }
 
+void add_topology_option(CLI::App& parser, std::string& file) {
+  parser.add_option("--topology", file, "Slurm's topology.conf, an MPI hostfile, or YAML")
+      ->type_name("FILE");
+}
+
 void add_client_options(CLI::App& parser, ClientOptions& options) {
   parser
       .add_option("--controller", options.controller.address,

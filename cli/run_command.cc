@@ -12,6 +12,7 @@
 #include "controller/report/run_report.h"
 #include "controller/store/store.h"
 #include "kernels/benchmarks/registry.h"
+#include "controller/topology/topology.h"
 
 namespace fabricbench {
 namespace {
@@ -25,6 +26,7 @@ struct RunOptions {
   std::string target;
   std::vector<std::string> overrides;
   std::vector<std::string> selector;
+  std::string topology;
   std::optional<std::string> host_list;
   std::optional<std::int32_t> priority;
   std::optional<std::uint32_t> seed;
@@ -45,6 +47,7 @@ void add_submission_options(CLI::App& parser, RunOptions& options) {
   parser.add_flag("--strict", options.strict,
                   "A result with no reference makes the run inconclusive");
   parser.add_flag("--detach", options.detach, "Print the run's id and return");
+  add_topology_option(parser, options.topology);
   add_client_options(parser, options.client);
   parser.add_option("--local-agents", options.local_agents, "Pose as this many nodes")
       ->check(CLI::Range(1U, 256U))
@@ -82,6 +85,9 @@ pb::SubmitRequest request_options(const RunOptions& options) {
   if (options.seed) {
     request.set_seed(*options.seed);
   }
+  if (!options.topology.empty()) {
+    *request.mutable_topology() = read_topology(options.topology);
+  }
   request.set_strict(options.strict);
   return request;
 }
@@ -106,6 +112,9 @@ pb::Run plan_without_controller(const RunOptions& options, const pb::Job& job) {
   pb::Manifest& manifest = *run.mutable_manifest();
   *manifest.mutable_job() = job;
   *manifest.mutable_catalog() = built_in_catalog();
+  if (!options.topology.empty()) {
+    *manifest.mutable_topology() = read_topology(options.topology);
+  }
   if (job.nodes().empty()) {
     *manifest.mutable_nodes() = local.nodes();
   } else {
@@ -185,7 +194,7 @@ int start_rerun(RunOptions options) {
     if (!options.local_agents && nodes.size() > 1 && nodes[0].name().starts_with("local")) {
       options.local_agents = nodes.size();
     }
-    options.agent.share_gpu |= nodes[0].inventory().shares_gpu();
+    options.agent.share_gpu |= !nodes.empty() && nodes[0].inventory().shares_gpu();
   }
   return submit_and_follow(options, request);
 }

@@ -7,7 +7,8 @@ add_library(fb_version STATIC ${version_source})
 set_target_properties(fb_version PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 fb_library(fb_common
-  SOURCES files.cc host_list.cc message_pipe.cc names.cc params.cc statistics.cc text.cc units.cc
+  SOURCES files.cc host_list.cc message_pipe.cc names.cc params.cc statistics.cc text.cc
+          text_file.cc units.cc
   LINK fb_proto absl::strings absl::time fmt::fmt Threads::Threads)
 
 fb_library(fb_json SOURCES json.cc LINK fb_common nlohmann_json::nlohmann_json)

@@ -1,5 +1,8 @@
 #include "common/json.h"
 
+#include <absl/strings/str_replace.h>
+#include <fmt/format.h>
+
 #include <map>
 #include <nlohmann/json.hpp>
 
@@ -11,6 +14,17 @@ using Field = google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
 Json message_json(const Message& message);
+
+std::vector<const Field*> printed_fields(const Message& message) {
+  std::vector<const Field*> fields;
+  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
+    const Field* field = message.GetDescriptor()->field(i);
+    if (!field->has_presence() || message.GetReflection()->HasField(message, field)) {
+      fields.push_back(field);
+    }
+  }
+  return fields;
+}
 
 Json value_json(const pb::Value& value) {
   switch (value.kind_case()) {
@@ -81,11 +95,8 @@ Json message_json(const Message& message) {
     return value_json(*value);
   }
   Json object = Json::object();
-  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const Field* field = message.GetDescriptor()->field(i);
-    if (!field->has_presence() || message.GetReflection()->HasField(message, field)) {
-      object[field->name()] = field_json(message, field);
-    }
+  for (const Field* field : printed_fields(message)) {
+    object[field->name()] = field_json(message, field);
   }
   return object;
 }
@@ -96,7 +107,23 @@ std::string dump(const Json& json, int indent) {
 
 }  // namespace
 
-std::string to_json(const Message& message) { return dump(message_json(message), 2) + "\n"; }
+std::string to_json(const Message& message) {
+  // The elements of a top-level list are converted one by one. A large run's tree would take
+  // several times the memory of its text.
+  const auto indented = [](const Json& json, const char* newline) {
+    return absl::StrReplaceAll(dump(json, 2), {{"\n", newline}});
+  };
+  std::string text = "{";
+  for (const Field* field : printed_fields(message)) {
+    text += fmt::format("{}\n  \"{}\": ", text.size() > 1 ? "," : "", field->name());
+    const int size = field->is_repeated() && !field->is_map() ? message.GetReflection()->FieldSize(message, field) : 0;
+    for (int i = 0; i < size; ++i) {
+      text += (i == 0 ? "[\n    " : ",\n    ") + indented(element_json(message, field, i), "\n    ");
+    }
+    text += size > 0 ? "\n  ]" : indented(field_json(message, field), "\n  ");
+  }
+  return text + "\n}\n";
+}
 
 std::string params_to_json(const Params& params) {
   std::map<std::string, Json> by_key;

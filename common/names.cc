@@ -5,6 +5,14 @@
 
 namespace fabricbench {
 
+namespace {
+
+int first_named(const google::protobuf::EnumDescriptor& type) {
+  return type.value(0)->name().ends_with("_UNSPECIFIED") ? 1 : 0;
+}
+
+}  // namespace
+
 std::string enum_name(const google::protobuf::EnumDescriptor& type, int number) {
   const auto* value = type.FindValueByNumber(number);
   if (value == nullptr) {
@@ -17,7 +25,7 @@ std::string enum_name(const google::protobuf::EnumDescriptor& type, int number) 
 
 std::vector<std::string> enum_names(const google::protobuf::EnumDescriptor& type) {
   std::vector<std::string> names;
-  for (int i = 1; i < type.value_count(); ++i) {
+  for (int i = first_named(type); i < type.value_count(); ++i) {
     names.push_back(enum_name(type, type.value(i)->number()));
   }
   return names;
@@ -25,7 +33,7 @@ std::vector<std::string> enum_names(const google::protobuf::EnumDescriptor& type
 
 int enum_number(const google::protobuf::EnumDescriptor& type, const std::string& name,
                 const std::string& what) {
-  for (int i = 1; i < type.value_count(); ++i) {
+  for (int i = first_named(type); i < type.value_count(); ++i) {
     if (enum_name(type, type.value(i)->number()) == to_lower(trim(name))) {
       return type.value(i)->number();
     }

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <cstddef>
+#include <map>
 #include <vector>
 
 namespace fabricbench {
@@ -11,6 +13,20 @@ double quantile(std::vector<double> values, double fraction);
 double median(std::vector<double> values);
 // 1.4826 x the median absolute deviation: the standard deviation of normal data, ignoring outliers.
 double robust_deviation(const std::vector<double>& values);
+
+// The commonest value, and of equally common ones the greatest.
+template <typename Value>
+Value most_common(const std::vector<Value>& values) {
+  std::map<Value, size_t> counts;
+  for (const Value& value : values) {
+    ++counts[value];
+  }
+  auto best = counts.begin();
+  for (auto entry = counts.begin(); entry != counts.end(); ++entry) {
+    best = entry->second >= best->second ? entry : best;
+  }
+  return best->first;
+}
 
 struct Summary {
   double median = 0;

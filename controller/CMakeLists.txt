@@ -1,34 +1,58 @@
 file(GLOB suites CONFIGURE_DEPENDS job/suites/*.yaml)
 fb_library(fb_job
   SOURCES job/job_file.cc job/param_values.cc job/request.cc job/yaml_node.cc
-          plan/node_selection.cc plan/planner.cc
+          topology/line_formats.cc topology/topology.cc topology/yaml_format.cc
   LINK fb_common PkgConfig::yaml)
 fb_embed(fb_job suites.inc ${suites})
+
+fb_library(fb_fabric
+  SOURCES fabric/blame.cc fabric/diagnosis.cc fabric/inference.cc fabric/layout.cc
+          fabric/load_pairing.cc fabric/loads.cc fabric/pairing.cc fabric/probes.cc
+          fabric/retests.cc fabric/round.cc fabric/scope.cc fabric/standards.cc
+          fabric/switch_tree.cc
+  LINK fb_job absl::flat_hash_map absl::flat_hash_set)
+set_target_properties(fb_fabric PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
 fb_library(fb_analysis
   SOURCES analysis/accelerators.cc analysis/analysis.cc analysis/causes.cc
           analysis/configuration.cc analysis/findings.cc analysis/gpu_health.cc
           analysis/judging.cc analysis/link_health.cc analysis/scaling.cc analysis/shortfalls.cc
-          analysis/task_outcomes.cc
-  LINK fb_job)
+          analysis/task_outcomes.cc analysis/fabric.cc analysis/fabric_findings.cc
+          analysis/fabric_names.cc analysis/fabric_summary.cc
+  LINK fb_fabric)
+set_target_properties(fb_analysis PROPERTIES UNITY_BUILD_BATCH_SIZE 11)
 fb_embed(fb_analysis accelerators.inc ${CMAKE_CURRENT_SOURCE_DIR}/analysis/accelerators.yaml)
 
+fb_library(fb_plan
+  SOURCES plan/faulty_nodes.cc plan/node_selection.cc plan/planner.cc plan/probe_tasks.cc
+  LINK fb_analysis)
+
+fb_library(fb_import
+  SOURCES import/imported_run.cc import/json_log.cc import/log_files.cc import/log_line.cc
+          import/logs.cc import/result_table.cc import/text_log.cc
+  LINK fb_analysis fb_version nlohmann_json::nlohmann_json)
+
+fb_library(fb_simulate
+  SOURCES simulate/fabric_model.cc simulate/scenario.cc simulate/simulator.cc
+  LINK fb_plan fb_version)
+
 fb_library(fb_schedule
-  SOURCES schedule/active_run.cc schedule/attempt.cc schedule/event_loop.cc schedule/leases.cc
-          schedule/node_table.cc schedule/progress_board.cc schedule/scheduler.cc
-          schedule/task_result.cc
-  LINK fb_analysis fb_store fb_version spdlog::spdlog)
+  SOURCES schedule/active_run.cc schedule/attempt.cc schedule/event_loop.cc schedule/gate.cc
+          schedule/leases.cc schedule/node_table.cc schedule/progress_board.cc
+          schedule/scheduler.cc schedule/silent_peers.cc schedule/task_result.cc
+  LINK fb_plan fb_store fb_version spdlog::spdlog)
 
 fb_library(fb_store
   SOURCES store/schema.cc store/sqlite.cc store/store.cc store/store_lock.cc store/store_reader.cc
   LINK fb_json SQLite::SQLite3)
 
 fb_library(fb_report
-  SOURCES report/listings.cc report/result_tables.cc report/run_report.cc report/table.cc
+  SOURCES report/fabric_tables.cc report/listings.cc report/result_tables.cc report/run_report.cc
+          report/table.cc
   LINK fb_job)
 
 fb_library(fb_controller
   SOURCES service/agent_service.cc service/client_service.cc service/controller.cc
-  LINK fb_schedule fb_rpc ${GRPC_REFLECTION_LIBRARY})
+  LINK fb_import fb_schedule fb_rpc ${GRPC_REFLECTION_LIBRARY})
 # Nothing refers to the services' descriptor, which reflection serves, so the linker would drop it.
 target_link_options(fb_controller INTERFACE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)

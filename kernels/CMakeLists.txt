@@ -3,7 +3,8 @@ fb_library(fb_benchmarks
   SOURCES
     harness/benchmark.cc harness/dtype.cc harness/host_memory.cc harness/sampler.cc
     benchmarks/burn.cc benchmarks/collective_layout.cc benchmarks/collectives.cc
-    benchmarks/gemm.cc benchmarks/gemm_rig.cc benchmarks/gemm_shapes.cc benchmarks/gpu_copy.cc
+    benchmarks/fabric_probe.cc benchmarks/gemm.cc benchmarks/gemm_rig.cc
+    benchmarks/gemm_shapes.cc benchmarks/gpu_copy.cc
     benchmarks/host_transfer.cc benchmarks/launch_latency.cc benchmarks/memory_bandwidth.cc
     benchmarks/memory_latency.cc benchmarks/memory_test.cc benchmarks/pointer_chase.cc
     benchmarks/registry.cc benchmarks/storage.cc

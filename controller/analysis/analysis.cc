@@ -15,8 +15,10 @@ namespace {
 void note_virtual_interfaces(Analysis& analysis) {
   std::map<std::string, std::vector<std::string>> nodes_by_interface;
   for (const pb::Task& task : analysis.run().tasks()) {
-    for (const pb::Rank& rank :
-         task.nodes_size() > 1 ? to_vector(task.rank_details()) : std::vector<pb::Rank>{}) {
+    for (const pb::Rank& rank : task.rank_details()) {
+      if (task.nodes_size() < 2 || rank.conditions().empty()) {
+        continue;
+      }
       const auto used = split(lookup(rank.conditions(), "interface").value_or(""), ",");
       for (const pb::Nic& nic : analysis.inventory(rank.node()).nics()) {
         if ((nic.kind() == "bridge" || nic.kind() == "virtual") &&
@@ -36,6 +38,9 @@ void note_virtual_interfaces(Analysis& analysis) {
 
 void note_conditions(Analysis& analysis) {
   const auto& tasks = analysis.run().tasks();
+  if (analysis.run().origin() == pb::ORIGIN_SIMULATED) {
+    analysis.note("these results are simulated, and describe no hardware");
+  }
   if (std::ranges::any_of(tasks, &pb::Task::shared_device)) {
     analysis.note("several agents shared a GPU, so these times describe no real cluster");
   } else if (std::ranges::any_of(tasks, &pb::Task::shared_host)) {
@@ -53,10 +58,31 @@ void note_conditions(Analysis& analysis) {
   note_virtual_interfaces(analysis);
 }
 
-// A benchmark that is not timed, such as memory_test, is judged by its check alone.
+// The steps that are judged as a whole: a diagnosis, which says itself what it could not judge, and
+// a scaling series whose efficiency was held to a threshold or does not exist.
+std::set<std::uint32_t> steps_judged_whole(Analysis& analysis) {
+  std::set<std::uint32_t> steps;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    const pb::Step& step = analysis.step(task);
+    if (step.placement() == pb::PLACEMENT_DIAGNOSIS ||
+        std::ranges::count(step.thresholds(), "efficiency", &pb::Threshold::metric) > 0) {
+      steps.insert(task.step());
+    }
+  }
+  return steps;
+}
+
+// A benchmark that is not timed, such as memory_test, is judged by its check alone, and an imported
+// run by its largest size.
 void require_references(Analysis& analysis) {
+  const std::set<std::uint32_t> judged_steps = steps_judged_whole(analysis);
   std::map<std::string, size_t> unjudged;
   for (const pb::Task& task : analysis.run().tasks()) {
+    const bool judged_import =
+        task.has_source() && std::ranges::any_of(task.points(), &pb::Point::judgements_size);
+    if (judged_import || judged_steps.contains(task.step())) {
+      continue;
+    }
     for (const pb::Point& point : task.points()) {
       if (point.judgements().empty() && point.metrics().count("time_us") > 0) {
         ++unjudged[task.benchmark()];
@@ -84,12 +110,13 @@ pb::Verdict verdict_of(const pb::Run& run) {
 
 void analyze(pb::Run& run) {
   Analysis analysis(run);
-  examine_task_outcomes(analysis);
   compute_scaling(analysis);
   judge_by_thresholds(analysis);
   judge_by_peers(analysis);
   judge_by_speed_of_light(analysis);
   blame_shortfalls(analysis);
+  diagnose_fabric(analysis);
+  examine_task_outcomes(analysis);
   examine_gpu_health(analysis);
   examine_link_health(analysis);
   for (pb::Finding& finding : configuration_findings(run.manifest())) {

@@ -9,18 +9,19 @@ namespace {
 
 constexpr int kMaxEvidence = 24;
 
-void add_evidence(const Symptom& symptom, pb::Finding& finding) {
+}  // namespace
+
+void add_evidence(const std::string& text, std::optional<std::uint32_t> task,
+                  pb::Finding& finding) {
   if (finding.evidence_size() < kMaxEvidence &&
-      std::ranges::count(finding.evidence(), symptom.summary, &pb::Evidence::text) == 0) {
+      std::ranges::count(finding.evidence(), text, &pb::Evidence::text) == 0) {
     pb::Evidence& evidence = *finding.add_evidence();
-    evidence.set_text(symptom.summary);
-    if (symptom.task) {
-      evidence.set_task(*symptom.task);
+    evidence.set_text(text);
+    if (task) {
+      evidence.set_task(*task);
     }
   }
 }
-
-}  // namespace
 
 Part device_part(const std::string& node, const std::string& device) {
   return {.kind = device.starts_with("gpu") ? pb::FINDING_KIND_GPU : pb::FINDING_KIND_NODE,
@@ -33,7 +34,7 @@ Part group_part(const std::vector<std::string>& nodes) {
     return device_part(nodes.front(), "host");
   }
   return {.kind = nodes.size() == 2 ? pb::FINDING_KIND_PATH : pb::FINDING_KIND_CONFIG,
-          .name = compress_host_list(nodes),
+          .name = nodes.empty() ? "unnamed nodes" : compress_host_list(nodes),
           .nodes = nodes};
 }
 
@@ -45,7 +46,7 @@ pb::Finding make_finding(const Part& part, const Symptom& symptom) {
   finding.set_severity(symptom.severity);
   finding.set_summary(symptom.summary);
   finding.set_action(symptom.action);
-  add_evidence(symptom, finding);
+  add_evidence(symptom.summary, symptom.task, finding);
   return finding;
 }
 
@@ -73,12 +74,11 @@ const pb::Gpu* Analysis::gpu(const std::string& node, const std::string& device)
   return found == gpus.end() ? nullptr : &*found;
 }
 
-void Analysis::blame(const Part& part, const Symptom& symptom) {
+pb::Finding& Analysis::blame(const Part& part, const Symptom& symptom) {
   const auto [place, is_new] =
       finding_places_.try_emplace({part.kind, part.name}, run_.findings_size());
   if (is_new) {
-    *run_.add_findings() = make_finding(part, symptom);
-    return;
+    return *run_.add_findings() = make_finding(part, symptom);
   }
   pb::Finding& finding = *run_.mutable_findings(place->second);
   if (symptom.severity > finding.severity()) {
@@ -86,7 +86,8 @@ void Analysis::blame(const Part& part, const Symptom& symptom) {
     finding.set_summary(symptom.summary);
     finding.set_action(symptom.action);
   }
-  add_evidence(symptom, finding);
+  add_evidence(symptom.summary, symptom.task, finding);
+  return finding;
 }
 
 void Analysis::unmeasured(const std::string& line) {

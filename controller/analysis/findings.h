@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "common/params.h"
+#include "common/statistics.h"
 
 namespace fabricbench {
 
@@ -32,6 +33,8 @@ struct Symptom {
 };
 
 pb::Finding make_finding(const Part& part, const Symptom& symptom);
+// Keeps one copy of a text, and only so many.
+void add_evidence(const std::string& text, std::optional<std::uint32_t> task, pb::Finding& finding);
 
 class Analysis {
  public:
@@ -45,7 +48,10 @@ class Analysis {
   const pb::Gpu* gpu(const std::string& node, const std::string& device) const;
 
   // A part has one finding. The first of its worst symptoms heads it, and all are its evidence.
-  void blame(const Part& part, const Symptom& symptom);
+  pb::Finding& blame(const Part& part, const Symptom& symptom);
+  // A finding or note of a diagnosis accounts for how this task ended.
+  void account_for(const pb::Task& task) { accounted_tasks_.insert(task.id()); }
+  bool is_accounted_for(const pb::Task& task) const { return accounted_tasks_.contains(task.id()); }
   // Each keeps one copy of a line.
   void unmeasured(const std::string& line);
   void note(const std::string& line);
@@ -55,21 +61,8 @@ class Analysis {
   std::map<std::string, const pb::Inventory*> inventories_;
   std::map<std::pair<pb::FindingKind, std::string>, int> finding_places_;
   std::set<std::string> lines_;
+  std::set<std::uint32_t> accounted_tasks_;
 };
-
-// The commonest value, and of equally common ones the greatest. `values` must not be empty.
-template <typename Value>
-Value most_common(const std::vector<Value>& values) {
-  std::map<Value, size_t> counts;
-  for (const Value& value : values) {
-    ++counts[value];
-  }
-  auto best = counts.begin();
-  for (auto entry = counts.begin(); entry != counts.end(); ++entry) {
-    best = entry->second >= best->second ? entry : best;
-  }
-  return best->first;
-}
 
 // How far a counter rose during a task; nothing unless it was read both times.
 std::optional<std::uint64_t> counter_rise(const pb::PartTelemetry& part,

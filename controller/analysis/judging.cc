@@ -96,6 +96,12 @@ void apply_to_task(Analysis& analysis, const pb::Threshold& threshold, pb::Task&
   }
 }
 
+bool has_larger_size(const pb::Run& run, const pb::Task& task) {
+  return std::ranges::any_of(run.tasks(), [&](const pb::Task& other) {
+    return other.step() == task.step() && other.nodes_size() > 2;
+  });
+}
+
 // ---- Peers ----
 
 struct Peer {
@@ -109,7 +115,7 @@ struct Peer {
 std::optional<std::string> hardware_class(Analysis& analysis, const pb::Task& task,
                                           const pb::Point& point) {
   const bool on_host = task.backend() == pb::BACKEND_CPU;
-  if (task.nodes_size() > 1 || task.shared_device() || (on_host && task.shared_host())) {
+  if (task.nodes_size() != 1 || task.shared_device() || (on_host && task.shared_host())) {
     return std::nullopt;
   }
   const pb::Inventory& inventory = analysis.inventory(task.nodes(0));
@@ -282,6 +288,8 @@ void judge_by_thresholds(Analysis& analysis) {
       }
       auto& [benchmark, applied] = efficiency_applied[&threshold];
       benchmark = task.benchmark();
+      // An optional series on too few nodes to scale has nothing to check.
+      applied |= analysis.step(task).optional() && !has_larger_size(run, task);
       for (pb::Scaling& entry : *run.mutable_scaling()) {
         // The baseline's own efficiency is 1 by definition, which proves nothing.
         if (entry.task() == task.id() && entry.nodes() > entry.baseline_nodes()) {

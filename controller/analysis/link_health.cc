@@ -193,15 +193,51 @@ void compare_ports(Analysis& analysis) {
 void examine_transport(Analysis& analysis, const pb::Task& task) {
   for (const pb::Rank& rank : task.rank_details()) {
     const auto& nics = analysis.inventory(rank.node()).nics();
+    const auto was_meant = [&](const pb::Nic& nic) {
+      return is_rdma(nic) && nic.up() && (!rank.has_interface() || rank.interface() == nic.name());
+    };
     if (task.nodes_size() > 1 && !task.shared_host() &&
-        lookup(rank.conditions(), "network") == "Socket" &&
-        std::ranges::any_of(nics, [](const pb::Nic& nic) { return is_rdma(nic) && nic.up(); })) {
+        lookup(rank.conditions(), "network") == "Socket" && std::ranges::any_of(nics, was_meant)) {
       analysis.blame(linked_part(pb::FINDING_KIND_CONFIG, rank.node(), "nccl"),
                      {.summary = "NCCL used TCP sockets, though the node has an RDMA port up",
                       .action = "Check libibverbs, access to /dev/infiniband, the memlock limit "
                                 "and the NCCL_IB variables.",
                       .task = task.id()});
     }
+  }
+}
+
+// Without it, every byte stops in host memory. Some GPUs never have it, so it is a fault only where
+// other nodes do.
+void examine_gpudirect(Analysis& analysis) {
+  bool some_have_it = false;
+  std::map<std::string, std::pair<const pb::Task*, const pb::Rank*>> lacking;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    for (const pb::Rank& rank : task.rank_details()) {
+      const auto direct =
+          rank.has_interface() ? lookup(rank.conditions(), "gpudirect") : std::nullopt;
+      some_have_it |= direct == "yes";
+      if (direct == "no") {
+        lacking.try_emplace(rank.node() + "/" + rank.interface(), &task, &rank);
+      }
+    }
+  }
+  std::set<std::string> nodes;
+  for (const auto& [port, seen] : lacking) {
+    nodes.insert(seen.second->node());
+  }
+  const Part everywhere{
+      .kind = pb::FINDING_KIND_CONFIG, .name = "gpudirect", .nodes = to_vector(nodes)};
+  for (const auto& [port, seen] : lacking) {
+    const auto& [task, rank] = seen;
+    analysis.blame(
+        some_have_it ? linked_part(pb::FINDING_KIND_CONFIG, rank->node(), "gpudirect") : everywhere,
+        {.severity = some_have_it ? pb::SEVERITY_DEGRADED : pb::SEVERITY_INFO,
+         .summary = some_have_it ? fmt::format("NCCL did not use GPUDirect RDMA between {} and {}",
+                                               rank->device(), rank->interface())
+                                 : "NCCL did not use GPUDirect RDMA on any node",
+         .action = "Check nvidia-peermem or DMA-BUF support, PCIe ACS, and NCCL_NET_GDR_LEVEL.",
+         .task = task->id()});
   }
 }
 
@@ -221,6 +257,7 @@ void examine_link_health(Analysis& analysis) {
     compare_pcie(analysis, group);
   }
   compare_ports(analysis);
+  examine_gpudirect(analysis);
 }
 
 }  // namespace fabricbench

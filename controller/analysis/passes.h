@@ -5,8 +5,6 @@
 
 namespace fabricbench {
 
-// Wrong data, hardware errors and hangs; and every task that did not end ok.
-void examine_task_outcomes(Analysis& analysis);
 void compute_scaling(Analysis& analysis);
 
 // These three add judgements to points.
@@ -16,6 +14,12 @@ void judge_by_speed_of_light(Analysis& analysis);
 
 // Turns the judgements that were not met into findings, with the cause where telemetry shows one.
 void blame_shortfalls(Analysis& analysis);
+// Names the parts behind slow and broken probes, and adds each diagnosis's summary to the run.
+void diagnose_fabric(Analysis& analysis);
+
+// Wrong data, hardware errors and hangs; and every other task that did not end ok.
+void examine_task_outcomes(Analysis& analysis);
+
 // Xids, ECC, row remapping and slowdowns.
 void examine_gpu_health(Analysis& analysis);
 // PCIe, NVLink, InfiniBand and Ethernet.

@@ -23,6 +23,10 @@ void add_scaling_series(Analysis& analysis, const std::vector<const pb::Task*>& 
   const auto first = std::ranges::find_if(series, [&](const pb::Task* task) {
     return task->nodes_size() >= fewest_fair_nodes(*task, metric);
   });
+  if (first == series.end() && analysis.step(*series.front()).optional()) {
+    analysis.note(series.front()->benchmark() + " has too few nodes for a scaling efficiency");
+    return;
+  }
   if (first == series.end() || (*first)->status() != pb::TASK_STATUS_OK) {
     analysis.unmeasured(
         fmt::format("{} has no scaling efficiency: that needs a result on {} nodes as its baseline",

@@ -25,7 +25,7 @@ void blame_wrong_data(Analysis& analysis, const pb::Task& task, const pb::Point&
   }
   Part part = point.has_device() ? device_part(point.node(), point.device())
                                  : group_part(to_vector(task.nodes()));
-  std::string where = "on " + join_some(ranks, ", ", 4);
+  std::string where = "on " + (ranks.empty() ? part.name : join_some(ranks, ", ", 4));
   std::string action = "Drain the node, and keep this result for the vendor.";
   if (point.has_peer_device()) {
     part.kind = pb::FINDING_KIND_GPU_LINK;
@@ -102,7 +102,7 @@ void examine_task_outcomes(Analysis& analysis) {
   for (const pb::Task& task : analysis.run().tasks()) {
     bool wrong = false;
     for (const pb::Point& point : task.points()) {
-      if (point.wrong() > 0) {
+      if (point.wrong() > 0 && !analysis.is_accounted_for(task)) {
         blame_wrong_data(analysis, task, point);
         wrong = true;
       }
@@ -110,7 +110,7 @@ void examine_task_outcomes(Analysis& analysis) {
     for (const pb::Rank& rank : task.rank_details()) {
       blame_rank(analysis, task, rank, finish_times);
     }
-    if (task.status() != pb::TASK_STATUS_OK && !wrong) {
+    if (task.status() != pb::TASK_STATUS_OK && !wrong && !analysis.is_accounted_for(task)) {
       Gap& gap = gaps[fmt::format("{}: {}", name_of(task.status()), task.reason())];
       if (std::ranges::count(gap.benchmarks, task.benchmark()) == 0) {
         gap.benchmarks.push_back(task.benchmark());
@@ -123,7 +123,7 @@ void examine_task_outcomes(Analysis& analysis) {
   }
   for (const auto& [reason, gap] : gaps) {
     analysis.unmeasured(fmt::format("{} on {}: {}", join(gap.benchmarks, ", "),
-                                    compress_host_list(gap.nodes), reason));
+                                    group_part(gap.nodes).name, reason));
   }
 }
 

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/job/param_values.h"
+#include "controller/job/request.h"
 #include "controller/job/yaml_node.h"
 
 namespace fabricbench {
@@ -85,10 +86,9 @@ pb::Variant resolve_variant(const pb::BenchmarkSpec& benchmark, pb::Backend back
   return variant;
 }
 
-pb::Value read_value(const YamlNode& node, pb::ParamType type, double minimum = 0,
-                     double maximum = 0) {
-  return node.checked(
-      [&] { return parse_single_value(param_spec("", type, minimum, maximum), node.text()); });
+double read_duration_s(const YamlNode& node, double longest_s) {
+  const auto spec = param_spec("", pb::PARAM_TYPE_DURATION, 0, longest_s);
+  return node.checked([&] { return parse_single_value(spec, node.text()).number(); });
 }
 
 double read_limit(const YamlNode& node) {
@@ -167,9 +167,15 @@ void read_where_it_runs(const Entries& entries, const pb::BenchmarkSpec& benchma
                         pb::Step& step) {
   const bool collective = benchmark.scope() == pb::SCOPE_COLLECTIVE;
   step.set_placement(collective ? pb::PLACEMENT_ALL_NODES : pb::PLACEMENT_EACH_NODE);
+  if (benchmark.probes_fabric()) {
+    step.set_placement(pb::PLACEMENT_DIAGNOSIS);
+  }
   if (const auto node = lookup(entries, "placement")) {
     step.set_placement(
         node->checked([&] { return parse_enum<pb::Placement>(node->text(), "placement"); }));
+    if (benchmark.probes_fabric() != (step.placement() == pb::PLACEMENT_DIAGNOSIS)) {
+      node->refuse("a diagnosis runs fabric_probe, and nothing else does");
+    }
     if (!collective && step.placement() != pb::PLACEMENT_EACH_NODE) {
       node->refuse(benchmark.name() + " is not a collective, so it runs on each node by itself");
     }
@@ -196,7 +202,7 @@ pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Ca
   step.set_benchmark(benchmark.name());
   read_where_it_runs(entries, benchmark, step);
   if (const auto optional = lookup(entries, "optional")) {
-    step.set_optional(read_value(*optional, pb::PARAM_TYPE_FLAG).flag());
+    step.set_optional(optional->flag());
   }
 
   const auto names = settable_names(benchmark);
@@ -237,6 +243,31 @@ pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Ca
   return step;
 }
 
+// A step, or a suite that stands for its steps.
+void read_steps(const YamlNode& node, const Settings& overrides, const pb::Catalog& catalog,
+                pb::Job& job) {
+  const bool is_suite =
+      !node.is_scalar() && std::ranges::any_of(node.entries(), [](const auto& entry) {
+        return to_lower(entry.first) == "suite";
+      });
+  if (!is_suite) {
+    *job.add_steps() = read_step(node, overrides, catalog);
+    return;
+  }
+  const YamlNode name = node.entries({"suite"}).at("suite");
+  const auto yaml = lookup(built_in_suites(), to_lower(name.text()));
+  if (!yaml) {
+    std::vector<std::string> names;
+    std::ranges::transform(built_in_suites(), std::back_inserter(names),
+                           [](const auto& suite) { return suite.first; });
+    fail(ErrorKind::bad_input, "{}: {}", name.where(), unknown_name("suite", name.text(), names));
+  }
+  for (const YamlNode& step :
+       YamlNode::parse(name.text(), *yaml).entries().at("benchmarks").items()) {
+    read_steps(step, overrides, catalog, job);
+  }
+}
+
 void read_job_settings(const Entries& entries, pb::Job& job) {
   for (const auto& entry : entries) {
     const auto& [key, node] = entry;
@@ -250,18 +281,17 @@ void read_job_settings(const Entries& entries, pb::Job& job) {
         (*job.mutable_selector())[label] = value.text();
       }
     } else if (key == "priority") {
-      job.set_priority(static_cast<std::int32_t>(
-          read_value(node, pb::PARAM_TYPE_INTEGER, INT32_MIN, INT32_MAX).integer()));
+      job.set_priority(static_cast<std::int32_t>(node.integer(INT32_MIN, INT32_MAX)));
     } else if (key == "strict") {
-      job.set_strict(read_value(node, pb::PARAM_TYPE_FLAG).flag());
+      job.set_strict(node.flag());
+    } else if (key == "skip_faulty") {
+      job.set_skip_faulty(node.flag());
     } else if (key == "seed") {
-      job.set_seed(static_cast<std::uint32_t>(
-          read_value(node, pb::PARAM_TYPE_INTEGER, 0, UINT32_MAX).integer()));
+      job.set_seed(static_cast<std::uint32_t>(node.integer(0, UINT32_MAX)));
     } else if (key == "wait_for_nodes") {
-      job.set_wait_for_nodes_s(read_value(node, pb::PARAM_TYPE_DURATION, 0, 86400).number());
+      job.set_wait_for_nodes_s(read_duration_s(node, 86400));
     } else if (key == "gpus_per_node") {
-      job.set_gpus_per_node(
-          static_cast<std::uint32_t>(read_value(node, pb::PARAM_TYPE_INTEGER, 1, 256).integer()));
+      job.set_gpus_per_node(static_cast<std::uint32_t>(node.integer(1, 256)));
     }
   }
 }
@@ -294,8 +324,9 @@ std::vector<std::string> benchmark_names(const pb::Catalog& catalog) {
 pb::Job parse_job(const std::string& file_name, const std::string& yaml,
                   const std::vector<std::string>& overrides, const pb::Catalog& catalog) {
   const YamlNode root = YamlNode::parse(file_name, yaml);
-  const Entries entries = root.entries({"name", "benchmarks", "nodes", "selector", "priority",
-                                        "strict", "seed", "wait_for_nodes", "gpus_per_node"});
+  const Entries entries =
+      root.entries({"name", "benchmarks", "nodes", "selector", "priority", "strict", "seed",
+                    "wait_for_nodes", "gpus_per_node", "skip_faulty"});
   if (!entries.contains("benchmarks")) {
     root.refuse("a job needs a 'benchmarks' list");
   }
@@ -308,7 +339,10 @@ pb::Job parse_job(const std::string& file_name, const std::string& yaml,
   read_job_settings(entries, job);
   const Settings settings = read_overrides(overrides);
   for (const YamlNode& step : steps) {
-    *job.add_steps() = read_step(step, settings, catalog);
+    read_steps(step, settings, catalog, job);
+    if (static_cast<size_t>(job.steps_size()) > kMaxSteps) {
+      step.refuse(fmt::format("with its suites, the job has more than {} steps", kMaxSteps));
+    }
   }
   require_overrides_apply(settings, job, catalog);
   return job;

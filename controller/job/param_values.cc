@@ -94,6 +94,25 @@ pb::ParamSpec control_spec(pb::ParamSpec spec, const std::string& fallback,
   return spec;
 }
 
+void adapt_to_diagnosis(std::vector<pb::ParamSpec>& specs) {
+  const auto set_defaults = [&](const char* name, const char* cpu, const char* cuda) {
+    const auto spec = std::ranges::find(specs, name, &pb::ParamSpec::name);
+    spec->set_cpu_default(cpu);
+    spec->set_cuda_default(cuda);
+  };
+  set_defaults("budget", "600ms", "2s");
+  // A dead link costs this much in each round that tests it.
+  set_defaults("start_timeout", "8s", "60s");
+  // Probes that run at once must last equally long, so none stops early.
+  std::erase_if(specs, [](const pb::ParamSpec& spec) { return spec.name() == "precision"; });
+  specs.insert(specs.end(), {control_spec(param_spec("exhaustive", pb::PARAM_TYPE_FLAG), "false",
+                                          "test every pair of nodes, in N-1 rounds"),
+                             control_spec(param_spec("tolerance", pb::PARAM_TYPE_PERCENT, 1, 50),
+                                          "7%", "the smallest loss that is a fault"),
+                             control_spec(param_spec("rail", pb::PARAM_TYPE_INTEGER, 0, 63), "",
+                                          "test only this rail, counting from 0")});
+}
+
 }  // namespace
 
 std::string stored_key(const pb::ParamSpec& spec) {
@@ -167,7 +186,9 @@ std::vector<pb::ParamSpec> control_specs(const pb::BenchmarkSpec& benchmark) {
                    "a task's deadline; by default derived from its cases"),
       control_spec(param_spec("start_timeout", pb::PARAM_TYPE_DURATION, 0.001, kWeekS), "90s",
                    "the deadline for opening devices and connecting ranks")};
-  if (benchmark.scope() == pb::SCOPE_COLLECTIVE) {
+  if (benchmark.probes_fabric()) {
+    adapt_to_diagnosis(specs);
+  } else if (benchmark.scope() == pb::SCOPE_COLLECTIVE) {
     specs.push_back(
         control_spec(param_spec("ranks_per_node", pb::PARAM_TYPE_INTEGER, 1, 256), "",
                      "by default one for each GPU, or 1 on the CPU (2 on a lone node)"));
@@ -194,6 +215,12 @@ void set_control(const std::string& name, const pb::Value& value, pb::Controls& 
     controls.set_start_timeout_s(value.number());
   } else if (name == "ranks_per_node") {
     controls.set_ranks_per_node(static_cast<std::uint32_t>(value.integer()));
+  } else if (name == "exhaustive") {
+    controls.set_exhaustive(value.flag());
+  } else if (name == "tolerance") {
+    controls.set_tolerance_percent(value.number());
+  } else if (name == "rail") {
+    controls.set_rail(static_cast<std::uint32_t>(value.integer()));
   } else {
     controls.set_algorithm(value.text());
   }

@@ -6,7 +6,9 @@
 #include <sstream>
 
 #include "common/text.h"
+#include "common/text_file.h"
 #include "common/units.h"
+#include "controller/job/param_values.h"
 
 namespace fabricbench {
 namespace {
@@ -14,19 +16,17 @@ namespace {
 // An alias costs a few bytes and stands for any amount, so what is read is bounded too.
 constexpr size_t kMaxYamlItems = 65536;
 
-// Editors and web pages leave these behind, and the parser's own message would not mention them.
-void refuse_hidden_indentation(const std::string& file_name, const std::string& text) {
+// The parser's own message would not mention the tab.
+void refuse_tab_indentation(const std::string& file_name, const std::string& text) {
   int line = 1;
   for (size_t start = 0; start < text.size(); ++line) {
     const size_t end = std::min(text.find('\n', start), text.size());
     const std::string_view row = std::string_view(text).substr(start, end - start);
     const size_t content = row.find_first_not_of(" \t\r");
     if (content != std::string_view::npos && row[content] != '#') {
-      const bool tab = row.substr(0, content).find('\t') != std::string_view::npos;
-      if (tab || row.substr(content).starts_with("\u00a0")) {
+      if (row.substr(0, content).find('\t') != std::string_view::npos) {
         fail(ErrorKind::bad_input,
-             "{}:{}: this line is indented with a {}; YAML needs plain spaces", file_name, line,
-             tab ? "tab" : "non-breaking space");
+             "{}:{}: this line is indented with a tab; YAML needs plain spaces", file_name, line);
       }
     }
     start = end + 1;
@@ -47,14 +47,6 @@ class IgnoredEvents final : public YAML::EventHandler {
   void OnMapEnd() override {}
 };
 
-// yaml-cpp does not end a line at a lone carriage return.
-std::string with_newlines(std::string text) {
-  if (text.find('\n') == std::string::npos) {
-    std::ranges::replace(text, '\r', '\n');
-  }
-  return text;
-}
-
 }  // namespace
 
 YamlNode YamlNode::parse(const std::string& file_name, const std::string& text) {
@@ -63,8 +55,8 @@ YamlNode YamlNode::parse(const std::string& file_name, const std::string& text) 
     fail(ErrorKind::bad_input, "{} is larger than the limit of {}", name,
          format_bytes(kMaxYamlBytes));
   }
-  const std::string lines = with_newlines(text);
-  refuse_hidden_indentation(name, lines);
+  const std::string lines = decode_text(text);
+  refuse_tab_indentation(name, lines);
   std::istringstream input(lines);
   try {
     // Counted apart and with a limit: on some broken input, yaml-cpp finds empty documents for
@@ -101,6 +93,29 @@ std::string YamlNode::text() const {
     refuse(node_.IsNull() ? "a value is missing" : "expected a single value");
   }
   return trim(printable(node_.Scalar()));
+}
+
+std::int64_t YamlNode::integer(double minimum, double maximum) const {
+  const auto spec = param_spec("", pb::PARAM_TYPE_INTEGER, minimum, maximum);
+  return checked([&] { return parse_single_value(spec, text()).integer(); });
+}
+
+double YamlNode::number(double minimum, double maximum) const {
+  const auto value = to_finite_number(text());
+  if (!value || *value < minimum || *value > maximum) {
+    refuse(fmt::format("'{}' is not a number from {} to {}", text(), minimum, maximum));
+  }
+  return *value;
+}
+
+double YamlNode::share() const {
+  const auto spec = param_spec("", pb::PARAM_TYPE_PERCENT, 0, 100);
+  return checked([&] { return parse_single_value(spec, text()).number() / 100; });
+}
+
+bool YamlNode::flag() const {
+  return checked(
+      [&] { return parse_single_value(param_spec("", pb::PARAM_TYPE_FLAG), text()).flag(); });
 }
 
 std::string YamlNode::text_list() const {

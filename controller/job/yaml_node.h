@@ -21,6 +21,12 @@ class YamlNode {
   bool is_scalar() const { return node_.IsScalar(); }
   // Trimmed.
   std::string text() const;
+  // Bounds are inclusive.
+  std::int64_t integer(double minimum, double maximum) const;
+  double number(double minimum, double maximum) const;
+  // "5%" or "5" gives 0.05.
+  double share() const;
+  bool flag() const;
   // A scalar, or a list of them joined by commas.
   std::string text_list() const;
   std::vector<YamlNode> items() const;

@@ -9,6 +9,9 @@
 
 #include "common/host_list.h"
 #include "controller/job/param_values.h"
+#include "controller/job/steps.h"
+#include "controller/plan/faulty_nodes.h"
+#include "controller/plan/probe_tasks.h"
 
 namespace fabricbench {
 namespace {
@@ -24,10 +27,6 @@ struct Obstacle {
   std::string reason;
 };
 
-const pb::Variant& variant_for(const pb::Step& step, pb::Backend backend) {
-  return *std::ranges::find(step.variants(), backend, &pb::Variant::backend);
-}
-
 // What a measurement on the node occupies: agents may share a GPU or a host's cores.
 std::vector<std::string> hardware_of(const pb::Node& node, pb::Backend backend) {
   if (backend == pb::BACKEND_CPU) {
@@ -42,8 +41,10 @@ std::vector<std::string> hardware_of(const pb::Node& node, pb::Backend backend) 
 
 class StepPlanner {
  public:
-  StepPlanner(const pb::Manifest& manifest, int step_index)
+  // `faulty` says why each node is to be left out.
+  StepPlanner(const pb::Manifest& manifest, int step_index, FaultyNodes faulty = {})
       : manifest_(manifest),
+        faulty_(std::move(faulty)),
         step_number_(step_index + 1),
         step_(manifest.job().steps(step_index)),
         benchmark_(*find_benchmark(manifest.catalog(), step_.benchmark())) {
@@ -52,10 +53,10 @@ class StepPlanner {
     }
   }
 
-  std::vector<pb::Task> next(const google::protobuf::RepeatedPtrField<pb::Task>& earlier) const {
+  std::vector<pb::Task> next(const pb::Run& run) const {
     std::set<std::string> covered;
     std::map<pb::Backend, int> largest_group;
-    for (const pb::Task& task : earlier) {
+    for (const pb::Task& task : run.tasks()) {
       if (task.step() == step_number_) {
         covered.insert(task.nodes().begin(), task.nodes().end());
         int& largest = largest_group[task.backend()];
@@ -73,6 +74,11 @@ class StepPlanner {
       }
     }
     for (const auto& [backend, nodes] : usable) {
+      if (benchmark_.probes_fabric() && !group_obstacle(nodes)) {
+        std::ranges::move(next_probes(run, step_number_, backend, nodes),
+                          std::back_inserter(tasks));
+        continue;
+      }
       for (const NodeGroup& group : next_groups(nodes, covered, largest_group[backend])) {
         const auto obstacle = group_obstacle(group);
         tasks.push_back(obstacle ? refused_task(group, *obstacle) : runnable_task(group));
@@ -96,7 +102,7 @@ class StepPlanner {
       for (const pb::Node* node : nodes) {
         const bool alone = step_.placement() == pb::PLACEMENT_EACH_NODE || nodes.size() == 1;
         if (alone && is_group_left_out({node})) {
-          nodes_by_reason[kOneRank].push_back(node->name());
+          nodes_by_reason[too_few()].push_back(node->name());
         }
       }
     }
@@ -111,7 +117,10 @@ class StepPlanner {
   }
 
  private:
-  static constexpr const char* kOneRank = "a collective needs two ranks or more";
+  const char* too_few() const {
+    return benchmark_.probes_fabric() ? "a fabric needs two nodes or more"
+                                      : "a collective needs two ranks or more";
+  }
 
   bool is_left_out(const Obstacle& obstacle) const {
     return step_.optional() && obstacle.status == pb::TASK_STATUS_UNSUPPORTED;
@@ -122,14 +131,11 @@ class StepPlanner {
   }
 
   bool has_one_rank(const NodeGroup& group) const {
-    return benchmark_.scope() == pb::SCOPE_COLLECTIVE && ranks_of(group).size() < 2;
+    return group.size() == 1 && benchmark_.scope() == pb::SCOPE_COLLECTIVE &&
+           (benchmark_.probes_fabric() || ranks_of(group).size() < 2);
   }
 
-  pb::Backend backend_of(const pb::Node& node) const {
-    const bool has_own =
-        std::ranges::count(step_.variants(), node.inventory().backend(), &pb::Variant::backend) > 0;
-    return has_own ? node.inventory().backend() : step_.variants(0).backend();
-  }
+  pb::Backend backend_of(const pb::Node& node) const { return backend_for(step_, node); }
 
   std::optional<Obstacle> node_obstacle(const pb::Node& node) const {
     const auto out_of_order = [](const std::string& reason) {
@@ -139,6 +145,12 @@ class StepPlanner {
       return Obstacle{pb::TASK_STATUS_UNSUPPORTED, reason};
     };
     const pb::Inventory& inventory = node.inventory();
+    if (const auto reason = lookup(faulty_, node.name())) {
+      return out_of_order(*reason);
+    }
+    if (node.unreachable()) {
+      return out_of_order("its agent's host is unreachable");
+    }
     if (node.state() == pb::NODE_STATE_OFFLINE) {
       return out_of_order(node.has_inventory() ? "its agent is not connected"
                                                : "no agent of that name has connected");
@@ -167,7 +179,7 @@ class StepPlanner {
 
   std::optional<Obstacle> group_obstacle(const NodeGroup& group) const {
     if (has_one_rank(group)) {
-      return Obstacle{pb::TASK_STATUS_UNSUPPORTED, kOneRank};
+      return Obstacle{pb::TASK_STATUS_UNSUPPORTED, too_few()};
     }
     std::map<std::string, const pb::Node*> owners;
     for (const pb::Node* node :
@@ -192,7 +204,7 @@ class StepPlanner {
     if (step_.placement() == pb::PLACEMENT_EACH_NODE) {
       return nodes_that_can_run_together(nodes, covered);
     }
-    if (step_.placement() == pb::PLACEMENT_ALL_NODES || nodes.size() == 1) {
+    if (step_.placement() != pb::PLACEMENT_SCALING || nodes.size() == 1) {
       const bool done = largest_done > 0 || std::ranges::any_of(nodes, [&](const pb::Node* node) {
                           return covered.contains(node->name());
                         });
@@ -203,8 +215,8 @@ class StepPlanner {
     while (count <= largest_done) {
       count *= 2;
     }
-    NodeGroup group(nodes.begin(),
-                    nodes.begin() + static_cast<std::ptrdiff_t>(std::min(count, nodes.size())));
+    const NodeGroup group(
+        nodes.begin(), nodes.begin() + static_cast<std::ptrdiff_t>(std::min(count, nodes.size())));
     // Every larger group has the same obstacle, so one refusal on all the nodes ends the series.
     const bool refused = group_obstacle(group).has_value();
     if (largest_done >= nodes.size() || (refused && covered.contains(nodes.back()->name()))) {
@@ -323,6 +335,7 @@ class StepPlanner {
   }
 
   const pb::Manifest& manifest_;
+  FaultyNodes faulty_;
   std::uint32_t step_number_;
   const pb::Step& step_;
   const pb::BenchmarkSpec& benchmark_;
@@ -335,7 +348,8 @@ std::vector<pb::Task> next_round(const pb::Run& run) {
   const pb::Task& last = run.tasks().empty() ? pb::Task::default_instance() : *run.tasks().rbegin();
   for (int step = std::max(0, static_cast<int>(last.step()) - 1);
        step < run.manifest().job().steps_size(); ++step) {
-    std::vector<pb::Task> tasks = StepPlanner(run.manifest(), step).next(run.tasks());
+    std::vector<pb::Task> tasks =
+        StepPlanner(run.manifest(), step, faulty_nodes(run, step + 1)).next(run);
     std::uint32_t id = last.id();
     for (pb::Task& task : tasks) {
       task.set_id(++id);
@@ -387,8 +401,11 @@ pb::TaskSpec task_spec(const pb::Manifest& manifest, const pb::Task& task) {
                            benchmark.ranks_take_turns());
   spec.set_needs_storage(benchmark.needs_storage());
 
+  if (benchmark.probes_fabric()) {
+    spec.set_gate_patience_s(gate_patience_s(task.controls()));
+  }
   std::set<std::string> networks;
-  if (task.nodes_size() > 1) {
+  if (task.nodes_size() > 1 && task.shared_host()) {
     const std::set<std::string> names(task.nodes().begin(), task.nodes().end());
     for (const pb::Node& node : manifest.nodes()) {
       if (names.contains(node.name())) {
@@ -396,7 +413,7 @@ pb::TaskSpec task_spec(const pb::Manifest& manifest, const pb::Task& task) {
       }
     }
   }
-  spec.set_loopback(networks.size() <= 1);
+  spec.set_loopback(task.nodes_size() == 1 || networks.size() == 1);
   return spec;
 }
 

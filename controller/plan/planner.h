@@ -10,9 +10,9 @@
 
 namespace fabricbench {
 
-// The tasks to run at once next, on disjoint nodes; none when the run is done. It plans from the
-// manifest's job and nodes, and from the run's tasks so far. A task that cannot be run comes with
-// its status and reason already set.
+// The tasks to run at once next, on disjoint nodes or rails; none when the run is done. It plans
+// from the manifest's job and nodes, and from the run's tasks so far. A task that cannot be run
+// comes with its status and reason already set.
 std::vector<pb::Task> next_round(const pb::Run& run);
 
 // What the job's optional steps leave out on these nodes, and why.

@@ -7,6 +7,7 @@
 #include "controller/job/param_values.h"
 #include "controller/job/request.h"
 #include "controller/report/table.h"
+#include "common/host_list.h"
 
 namespace fabricbench {
 namespace {
@@ -64,7 +65,7 @@ std::string render_runs(const pb::RunList& list) {
   for (const pb::RunSummary& run : list.runs()) {
     const bool timed = run.has_started_unix_ms() && run.has_finished_unix_ms();
     table.add_row(
-        {run.id(), run.name(), name_of(run.state()),
+        {run.id(), run.name(), run.origin() == pb::ORIGIN_MEASURED ? name_of(run.state()) : name_of(run.origin()),
          run.has_verdict() ? name_of(run.verdict()) : "", std::to_string(run.node_count()),
          run.finding_count() > 0 ? std::to_string(run.finding_count()) : "",
          format_local_time(run.submitted_unix_ms()),
@@ -73,6 +74,34 @@ std::string render_runs(const pb::RunList& list) {
                : ""});
   }
   return list.runs().empty() ? "No run has been stored.\n" : table.render();
+}
+
+std::string render_topology(const pb::Topology& topology) {
+  std::vector<std::string> unplaced;
+  std::vector<std::string> multihomed;
+  std::uint64_t slots = 0;
+  for (const pb::TopologyNode& node : topology.nodes()) {
+    slots += node.slots();
+    if (node.switches_size() != 1) {
+      (node.switches().empty() ? unplaced : multihomed).push_back(node.name());
+    }
+  }
+  const auto leaves = std::ranges::count(topology.switches(), 0, &pb::Switch::level);
+  std::string text = wrap(
+      "", fmt::format("{} ({}): {}, {} leaf and {} upper switches{}", topology.source(), topology.format(),
+                      count_of(topology.nodes_size(), "node"), leaves, topology.switches_size() - leaves,
+                      slots > 0 ? ", " + count_of(slots, "slot") : ""));
+  Table table;
+  table.add_row({"switch", "level", "rail", "oversubscription", "beneath it"});
+  for (const pb::Switch& entry : topology.switches()) {
+    table.add_row({entry.name(), std::to_string(entry.level()),
+                   entry.has_rail() ? std::to_string(entry.rail()) : "",
+                   entry.has_oversubscription() ? fmt::format("{:g}:1", entry.oversubscription()) : "",
+                   compress_host_list(to_vector(entry.level() == 0 ? entry.nodes() : entry.switches()))});
+  }
+  text += topology.switches().empty() ? "" : table.render(2);
+  text += unplaced.empty() ? "" : wrap("On no switch: ", compress_host_list(unplaced));
+  return text + (multihomed.empty() ? "" : wrap("On several leaves: ", compress_host_list(multihomed)));
 }
 
 std::string render_catalog(const pb::Catalog& catalog) {

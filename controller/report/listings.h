@@ -9,6 +9,7 @@ namespace fabricbench {
 
 std::string render_nodes(const pb::NodeList& list);
 std::string render_runs(const pb::RunList& list);
+std::string render_topology(const pb::Topology& topology);
 std::string render_catalog(const pb::Catalog& catalog);
 // Its parameters, with their defaults, and its metrics.
 std::string render_benchmark(const pb::BenchmarkSpec& benchmark);

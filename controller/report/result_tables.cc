@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/report/table.h"
+#include "controller/report/fabric_tables.h"
 
 namespace fabricbench {
 namespace {
@@ -250,7 +251,13 @@ std::string render_scaling(const pb::Run& run) {
 
 std::string render_results(const pb::Run& run) {
   std::map<std::pair<std::uint32_t, pb::Backend>, Results> steps;
+  // A diagnosis has a summary instead.
+  const bool many_pairs = run.origin() == pb::ORIGIN_IMPORTED &&
+                          std::ranges::count(run.tasks(), 2, &pb::Task::nodes_size) > 2;
   for (const pb::Task& task : run.tasks()) {
+    if (task.has_rail() || (many_pairs && task.nodes_size() == 2)) {
+      continue;
+    }
     for (const pb::Point& point : task.points()) {
       steps[{task.step(), task.backend()}].push_back({.task = &task, .point = &point});
     }
@@ -261,6 +268,11 @@ std::string render_results(const pb::Run& run) {
             StepTable(*find_benchmark(run.manifest().catalog(), results.front().task->benchmark()),
                       results)
                 .render();
+  }
+  for (const pb::Fabric& fabric : run.fabrics()) {
+    if (run.origin() != pb::ORIGIN_IMPORTED || many_pairs) {
+      text += "\n" + render_fabric(fabric);
+    }
   }
   return run.scaling().empty() ? text : text + "\n" + render_scaling(run);
 }

@@ -25,8 +25,12 @@ std::string headline(const pb::Run& run, bool colour) {
     const std::map<pb::Verdict, int> ansi = {{pb::VERDICT_PASS, 32}, {pb::VERDICT_FAIL, 31}};
     word = fmt::format("\033[1;{}m{}\033[0m", lookup(ansi, run.verdict()).value_or(33), word);
   }
-  std::string text = fmt::format("{}  run {}: {} on {}", word, run.id(), printable(run.name()),
-                                 count_of(run.manifest().nodes_size(), "node"));
+  const std::string origin = run.origin() == pb::ORIGIN_MEASURED ? "" : name_of(run.origin()) + " ";
+  std::string text = fmt::format("{}  {}: {} on {}", word, trim(origin + "run " + run.id()),
+                                 printable(run.name()), count_of(run.manifest().nodes_size(), "node"));
+  if (run.origin() != pb::ORIGIN_IMPORTED && !run.fabrics().empty()) {
+    text += ", " + count_of(run.rounds(), "round");
+  }
   if (run.has_started_unix_ms() && run.has_finished_unix_ms()) {
     text += ", " + format_duration(
                        static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
@@ -41,13 +45,22 @@ std::string render_finding(const pb::Finding& finding) {
   int others = 0;
   for (const pb::Evidence& evidence : finding.evidence()) {
     if (evidence.text() != finding.summary() && ++others <= kEvidenceShown) {
-      text += wrap("    Also: ", evidence.text());
+      text += wrap("    - ", evidence.text());
     }
   }
   if (others > kEvidenceShown) {
-    text += fmt::format("    Also: {} more in --format json\n", others - kEvidenceShown);
+    text += fmt::format("    - {} more in --format json\n", others - kEvidenceShown);
   }
-  return text + wrap("    Action: ", finding.action());
+  std::vector<std::string> alternatives;
+  for (const pb::Alternative& alternative : finding.alternatives()) {
+    alternatives.push_back(name_of(alternative.kind()) + " " + alternative.part());
+  }
+  if (!alternatives.empty()) {
+    text += wrap("    Fits as well: ", join(alternatives, ", "));
+  }
+  text += wrap("    Action: ", finding.action());
+  // On one line, so that it can be pasted.
+  return text + (finding.has_reproduce() ? "    Again: " + printable(finding.reproduce()) + "\n" : "");
 }
 
 template <typename Lines>
@@ -137,10 +150,12 @@ std::string render_plan(const pb::Run& plan) {
     for (const pb::Task* task : tasks) {
       std::ranges::copy(task->nodes(), std::back_inserter(nodes));
     }
-    text += wrap(
-        fmt::format("{:>4}  ", round),
-        fmt::format("{} on {}{} ({})", tasks.front()->benchmark(),
-                    tasks.size() > 1 ? "each of " : "", compress_host_list(nodes), conditions));
+    std::string among = tasks.size() > 1 ? "each of " : "";
+    if (tasks.front()->has_rail()) {
+      among = count_of(tasks.size(), "pair") + " of NICs among ";
+    }
+    text += wrap(fmt::format("{:>4}  ", round),
+        fmt::format("{} on {}{} ({})", tasks.front()->benchmark(), among, compress_host_list(nodes), conditions));
     text += sweeps.empty() ? "" : wrap("        ", sweeps);
   }
   return text + render_list("Notes", plan.notes());

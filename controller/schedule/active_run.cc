@@ -16,7 +16,8 @@ namespace {
 constexpr double kDefaultNodeWaitS = 10;
 
 std::string title_of(const pb::Task& task) {
-  return task.benchmark() + " on " + compress_host_list(to_vector(task.nodes()));
+  return task.benchmark() + " on " + compress_host_list(to_vector(task.nodes())) +
+         (task.has_rail() ? fmt::format(", rail {}", task.rail()) : "");
 }
 
 std::string outcome_event(const pb::Task& task) {
@@ -99,6 +100,7 @@ void ActiveRun::dispatch_pending_tasks() {
       task.set_started_unix_ms(now_unix_ms());
       pb::TaskSpec spec = task_spec(run_.manifest(), task);
       spec.set_attempt(attempt_ids.emplace_back(random_hex(16)));
+      gate_.expect(spec.attempt());
       show_activity(
           running_.emplace(attempt_ids.back(), RunningTask{index, Attempt(std::move(spec), nodes_)})
               .first->second);
@@ -124,9 +126,13 @@ void ActiveRun::collect(const std::string& attempt_id) {
        .absent_ranks = attempt.absent_ranks()},
       task);
   task.set_finished_unix_ms(now_unix_ms());
+  gate_.forget(attempt_id);
   running_.erase(attempt_id);
   store_.save_task(id(), task);
-  board_->add_event(outcome_event(task));
+  // A round of probes has one event, and one more for each that went wrong.
+  if (!task.has_rail() || task.status() != pb::TASK_STATUS_OK) {
+    board_->add_event(outcome_event(task));
+  }
 }
 
 void ActiveRun::advance() {
@@ -144,6 +150,9 @@ void ActiveRun::advance() {
     run_.mutable_tasks()->Add(round.begin(), round.end());
     run_.set_rounds(round.front().round());
     store_.save_progress(run_, first);
+    if (const auto probes = std::ranges::count_if(round, &pb::Task::has_rail); probes > 0) {
+      board_->add_event(fmt::format("round {}: {}", run_.rounds(), count_of(probes, "probe")));
+    }
     for (const pb::Task& task : round) {
       if (task.has_reason()) {
         board_->add_event(outcome_event(task));
@@ -191,19 +200,36 @@ void ActiveRun::receive(const std::string& node, const pb::FromAgent& message) {
   if (message.has_phase()) {
     show_activity(found->second);
   }
+  if (message.has_at_gate() && found->second.attempt.is_at_gate()) {
+    gate_.arrive(message.attempt(), found->second.attempt.spec().gate_patience_s());
+  }
   collect(message.attempt());
+  open_gate_if_due();
   advance();
+}
+
+void ActiveRun::open_gate_if_due() {
+  for (const std::string& attempt_id : gate_.open_if_due()) {
+    if (const auto found = running_.find(attempt_id); found != running_.end()) {
+      found->second.attempt.open_gate();
+    }
+  }
 }
 
 void ActiveRun::lose_node(const std::string& node, pb::TaskStatus status,
                           const std::string& reason) {
+  std::vector<std::string> affected;
   for (auto& [attempt_id, task] : running_) {
     if (std::ranges::count(run_.tasks(task.index).nodes(), node) > 0) {
       task.attempt.lose(node, status, reason);
-      collect(std::string(attempt_id));
-      advance();
-      return;
+      affected.push_back(attempt_id);
     }
+  }
+  for (const std::string& attempt_id : affected) {
+    collect(attempt_id);
+  }
+  if (!affected.empty()) {
+    advance();
   }
 }
 

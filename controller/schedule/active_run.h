@@ -5,6 +5,7 @@
 #include <string>
 
 #include "controller/schedule/attempt.h"
+#include "controller/schedule/gate.h"
 #include "controller/schedule/leases.h"
 #include "controller/schedule/progress_board.h"
 #include "controller/store/store.h"
@@ -28,6 +29,7 @@ class ActiveRun {
   void receive(const std::string& node, const pb::FromAgent& message);
   void lose_node(const std::string& node, pb::TaskStatus status, const std::string& reason);
   std::vector<std::string> overdue_nodes() const;
+  void open_gate_if_due();
   // The run ends once its workers are gone.
   void cancel(const std::string& reason);
   // Stops the workers and stores nothing more, which leaves the run for a restart to resume.
@@ -54,6 +56,7 @@ class ActiveRun {
   Clock::time_point queued_at_ = Clock::now();
   // By attempt id.
   std::map<std::string, RunningTask> running_;
+  Gate gate_;
   std::string cancel_reason_;
   bool over_ = false;
 };

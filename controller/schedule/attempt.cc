@@ -36,6 +36,8 @@ void Attempt::receive(const std::string& node, const pb::FromAgent& message) {
     phase_ = message.phase();
   } else if (message.has_contribution()) {
     gather(node, message.contribution());
+  } else if (message.has_at_gate()) {
+    at_gate_.insert(node);
   } else if (message.has_report()) {
     accept(node, message.report());
   }
@@ -99,6 +101,13 @@ void Attempt::abort(pb::TaskStatus status, const std::string& reason) {
   pb::ToAgent message;
   message.mutable_abort()->set_status(status);
   message.mutable_abort()->set_reason(reason);
+  tell_waiting_nodes(std::move(message));
+}
+
+void Attempt::open_gate() {
+  at_gate_.clear();
+  pb::ToAgent message;
+  message.set_gate_open(true);
   tell_waiting_nodes(std::move(message));
 }
 

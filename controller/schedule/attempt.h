@@ -23,6 +23,10 @@ class Attempt {
   // Tells the nodes that are still running to stop. Only the first call has an effect.
   void abort(pb::TaskStatus status, const std::string& reason);
 
+  // All of its ranks wait for the round's other tasks.
+  bool is_at_gate() const { return at_gate_.size() == static_cast<size_t>(spec_.ranks_size()); }
+  void open_gate();
+
   bool is_complete() const { return waiting_.empty(); }
   // Those that should have reported by now: their own deadline, or an abort, is long past.
   std::vector<std::string> overdue_nodes() const;
@@ -47,6 +51,7 @@ class Attempt {
   pb::TaskSpec spec_;
   const NodeTable& nodes_;
   std::set<std::string> waiting_;
+  std::set<std::string> at_gate_;
   std::map<std::uint32_t, Gathering> gatherings_;
   std::map<std::string, pb::NodeReport> reports_;
   pb::Phase phase_;

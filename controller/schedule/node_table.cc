@@ -4,6 +4,7 @@ namespace fabricbench {
 
 void NodeTable::remember(pb::Node node) {
   node.clear_run_id();
+  node.clear_unreachable();
   Entry& entry = entries_[node.name()];
   entry.node = std::move(node);
 }
@@ -39,6 +40,17 @@ void NodeTable::disconnect(const std::string& name) {
   auto& link = entries_.at(name).link;
   names_.erase(link.get());
   link.reset();
+}
+
+std::vector<std::string> NodeTable::mark_unreachable(const std::set<std::string>& peers) {
+  std::vector<std::string> marked;
+  for (auto& [name, entry] : entries_) {
+    if (!peers.empty() && entry.link && peers.contains(entry.link->peer())) {
+      entry.node.set_unreachable(true);
+      marked.push_back(name);
+    }
+  }
+  return marked;
 }
 
 std::shared_ptr<AgentLink> NodeTable::link(const std::string& name) const {

@@ -2,6 +2,7 @@
 
 #include <map>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -12,7 +13,7 @@
 
 namespace fabricbench {
 
-// One agent's connection. Both methods return at once, and do nothing after it has closed.
+// One agent's connection. The methods return at once, and do nothing after it has closed.
 class AgentLink {
  public:
   AgentLink() = default;
@@ -22,6 +23,8 @@ class AgentLink {
 
   virtual void send(std::shared_ptr<const pb::ToAgent> message) = 0;
   virtual void close(const Error& reason) = 0;
+  // "ADDRESS:PORT", without brackets, for a TCP connection.
+  virtual std::string peer() const = 0;
 };
 
 // Every node that has ever connected, and the connections of those that are connected now.
@@ -35,6 +38,8 @@ class NodeTable {
   std::shared_ptr<AgentLink> check_hello(const pb::Hello& hello) const;
   void connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link);
   void disconnect(const std::string& name);
+  // Marks the connected nodes that are among these peers, until they connect again.
+  std::vector<std::string> mark_unreachable(const std::set<std::string>& peers);
 
   // Null for a node that is offline.
   std::shared_ptr<AgentLink> link(const std::string& name) const;

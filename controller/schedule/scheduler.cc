@@ -8,6 +8,8 @@
 #include "controller/job/request.h"
 #include "controller/plan/node_selection.h"
 #include "controller/plan/planner.h"
+#include "controller/schedule/silent_peers.h"
+#include "controller/topology/topology.h"
 
 namespace fabricbench {
 namespace {
@@ -25,8 +27,11 @@ void guarded(ActiveRun& run, const std::function<void(ActiveRun&)>& action) {
 
 }  // namespace
 
-Scheduler::Scheduler(Store& store, pb::Catalog catalog, bool standing)
-    : store_(store), catalog_(std::move(catalog)), standing_(standing) {
+Scheduler::Scheduler(Store& store, pb::Catalog catalog, pb::Topology topology, bool standing)
+    : store_(store),
+      catalog_(std::move(catalog)),
+      topology_(std::move(topology)),
+      standing_(standing) {
   for (pb::Node& node : standing ? store.nodes() : std::vector<pb::Node>{}) {
     nodes_.remember(std::move(node));
   }
@@ -48,6 +53,13 @@ pb::Run Scheduler::draft_run(const pb::SubmitRequest& request) const {
       fail(ErrorKind::bad_input, "a rerun repeats its run's parameters, and takes no overrides");
     }
     const pb::Run original = store_.load(request.rerun_of());
+    if (original.origin() != pb::ORIGIN_MEASURED) {
+      fail(ErrorKind::bad_input, "run {} was {}, so it cannot be repeated", original.id(),
+           name_of(original.origin()));
+    }
+    if (original.manifest().has_topology()) {
+      *manifest.mutable_topology() = original.manifest().topology();
+    }
     run.set_rerun_of(original.id());
     job = original.manifest().job();
     job.clear_selector();
@@ -58,6 +70,11 @@ pb::Run Scheduler::draft_run(const pb::SubmitRequest& request) const {
     apply_request_options(request, job);
   } else {
     job = resolve_job(request, catalog_);
+  }
+  if (request.has_topology()) {
+    complete_topology(*manifest.mutable_topology() = request.topology());
+  } else if (!topology_.format().empty()) {
+    *manifest.mutable_topology() = topology_;
   }
   if (!job.has_seed()) {
     job.set_seed(std::random_device()());
@@ -88,6 +105,11 @@ pb::RunSummary Scheduler::submit(const pb::SubmitRequest& request) {
   const std::string id = runs_.emplace_back(std::move(run), store_, nodes_).id();
   start_ready_runs();
   return store_.summary(id);
+}
+
+pb::RunSummary Scheduler::adopt(pb::Run run) {
+  store_.add_ended_run(run);
+  return store_.summary(run.id());
 }
 
 pb::Run Scheduler::plan(const pb::SubmitRequest& request) const {
@@ -217,6 +239,13 @@ void Scheduler::tick() {
   for (const std::string& node : overdue) {
     drop_node(node, pb::TASK_STATUS_TIMEOUT, "its agent stopped answering");
   }
+  if (standing_ && seconds_since(peers_checked_at_) >= 1) {
+    peers_checked_at_ = Clock::now();
+    for (const std::string& node : nodes_.mark_unreachable(silent_peers())) {
+      drop_node(node, pb::TASK_STATUS_TIMEOUT, "its agent's host is unreachable");
+    }
+  }
+  for_each_run([](ActiveRun& run) { run.open_gate_if_due(); });
   start_ready_runs();
 }
 

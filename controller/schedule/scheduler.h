@@ -16,11 +16,16 @@ class Scheduler {
  public:
   // A `standing` controller remembers its nodes and resumes the store's unfinished runs. One that
   // lives for a single command does neither, and closes those runs as interrupted.
-  Scheduler(Store& store, pb::Catalog catalog, bool standing);
+  Scheduler(Store& store, pb::Catalog catalog, pb::Topology topology, bool standing);
 
   pb::RunSummary submit(const pb::SubmitRequest& request);
   pb::Run plan(const pb::SubmitRequest& request) const;
   pb::RunSummary cancel(const std::string& run);
+  // Stores a run that has ended elsewhere, and been analysed.
+  pb::RunSummary adopt(pb::Run run);
+  // These never change, so any thread may read them.
+  const pb::Catalog& catalog() const { return catalog_; }
+  const pb::Topology& topology() const { return topology_; }
   // For a run that has ended, a board that says so.
   std::shared_ptr<ProgressBoard> board(const std::string& run) const;
   pb::NodeList list_nodes() const;
@@ -43,9 +48,11 @@ class Scheduler {
 
   Store& store_;
   pb::Catalog catalog_;
+  pb::Topology topology_;
   bool standing_;
   NodeTable nodes_;
   std::list<ActiveRun> runs_;
+  Clock::time_point peers_checked_at_;
 };
 
 }  // namespace fabricbench

@@ -1,5 +1,7 @@
 #include "controller/service/agent_service.h"
 
+#include <absl/strings/str_replace.h>
+
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -8,6 +10,12 @@
 
 namespace fabricbench {
 namespace {
+
+// gRPC says "ipv4:10.0.0.1:4000" or "ipv6:%5B::1%5D:4000".
+std::string plain_peer(const std::string& uri) {
+  return absl::StrReplaceAll(uri.substr(uri.find(':') + 1),
+                             {{"%5B", ""}, {"%5D", ""}, {"[", ""}, {"]", ""}});
+}
 
 // gRPC allows one read and one write at a time, and exactly one Finish, after the last write. The
 // object keeps itself alive until OnDone; the scheduler may hold it for longer.
@@ -23,7 +31,9 @@ class AgentStream final : public grpc::ServerBidiReactor<pb::FromAgent, pb::ToAg
   }
 
   AgentStream(grpc::CallbackServerContext& context, EventLoop& loop, Scheduler& scheduler)
-      : context_(context), loop_(loop), scheduler_(scheduler) {}
+      : context_(context), loop_(loop), scheduler_(scheduler), peer_(plain_peer(context.peer())) {}
+
+  std::string peer() const override { return peer_; }
 
   void send(std::shared_ptr<const pb::ToAgent> message) override {
     const std::scoped_lock lock(mutex_);
@@ -86,6 +96,7 @@ class AgentStream final : public grpc::ServerBidiReactor<pb::FromAgent, pb::ToAg
   EventLoop& loop_;
   Scheduler& scheduler_;
   std::shared_ptr<AgentStream> self_;
+  std::string peer_;
   pb::FromAgent incoming_;
   // Recursive, in case gRPC completes an operation on the thread that starts it.
   std::recursive_mutex mutex_;

@@ -1,6 +1,7 @@
 #include "controller/service/client_service.h"
 
 #include "common/rpc.h"
+#include "controller/import/imported_run.h"
 
 namespace fabricbench {
 namespace {
@@ -29,6 +30,24 @@ class ClientService final : public pb::Controller::Service {
   grpc::Status Plan(grpc::ServerContext* /*context*/, const pb::SubmitRequest* request,
                     pb::Run* reply) override {
     return on_loop([&] { *reply = scheduler_.plan(*request); });
+  }
+
+  grpc::Status Import(grpc::ServerContext* context, grpc::ServerReader<pb::ImportPart>* reader,
+                      pb::RunSummary* reply) override {
+    return serve([&] {
+      std::vector<pb::ImportPart> parts;
+      size_t weight = 0;
+      for (pb::ImportPart part; reader->Read(&part);) {
+        require_within_import_limit(weight += import_weight(part.run()));
+        parts.push_back(std::move(part));
+      }
+      // Half of an import could pass where the whole would not.
+      if (context->IsCancelled()) {
+        fail(ErrorKind::unavailable, "the import was cut off");
+      }
+      pb::Run run = build_imported_run(parts, scheduler_.topology(), scheduler_.catalog());
+      *reply = loop_.call([&] { return scheduler_.adopt(std::move(run)); });
+    });
   }
 
   grpc::Status Cancel(grpc::ServerContext* /*context*/, const pb::RunRequest* request,

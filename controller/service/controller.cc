@@ -29,7 +29,7 @@ class Controller::State {
   explicit State(const ControllerOptions& options)
       : builder_(make_builder(options.listen, &port_)),
         store_(options.store),
-        scheduler_(store_, options.catalog, options.standing),
+        scheduler_(store_, options.catalog, options.topology, options.standing),
         loop_([this] { scheduler_.tick(); }),
         clients_(make_client_service(loop_, scheduler_, options.store)),
         agents_(make_agent_service(loop_, scheduler_)),

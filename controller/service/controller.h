@@ -13,6 +13,8 @@ struct ControllerOptions {
   Endpoint listen;
   fs::path store;
   pb::Catalog catalog;
+  // For runs that bring none of their own.
+  pb::Topology topology;
   // False for a controller that lives for one command; see Scheduler.
   bool standing = true;
 };

@@ -10,7 +10,7 @@ namespace {
 // "fbch"
 constexpr std::int64_t kApplicationId = 0x66626368;
 
-// A blob is a message of result.proto or inventory.proto. docs/store.md describes the tables.
+// A blob is a message of result.proto or inventory.proto. docs/results.md describes the tables.
 constexpr const char* kVersion1 = R"sql(
 CREATE TABLE nodes (
   name TEXT PRIMARY KEY,
@@ -27,6 +27,7 @@ CREATE TABLE runs (
   submitted_unix_ms INTEGER NOT NULL,
   started_unix_ms INTEGER,
   finished_unix_ms INTEGER,
+  origin TEXT NOT NULL,
   detail BLOB NOT NULL
 ) STRICT;
 

@@ -1,5 +1,7 @@
 #include "controller/store/store.h"
 
+#include <google/protobuf/util/field_mask_util.h>
+
 #include "common/error.h"
 #include "common/json.h"
 #include "controller/store/schema.h"
@@ -36,24 +38,32 @@ Database open_for_writing(const fs::path& path) {
 }
 
 // The run without the parts that have tables of their own.
-Blob run_header(pb::Run run) {
-  run.clear_tasks();
-  run.clear_findings();
-  run.clear_scaling();
-  return blob_of(run);
+Blob run_header(const pb::Run& run) {
+  google::protobuf::FieldMask fields;
+  for (int i = 0; i < pb::Run::descriptor()->field_count(); ++i) {
+    const auto* field = pb::Run::descriptor()->field(i);
+    if (field->name() != "tasks" && field->name() != "findings" && field->name() != "scaling" &&
+        (field->is_repeated() || pb::Run::GetReflection()->HasField(run, field))) {
+      fields.add_paths(field->name());
+    }
+  }
+  pb::Run header;
+  google::protobuf::util::FieldMaskUtil::MergeMessageTo(run, fields, {}, &header);
+  return blob_of(header);
 }
 
 void write_run(const Database& database, const pb::Run& run) {
   database
       .prepare(
-          "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE "
-          "SET "
-          "state = ?3, verdict = ?4, started_unix_ms = ?8, finished_unix_ms = ?9, detail = ?10")
+          "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
+          "ON CONFLICT DO UPDATE SET "
+          "state = ?3, verdict = ?4, started_unix_ms = ?8, finished_unix_ms = ?9, detail = ?11")
       .with(if_present(!run.id().empty(), run.id()), run.name(), name_of(run.state()),
             if_present(run.has_verdict(), name_of(run.verdict())), run.manifest().job().priority(),
             run.manifest().nodes_size(), run.submitted_unix_ms(),
             if_present(run.has_started_unix_ms(), run.started_unix_ms()),
-            if_present(run.has_finished_unix_ms(), run.finished_unix_ms()), run_header(run))
+            if_present(run.has_finished_unix_ms(), run.finished_unix_ms()), name_of(run.origin()),
+            run_header(run))
       .step();
 }
 
@@ -114,6 +124,29 @@ void write_judgements(const Database& database, const pb::Run& run) {
   }
 }
 
+void write_analysis(const Database& database, const pb::Run& run) {
+  write_run(database, run);
+  write_judgements(database, run);
+  int position = 0;
+  Statement insert_scaling =
+      database.prepare("INSERT INTO scaling VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");
+  for (const pb::Scaling& entry : run.scaling()) {
+    insert_scaling
+        .with(run.id(), position++, entry.benchmark(), params_to_json(entry.params()),
+              entry.nodes(), entry.baseline_nodes(), entry.efficiency(), entry.denominator(),
+              blob_of(entry))
+        .step();
+  }
+  position = 0;
+  Statement insert_finding = database.prepare("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)");
+  for (const pb::Finding& finding : run.findings()) {
+    insert_finding
+        .with(run.id(), position++, name_of(finding.kind()), finding.part(),
+              name_of(finding.severity()), finding.summary(), blob_of(finding))
+        .step();
+  }
+}
+
 }  // namespace
 
 Store::Store(const fs::path& path) : Store(path, lock_store(path)) {}
@@ -140,28 +173,16 @@ void Store::save_task(const std::string& run_id, const pb::Task& task) {
 }
 
 void Store::finish_run(const pb::Run& run) {
+  database().in_transaction([&] { write_analysis(database(), run); });
+}
+
+void Store::add_ended_run(pb::Run& run) {
   database().in_transaction([&] {
-    write_run(database(), run);
-    write_judgements(database(), run);
-    int position = 0;
-    Statement insert_scaling =
-        database().prepare("INSERT INTO scaling VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");
-    for (const pb::Scaling& entry : run.scaling()) {
-      insert_scaling
-          .with(run.id(), position++, entry.benchmark(), params_to_json(entry.params()),
-                entry.nodes(), entry.baseline_nodes(), entry.efficiency(), entry.denominator(),
-                blob_of(entry))
-          .step();
+    create_run(run);
+    for (const pb::Task& task : run.tasks()) {
+      write_task(database(), run.id(), task);
     }
-    position = 0;
-    Statement insert_finding =
-        database().prepare("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)");
-    for (const pb::Finding& finding : run.findings()) {
-      insert_finding
-          .with(run.id(), position++, name_of(finding.kind()), finding.part(),
-                name_of(finding.severity()), finding.summary(), blob_of(finding))
-          .step();
-    }
+    write_analysis(database(), run);
   });
 }
 

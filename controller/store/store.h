@@ -52,6 +52,8 @@ class Store : public StoreReader {
   void save_task(const std::string& run_id, const pb::Task& task);
   // Saves the run's state, findings, scaling and judgements.
   void finish_run(const pb::Run& run);
+  // All of the above at once, for a run that was imported or simulated.
+  void add_ended_run(pb::Run& run);
 
   void save_node(const pb::Node& node);
   void forget_node(const std::string& name);

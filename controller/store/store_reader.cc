@@ -35,7 +35,7 @@ void merge_stored(const std::string& bytes, google::protobuf::Message& message) 
 pb::RunList summaries(const Database& database, std::int64_t last_id, std::int64_t limit) {
   Statement row = database.prepare(
       "SELECT id, name, state, verdict, priority, node_count, submitted_unix_ms, started_unix_ms, "
-      "finished_unix_ms, (SELECT count(*) FROM findings WHERE run_id = runs.id) "
+      "finished_unix_ms, (SELECT count(*) FROM findings WHERE run_id = runs.id), origin "
       "FROM runs WHERE id <= ? ORDER BY id DESC LIMIT ?");
   pb::RunList list;
   for (row.with(last_id, limit); row.step();) {
@@ -56,6 +56,7 @@ pb::RunList summaries(const Database& database, std::int64_t last_id, std::int64
       run.set_finished_unix_ms(*finished);
     }
     run.set_finding_count(static_cast<std::uint32_t>(row.integer(9).value_or(0)));
+    run.set_origin(parse_enum<pb::Origin>(row.bytes(10), "origin"));
   }
   return list;
 }

@@ -21,6 +21,7 @@ const std::vector<Benchmark>& all_benchmarks() {
       collective_benchmark(Collective::reduce),
       collective_benchmark(Collective::alltoall),
       collective_benchmark(Collective::sendrecv),
+      fabric_probe_benchmark(),
   };
   return benchmarks;
 }

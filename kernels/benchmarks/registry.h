@@ -12,6 +12,7 @@ pb::Catalog built_in_catalog();
 
 Benchmark burn_benchmark();
 Benchmark collective_benchmark(Collective collective);
+Benchmark fabric_probe_benchmark();
 Benchmark gemm_benchmark();
 Benchmark gemm_shapes_benchmark();
 Benchmark gpu_copy_benchmark();

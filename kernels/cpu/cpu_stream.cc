@@ -54,6 +54,8 @@ struct StreamRange {
 };
 
 constexpr size_t kRangeGrainBytes = 256;
+constexpr size_t kCacheLineBytes = 64;
+constexpr size_t kPrefetchBytes = 1024;
 
 // Returns the sum of the words, if the work is a read.
 template <typename Width, bool kBypassCache>
@@ -95,8 +97,19 @@ std::uint64_t stream_range(const StreamRange& range) {
       }
       break;
     case StreamKind::copy:
-      for (size_t i = begin; i < end; ++i) {
-        store(i, first[i]);
+      // Loads in a batch keep more of them in flight than loads that alternate with stores.
+      for (size_t i = begin; i < end; i += 4) {
+        for (size_t line = 0; line < 4 * sizeof(Words); line += kCacheLineBytes) {
+          __builtin_prefetch(reinterpret_cast<const char*>(first + i) + kPrefetchBytes + line);
+        }
+        const Words a = first[i];
+        const Words b = first[i + 1];
+        const Words c = first[i + 2];
+        const Words d = first[i + 3];
+        store(i, a);
+        store(i + 1, b);
+        store(i + 2, c);
+        store(i + 3, d);
       }
       break;
     case StreamKind::triad:

@@ -58,6 +58,15 @@ class MpiCommunicator final : public Communicator {
     check_mpi(dispatch(call), "the MPI collective");
   }
 
+  void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) override {
+    const int count = static_cast<int>(bytes.size());
+    check_mpi(rank() == from
+                  ? MPI_Send(bytes.data(), count, MPI_BYTE, static_cast<int>(to), 0, MPI_COMM_WORLD)
+                  : MPI_Recv(bytes.data(), count, MPI_BYTE, static_cast<int>(from), 0,
+                             MPI_COMM_WORLD, MPI_STATUS_IGNORE),
+              "the MPI transfer");
+  }
+
   std::vector<double> maximum(std::vector<double> values) override {
     check_mpi(MPI_Allreduce(MPI_IN_PLACE, values.data(), static_cast<int>(values.size()),
                             MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD),

@@ -72,6 +72,17 @@ class NcclCommunicator final : public Communicator {
 
   void run(const CollectiveCall& call) override { check(dispatch(call), "start a collective"); }
 
+  void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) override {
+    cudaStream_t stream = device_.activate();
+    check(ncclGroupStart(), "start a group");
+    check(rank() == from ? ncclSend(bytes.data(), bytes.size(), ncclInt8, static_cast<int>(to),
+                                    communicator_, stream)
+                         : ncclRecv(bytes.data(), bytes.size(), ncclInt8, static_cast<int>(from),
+                                    communicator_, stream),
+          "queue a transfer");
+    check(ncclGroupEnd(), "start a transfer");
+  }
+
   std::vector<double> maximum(std::vector<double> values) override {
     stop_if_requested();
     const size_t bytes = std::min(values.size(), kMaxAgreedValues) * sizeof(double);
@@ -180,6 +191,11 @@ Conditions read_nccl_log(const std::string& path) {
     }
     if (const auto plugin = after("Loaded net plugin "); !plugin.empty()) {
       conditions["plugin"] = plugin;
+    }
+    // "... [send] via NET/IB/0/GDRDMA/Shared". One connection without it is a loss.
+    if (const auto route = after(" via NET/"); !route.empty() && !route.starts_with("Socket")) {
+      const bool direct = route.find("GDRDMA") != std::string::npos;
+      conditions["gpudirect"] = direct && conditions["gpudirect"] != "no" ? "yes" : "no";
     }
     if (const auto warning = after("NCCL WARN "); !warning.empty()) {
       conditions["last_warning"] = warning;

@@ -57,6 +57,7 @@ pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration) {
   spec.set_minimum_gpus(declaration.minimum_gpus);
   spec.set_needs_storage(declaration.needs_storage);
   spec.set_scaling_metric(declaration.scaling_metric);
+  spec.set_probes_fabric(declaration.probes_fabric);
   spec.mutable_algorithms()->Add(declaration.algorithms.begin(), declaration.algorithms.end());
   for (const auto& declared : declaration.params) {
     auto& param = *spec.add_params();

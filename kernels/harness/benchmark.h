@@ -21,6 +21,8 @@ class Context : public Interface {
   virtual Communicator* communicator() = 0;
   // Waits for the task's other ranks, if they cooperate, and says whether any passed true.
   virtual bool any_rank(bool condition) = 0;
+  // Waits for the other tasks of the round to get as far, or to be given up on.
+  virtual void wait_for_round() = 0;
   // Adds the case's params and index to the point, where it has none of its own.
   virtual void report(pb::Point point) = 0;
   // Says that the case asks for no work.
@@ -76,6 +78,7 @@ struct BenchmarkDeclaration {
   bool needs_storage = false;
   std::string scaling_metric;
   std::vector<std::string> algorithms;
+  bool probes_fabric = false;
 };
 
 pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration);

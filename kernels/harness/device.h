@@ -164,6 +164,8 @@ class Communicator : public Interface {
   // Queues the call on the device. Throws unsupported, on all ranks alike, for a type or size that
   // the library lacks.
   virtual void run(const CollectiveCall& call) = 0;
+  // Queues a copy of `bytes` on one rank into `bytes` on another. Only those two call it.
+  virtual void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) = 0;
   // The largest of each value over all ranks. Serves as a barrier too.
   virtual std::vector<double> maximum(std::vector<double> values) = 0;
   // Shuts down in good order. After a failure the process exits without it.

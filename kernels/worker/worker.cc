@@ -55,6 +55,15 @@ class RankRun final : public Context {
                                     : condition;
   }
 
+  void wait_for_round() override {
+    pb::FromWorker message;
+    message.set_at_gate(true);
+    pb::ToWorker reply;
+    if (!pipe_.send(message) || !pipe_.receive(reply) || !reply.has_gate_open()) {
+      fail(ErrorKind::failed, "the agent went away while the round was gathering");
+    }
+  }
+
   void report(pb::Point point) override {
     point.set_case_index(case_index_);
     const Params& params = task().cases(case_index_).params();

@@ -146,6 +146,10 @@ class FaultyCommunicator final : public Communicator {
   void run(const CollectiveCall& call) override {
     fault_.apply("collective", &device_, call.receive, [&] { inner_->run(call); });
   }
+  void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) override {
+    fault_.apply(rank() == to ? "collective" : "", &device_, bytes,
+                 [&] { inner_->transfer(bytes, from, to); });
+  }
   std::uint32_t rank() const override { return inner_->rank(); }
   // As an MPI that found no peers would have it.
   std::uint32_t size() const override {

@@ -1,0 +1,64 @@
+#include "cli/commands.h"
+#include "common/text.h"
+#include "controller/import/imported_run.h"
+#include "controller/import/logs.h"
+#include "controller/store/store.h"
+#include "controller/topology/topology.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+struct ImportOptions {
+  ClientOptions client;
+  std::vector<std::string> paths;
+  std::string benchmark;
+  std::string topology;
+  bool strict = false;
+};
+
+std::string chosen_collective(const std::string& given) {
+  const std::string lower = to_lower(given);
+  std::string name = lower.substr(0, lower.find("_perf"));
+  if (!given.empty() && std::ranges::count(logged_collectives(), name) == 0) {
+    throw Error(ErrorKind::bad_input, unknown_name("collective", given, logged_collectives()));
+  }
+  return name;
+}
+
+int import_logs(const ImportOptions& options) {
+  std::vector<pb::ImportPart> parts = read_logs(options.paths, chosen_collective(options.benchmark));
+  if (!options.topology.empty()) {
+    *parts.emplace_back().mutable_topology() = read_topology(options.topology);
+  }
+  parts.emplace_back().set_strict(options.strict);
+  const fs::path first = fs::path(options.paths.front()).lexically_normal();
+  const fs::path name = first.has_filename() ? first.filename() : first.parent_path().filename();
+  parts.emplace_back().set_name(printable(name.string()) + (options.paths.size() > 1 ? " and more" : ""));
+
+  if (const auto client = find_controller(options.client)) {
+    return print_run(options.client, client->show(client->import_logs(parts).id()));
+  }
+  pb::Run run = build_imported_run(parts, {}, built_in_catalog());
+  Store(options.client.store_path()).add_ended_run(run);
+  return print_run(options.client, std::move(run));
+}
+
+}  // namespace
+
+Command import_command(CLI::App& program) {
+  const auto options = std::make_shared<ImportOptions>();
+  CLI::App* parser = program.add_subcommand("import", "Judge and store logs of nccl-tests or rccl-tests");
+  parser->add_option("path", options->paths, "Files or folders; - is standard input")->required();
+  parser->add_option("--benchmark", options->benchmark, "The collective of runs that do not name theirs")
+      ->option_text("NAME");
+  add_topology_option(*parser, options->topology);
+  parser->add_flag("--strict", options->strict, "A run with no reference makes it inconclusive");
+  add_client_options(*parser, options->client);
+  parser->footer(R"(Examples:
+  fabricbench import pairwise-logs/ --topology /etc/slurm/topology.conf
+  kubectl logs nccl-test-launcher | fabricbench import - --benchmark all_reduce)");
+  return {.parser = parser, .run = [options] { return import_logs(*options); }};
+}
+
+}  // namespace fabricbench

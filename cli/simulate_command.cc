@@ -1,0 +1,53 @@
+#include "cli/commands.h"
+#include "common/text.h"
+#include "controller/job/request.h"
+#include "controller/job/yaml_node.h"
+#include "controller/simulate/simulator.h"
+#include "controller/store/store.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+struct SimulateOptions {
+  ClientOptions client;
+  std::string file;
+  std::vector<std::string> overrides;
+  std::optional<std::uint32_t> seed;
+};
+
+int run_simulation(const SimulateOptions& options) {
+  Scenario scenario = parse_scenario(options.file, read_file(options.file, kMaxYamlBytes));
+  scenario.seed = options.seed.value_or(scenario.seed);
+  pb::SubmitRequest request;
+  request.set_name("fabric");
+  for (const std::string& pair : options.overrides) {
+    request.add_overrides(printable(pair));
+  }
+  const pb::Catalog catalog = built_in_catalog();
+  pb::Run run = simulate(scenario, resolve_job(request, catalog), catalog).run;
+  // Only on request, so that `latest` in the default store stays a real run.
+  if (!options.client.store.empty()) {
+    Store(options.client.store).add_ended_run(run);
+  }
+  return print_run(options.client, std::move(run));
+}
+
+}  // namespace
+
+Command simulate_command(CLI::App& program) {
+  const auto options = std::make_shared<SimulateOptions>();
+  CLI::App* parser = program.add_subcommand("simulate", "Diagnose a made-up fabric with planted faults");
+  parser->add_option("scenario", options->file, "A YAML file")->required();
+  parser->add_option("--set", options->overrides, "exhaustive, tolerance or rail; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("KEY=VALUE");
+  parser->add_option("--seed", options->seed, "In place of the scenario's")->option_text("N");
+  parser->add_option("--db", options->client.store, "Store the run here (default: nowhere)")
+      ->type_name("FILE");
+  add_format_option(*parser, options->client);
+  parser->footer("Example:\n  fabricbench simulate deploy/scenarios/five-faults.yaml");
+  return {.parser = parser, .run = [options] { return run_simulation(*options); }};
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,114 @@
+#include "controller/fabric/pairing.h"
+
+#include <algorithm>
+
+namespace fabricbench {
+namespace {
+
+constexpr std::uint32_t kScreeningRounds = 2;
+// Up to this round, a switch's first load goes before all retests.
+constexpr std::uint32_t kLastRoundForFirstLoads = 5;
+
+// Pairs each free node with the next one that it has not met. Two rounds of this make a chain, in
+// which a slow node shows twice and each of its neighbours once.
+void pair_along(Round& round, const std::vector<int>& order, int rail) {
+  int waiting = kNone;
+  for (const int node : order) {
+    if (round.is_free(node, rail)) {
+      const bool paired = waiting != kNone && !round.was_probed(waiting, node, rail) &&
+                          round.try_add(waiting, node, rail);
+      waiting = paired ? kNone : node;
+    }
+  }
+  // The way back closes the ring.
+  if (waiting != kNone && !round.was_probed(waiting, order.front(), rail)) {
+    round.try_add(waiting, order.front(), rail);
+  }
+}
+
+void add_screening(Round& round, std::uint32_t seed) {
+  const Layout& layout = round.layout();
+  for (size_t leaf = 0; leaf < layout.switches().size() && layout.switches()[leaf].height == 0;
+       ++leaf) {
+    std::vector<int> order = layout.switches()[leaf].nodes;
+    shuffle_by_seed(order, (std::uint64_t{seed} << 32U) + leaf);
+    for (const int rail : round.rails()) {
+      pair_along(round, order, rail);
+    }
+  }
+  for (const int rail : round.rails()) {
+    pair_along(round, layout.unplaced(), rail);
+  }
+}
+
+// The circle method: the last seat stays, and the others turn. Every node has a seat, so that one
+// which drops out does not move the rest.
+void add_round_robin(Round& round, int seats, int turn) {
+  const Layout& layout = round.layout();
+  for (int offset = 0; offset < seats / 2; ++offset) {
+    const int first = (turn + offset) % (seats - 1);
+    const int second = offset == 0 ? seats - 1 : (turn - offset + seats - 1) % (seats - 1);
+    const auto [a, b] = std::minmax(first, second);
+    for (const int rail : round.rails()) {
+      if (b >= layout.node_count() || !round.is_free(a, rail) || !round.is_free(b, rail)) {
+        continue;
+      }
+      const int length = layout.length(a, b);
+      const bool alone = length == 0 || (length == kNone && b - a == 1);
+      if (!alone || !round.try_add(a, b, rail)) {
+        round.add_under_load(a, b, rail);
+      }
+    }
+  }
+}
+
+// If nothing has worked anywhere, the cause is not in the fabric.
+bool is_hopeless(const Diagnosis& diagnosis) {
+  return std::ranges::all_of(diagnosis.probes(), &Probe::broken);
+}
+
+}  // namespace
+
+std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSetting& setting) {
+  Round round(diagnosis, setting);
+  if (std::count(setting.available.begin(), setting.available.end(), true) < 2 ||
+      (setting.number > kScreeningRounds && is_hopeless(diagnosis))) {
+    return {};
+  }
+  if (diagnosis.set().rules.exhaustive) {
+    const int seats = (diagnosis.layout().node_count() + 1) / 2 * 2;
+    const auto turns = static_cast<std::uint32_t>(seats - 1);
+    if (setting.number <= turns) {
+      add_round_robin(round, seats, static_cast<int>(setting.number - 1));
+    } else if (setting.number < turns + kMaxDiagnosisRounds) {
+      add_retests(round);
+      add_missing_ports(round);
+      add_missing_crossings(round, 1);
+    }
+    return round.pairings();
+  }
+
+  if (setting.number == 1) {
+    add_missing_crossings(round, 2);
+    add_screening(round, setting.seed);
+  } else if (setting.number == kScreeningRounds) {
+    add_retests(round);
+    add_missing_crossings(round, 1);
+    add_screening(round, setting.seed);
+    add_missing_ports(round);
+  }
+  // Two nodes have no second round of screening to do.
+  if (round.pairings().empty() && setting.number <= kMaxDiagnosisRounds) {
+    if (setting.number <= kLastRoundForFirstLoads) {
+      add_missing_loads(round, setting.number <= kScreeningRounds + 1);
+    }
+    add_load_retests(round);
+    add_retests(round);
+    add_missing_ports(round);
+    add_missing_crossings(round, 1);
+    add_missing_loads(round, false);
+  }
+  return round.pairings();
+}
+
+}  // namespace fabricbench

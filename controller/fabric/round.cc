@@ -1,0 +1,96 @@
+#include "controller/fabric/round.h"
+
+#include <algorithm>
+
+namespace fabricbench {
+namespace {
+
+// Probes that are not a load may use one NIC's worth of an uplink for every so many nodes beneath
+// it. No fabric is oversubscribed further.
+constexpr size_t kNodesPerQuietFlow = 16;
+constexpr int kFullLoad = 1 << 20;
+// With outliers as common as this, the order of names says nothing of the cabling.
+constexpr double kDisorderlyOutlierRate = 0.15;
+
+}  // namespace
+
+Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
+    : diagnosis_(diagnosis),
+      usable_(layout().port_count()),
+      taken_(layout().port_count()),
+      random_((std::uint64_t{setting.seed} << 32U) + setting.number) {
+  for (int rail = 0; rail < layout().rail_count(); ++rail) {
+    if (setting.rail.value_or(rail) != rail) {
+      continue;
+    }
+    rails_.push_back(rail);
+    for (int node = 0; node < layout().node_count(); ++node) {
+      const size_t port = layout().port_index(node, rail);
+      usable_[port] = setting.available[node] && layout().port(node, rail) != nullptr &&
+                      !diagnosis.set().unusable_ports[port];
+    }
+  }
+  probed_.reserve(diagnosis.probes().size());
+  for (const Probe& probe : diagnosis.probes()) {
+    probed_.insert(path_part(probe.a, probe.b, probe.rail));
+  }
+}
+
+bool Round::are_neighbours(int a, int b) const {
+  return std::abs(a - b) <= 2 && diagnosis_.of_probes().outlier_rate < kDisorderlyOutlierRate;
+}
+
+void Round::list_shared_links(int a, int b, int rail, std::vector<FabricPart>& links) const {
+  layout().list_parts(a, b, rail, links);
+  std::erase_if(links, [](const FabricPart& part) { return part.kind != FabricPartKind::uplink; });
+  if (layout().length(a, b) == kNone && !are_neighbours(a, b)) {
+    links.push_back(uplink_part(kNone, rail));
+  }
+}
+
+bool Round::has_room(int a, int b, int rail) const {
+  if (a == b || !is_free(a, rail) || !is_free(b, rail)) {
+    return false;
+  }
+  std::vector<FabricPart> links;
+  list_shared_links(a, b, rail, links);
+  return std::ranges::all_of(links, [&](const FabricPart& link) {
+    const size_t nodes =
+        link.a == kNone ? layout().unplaced().size() / 2 : layout().switches()[link.a].cabled_nodes;
+    return static_cast<size_t>(lookup(flows_, link).value_or(0)) <
+           std::max<size_t>(1, nodes / kNodesPerQuietFlow);
+  });
+}
+
+bool Round::try_add(int a, int b, int rail) {
+  if (!has_room(a, b, rail)) {
+    return false;
+  }
+  take({.a = a, .b = b, .rail = rail}, 1);
+  return true;
+}
+
+void Round::add_under_load(int a, int b, int rail) {
+  take({.a = a, .b = b, .rail = rail, .under_load = true}, kFullLoad);
+}
+
+void Round::take(const Pairing& pairing, int weight) {
+  taken_[layout().port_index(pairing.a, pairing.rail)] = true;
+  taken_[layout().port_index(pairing.b, pairing.rail)] = true;
+  std::vector<FabricPart> links;
+  list_shared_links(pairing.a, pairing.b, pairing.rail, links);
+  for (const FabricPart& link : links) {
+    flows_[link] = std::min(kFullLoad, flows_[link] + weight);
+  }
+  pairings_.push_back(pairing);
+}
+
+void shuffle_by_seed(std::vector<int>& values, std::uint64_t seed) {
+  // std::shuffle differs between libraries.
+  std::mt19937_64 random(seed);
+  for (size_t i = values.size(); i > 1; --i) {
+    std::swap(values[i - 1], values[random() % i]);
+  }
+}
+
+}  // namespace fabricbench

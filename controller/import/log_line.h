@@ -1,0 +1,26 @@
+// Undoes what launchers, terminals and NCCL's own logging do to a line of a log.
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+namespace fabricbench {
+
+using Tokens = std::vector<std::string>;
+
+struct LogLine {
+  // The rank that mpirun tagged it with, if any.
+  std::string tag;
+  // Without colour codes and tags, and without an NCCL message and whatever follows that.
+  Tokens tokens;
+};
+
+// `hosts` helps to cut off a message that starts in the middle of a word.
+LogLine clean_line(std::string line, const std::set<std::string>& hosts);
+
+// Names the process that printed a line, from the tokens before the program's own: srun's "3:" or
+// kubectl's "[pod/name]", but not a timestamp.
+std::string stream_of(const LogLine& line, size_t prefix_tokens);
+
+}  // namespace fabricbench

@@ -1,0 +1,21 @@
+#pragma once
+
+#include <algorithm>
+
+#include "common/names.h"
+
+namespace fabricbench {
+
+// The node's own backend, if the step runs on it.
+inline pb::Backend backend_for(const pb::Step& step, const pb::Node& node) {
+  const bool has_own =
+      std::ranges::count(step.variants(), node.inventory().backend(), &pb::Variant::backend) > 0;
+  return has_own ? node.inventory().backend() : step.variants(0).backend();
+}
+
+// The step must run on that backend.
+inline const pb::Variant& variant_for(const pb::Step& step, pb::Backend backend) {
+  return *std::ranges::find(step.variants(), backend, &pb::Variant::backend);
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,30 @@
+#pragma once
+
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/clock.h"
+
+namespace fabricbench {
+
+// Holds the attempts of a round until all are ready, so that they measure at the same time.
+class Gate {
+ public:
+  void expect(const std::string& attempt) { awaited_.insert(attempt); }
+  // The gate opens `patience_s` from now at the latest, unless another attempt arrives first.
+  void arrive(const std::string& attempt, double patience_s);
+  void forget(const std::string& attempt);
+
+  // The attempts to let through now, if any. From then on only those are waited for, so one that
+  // hangs delays the round once.
+  std::vector<std::string> open_if_due();
+
+ private:
+  std::set<std::string> awaited_;
+  std::set<std::string> waiting_;
+  Clock::time_point due_;
+};
+
+}  // namespace fabricbench

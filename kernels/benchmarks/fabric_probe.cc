@@ -1,0 +1,193 @@
+// One rail between two nodes: a stream in each direction, and a small message there and back.
+#include <algorithm>
+#include <numeric>
+
+#include "common/statistics.h"
+#include "common/units.h"
+#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/sampler.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kFirstMessageBytes = 256 * kKiB;
+constexpr size_t kMessageGrainBytes = 16;
+constexpr double kSamplesPerBudget = 6;
+constexpr double kLatencyShareOfBudget = 0.15;
+constexpr size_t kHostCopyBytes = 64 * kMiB;
+
+// For a set time, so that all probes of a round overlap, and a link that sags under load shows it.
+Measurement sample_probe(Context& context, const Workload& workload, double duration_s,
+                         double call_us) {
+  if (context.task().controls().has_iterations()) {
+    return measure(context, workload);
+  }
+  return measure_for(context, workload, duration_s, calls_to_fill(2000, call_us));
+}
+
+// The slower rank's time.
+double time_together_us(Context& context, const std::function<void()>& work) {
+  Communicator& pair = *context.communicator();
+  pair.maximum({0});
+  return pair.maximum({context.device(0).time_us(work)}).front();
+}
+
+struct Message {
+  size_t bytes = 0;
+  double time_us = 0;
+};
+
+// The largest that still fits a sample's time, so that a slow link does not make a slow run.
+Message choose_message(Context& context, Bytes buffer, const std::function<void(Bytes)>& send) {
+  const double wanted_us = context.task().controls().budget_s() * 1e6 / kSamplesPerBudget;
+  Message message{.bytes = std::min(kFirstMessageBytes, buffer.size())};
+  while (true) {
+    message.time_us = time_together_us(context, [&] { send(buffer.first(message.bytes)); });
+    if (message.bytes == buffer.size() || 4 * message.time_us > wanted_us) {
+      break;
+    }
+    message.bytes = std::min(4 * message.bytes, buffer.size());
+  }
+  const double scale = wanted_us / message.time_us;
+  const auto fitting = static_cast<size_t>(static_cast<double>(message.bytes) * scale);
+  // A stall in the trial must not leave a message so small that latency rules it.
+  const size_t bytes =
+      std::min(std::max(fitting, 4 * kFirstMessageBytes) / kMessageGrainBytes * kMessageGrainBytes,
+               buffer.size());
+  return {
+      .bytes = bytes,
+      .time_us = message.time_us * static_cast<double>(bytes) / static_cast<double>(message.bytes)};
+}
+
+// Each GPU's own link to its host, in the direction that the stream crosses it. It tells a slow
+// GPU link from a slow NIC.
+void add_host_rates(Context& context, Bytes buffer, bool sending, pb::Point& point) {
+  Device& device = context.device(0);
+  const Bytes on_device = buffer.first(std::min(kHostCopyBytes, buffer.size()));
+  const Buffer on_host = device.allocate(on_device.size(), Memory::pinned_host);
+  double best_us = std::numeric_limits<double>::max();
+  for (int copy = 0; copy < 8; ++copy) {
+    best_us = std::min(best_us, device.time_us([&] {
+      device.copy(sending ? on_host.bytes() : on_device, sending ? on_device : on_host.bytes());
+    }));
+  }
+  const double rate = gb_per_s(static_cast<double>(on_device.size()), best_us);
+  const auto rates = context.communicator()->maximum({sending ? rate : 0, sending ? 0 : rate});
+  (*point.mutable_metrics())["sender_host_gb_per_s"] = rates[0];
+  (*point.mutable_metrics())["receiver_host_gb_per_s"] = rates[1];
+}
+
+pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t sender) {
+  context.require_device_memory(largest_bytes);
+  Device& device = context.device(0);
+  Communicator& pair = *context.communicator();
+  const bool sending = pair.rank() == sender;
+  const Pattern data{.dtype = Dtype::fp64, .seed = context.seed(sender)};
+  const Buffer buffer =
+      device.allocate(largest_bytes / kMessageGrainBytes * kMessageGrainBytes, Memory::device);
+  device.fill(buffer.bytes(), data);
+  const auto send = [&](Bytes bytes) { pair.transfer(bytes, sender, 1 - sender); };
+  // The first transfer opens the connection.
+  time_together_us(context, [&] { send(buffer.bytes().first(kMessageGrainBytes)); });
+
+  context.wait_for_round();
+  const Message message = choose_message(context, buffer.bytes(), send);
+  const Bytes bytes = buffer.bytes().first(message.bytes);
+  const Workload workload{
+      .device = &device,
+      .poison = [&] { device.fill(sending ? Bytes{} : bytes, data.inverse()); },
+      .run = [&] { send(bytes); },
+      .check =
+          [&] { return sending ? Mismatches{} : device.compare(bytes, data, Scan::read_only); },
+      .check_every_sample = true};
+  const Measurement measurement =
+      sample_probe(context, workload, context.task().controls().budget_s(), message.time_us);
+
+  pb::Point point = to_point(context, measurement);
+  const std::vector<double>& samples_us = measurement.samples_us;
+  const double mean_us =
+      std::reduce(samples_us.begin(), samples_us.end()) / static_cast<double>(samples_us.size());
+  auto& metrics = *point.mutable_metrics();
+  metrics["message_bytes"] = static_cast<double>(bytes.size());
+  metrics["bandwidth_gb_per_s"] = gb_per_s(metrics["message_bytes"], median_time_us(point));
+  metrics["mean_bandwidth_gb_per_s"] = gb_per_s(metrics["message_bytes"], mean_us);
+  if (context.task().backend() == pb::BACKEND_CUDA) {
+    add_host_rates(context, buffer.bytes(), sending, point);
+  }
+  return point;
+}
+
+// Rank 1 sends back what it got, and rank 0 checks that.
+pb::Point probe_latency(Context& context) {
+  Device& device = context.device(0);
+  Communicator& pair = *context.communicator();
+  const Pattern data{.dtype = Dtype::fp64, .seed = context.seed(2)};
+  const Buffer original = device.allocate(kMessageGrainBytes, Memory::device);
+  const Buffer echo = device.allocate(kMessageGrainBytes, Memory::device);
+  device.fill(original.bytes(), data);
+  const Workload workload{
+      .device = &device,
+      .poison = [&] { device.fill(echo.bytes(), data.inverse()); },
+      .run =
+          [&] {
+            pair.transfer(pair.rank() == 0 ? original.bytes() : echo.bytes(), 0, 1);
+            pair.transfer(echo.bytes(), 1, 0);
+          },
+      .check = [&] { return device.compare(echo.bytes(), data, Scan::read_only); },
+      .check_every_sample = true};
+  time_together_us(context, workload.run);
+  const double duration_s = kLatencyShareOfBudget * context.task().controls().budget_s();
+  pb::Point point = to_point(context, sample_probe(context, workload, duration_s,
+                                                   time_together_us(context, workload.run)));
+  (*point.mutable_metrics())["latency_us"] = median_time_us(point) / 2;
+  return point;
+}
+
+void run_fabric_probe(Context& context, const Params& params) {
+  const std::string& direction = params.at("direction").text();
+  pb::Point point = direction == "round_trip"
+                        ? probe_latency(context)
+                        : probe_bandwidth(context, params.at("size_bytes").integer(),
+                                          direction == "forward" ? 0 : 1);
+  context.report(std::move(point));
+}
+
+}  // namespace
+
+Benchmark fabric_probe_benchmark() {
+  return {
+      .spec = declare(
+          {.name = "fabric_probe",
+           .description = "Bandwidth each way and latency, on the pairs and rails that a diagnosis "
+                          "chooses",
+           .scope = pb::SCOPE_COLLECTIVE,
+           .params = {{.name = "size",
+                       .type = pb::PARAM_TYPE_SIZE,
+                       .description = "the largest message; a slow link gets smaller ones",
+                       .cpu_default = "8M",
+                       .cuda_default = "1G",
+                       .minimum = kKiB,
+                       .maximum = (2 * kGiB) - 1},
+                      {.name = "direction",
+                       .type = pb::PARAM_TYPE_CHOICE,
+                       .description = "forward is from a task's first node to its second",
+                       .cpu_default = "round_trip,forward,reverse",
+                       .cuda_default = "round_trip,forward,reverse",
+                       .choices = {"round_trip", "forward", "reverse"}}},
+           .metrics = {{.name = "bandwidth_gb_per_s",
+                        .description = "a message over its median time"},
+                       {.name = "mean_bandwidth_gb_per_s",
+                        .description = "the same over the mean time, which counts stalls"},
+                       {.name = "latency_us",
+                        .description = "half of a 16-byte message's round trip",
+                        .higher_is_better = false},
+                       {.name = "message_bytes", .description = "the size that was sent"},
+                       {.name = "sender_host_gb_per_s",
+                        .description = "the sending GPU's copy rate to its host"},
+                       {.name = "receiver_host_gb_per_s",
+                        .description = "the receiving GPU's copy rate from its host"}},
+           .probes_fabric = true}),
+      .run_case = run_fabric_probe};
+}
+
+}  // namespace fabricbench
