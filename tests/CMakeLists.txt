@@ -43,6 +43,10 @@ if(WITH_CUDA AND NVML_INCLUDE_DIR)
     LIBRARY_OUTPUT_DIRECTORY ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/emulated)
 endif()
 
+fb_library(fb_scoring
+  SOURCES scoring/ambiguity.cc scoring/published_methods.cc scoring/random_scenario.cc scoring/score.cc
+  LINK fb_simulate fb_benchmarks)
+
 fb_program(unit_tests
   SOURCES
     agent/host_test.cc
@@ -96,3 +100,4 @@ target_compile_options(end_to_end_tests PRIVATE -O0)
 target_compile_options(fb_standard_services PRIVATE -O0)
 
 fb_program(direct_openblas SOURCES bench/direct_openblas.cc LINK PkgConfig::openblas)
+fb_program(diagnosis_score SOURCES bench/diagnosis_score.cc LINK fb_scoring CLI11::CLI11)

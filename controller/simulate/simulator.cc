@@ -65,13 +65,6 @@ pb::Topology disclosed_topology(const Scenario& scenario) {
   return topology;
 }
 
-Flow flow_of(const pb::Task& task) {
-  const auto number = [&](int end) {
-    return static_cast<int>(to_integer(task.nodes(end).substr(1)).value_or(0)) - 1;
-  };
-  return {.from = number(0), .to = number(1), .rail = static_cast<int>(task.rail())};
-}
-
 auto& add_point(const char* direction, pb::Task& task) {
   pb::Point& point = *task.add_points();
   point.set_case_index(task.points_size() - 1);
@@ -103,6 +96,13 @@ void answer(FabricModel& model, const FlowReading& reading, pb::Task& task) {
 }
 
 }  // namespace
+
+Flow flow_of(const pb::Task& task) {
+  const auto number = [&](int end) {
+    return static_cast<int>(to_integer(task.nodes(end).substr(1)).value_or(0)) - 1;
+  };
+  return {.from = number(0), .to = number(1), .rail = static_cast<int>(task.rail())};
+}
 
 Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Catalog& catalog) {
   Simulation simulation;

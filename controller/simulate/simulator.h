@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "controller/simulate/scenario.h"
+#include "controller/simulate/fabric_model.h"
 
 namespace fabricbench {
 
@@ -16,5 +16,8 @@ struct Simulation {
 // Runs a job of fabric_probe steps through the planner and the analysis that a controller uses,
 // with a model of the fabric in the agents' place.
 Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Catalog& catalog);
+
+// The nodes and rail of one of a simulation's tasks.
+Flow flow_of(const pb::Task& task);
 
 }  // namespace fabricbench

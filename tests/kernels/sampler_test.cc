@@ -17,6 +17,7 @@ class LoneContext final : public Context {
   }
 
   pb::Controls& controls() { return *launch_.mutable_task()->mutable_controls(); }
+  void wait_for_round() override {}
   Workload sleeping(int milliseconds) {
     return {.device = device_.get(),
             .run =

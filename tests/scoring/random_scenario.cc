@@ -1,0 +1,138 @@
+#include "tests/scoring/random_scenario.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+#include <random>
+
+#include "controller/job/request.h"
+#include "controller/simulate/fabric_model.h"
+#include "kernels/benchmarks/registry.h"
+
+namespace fabricbench {
+namespace {
+
+// The standard library's distributions differ between platforms.
+class Dice {
+ public:
+  explicit Dice(std::uint32_t seed) : random_(seed ^ 0x5ce7a210U) {}
+
+  double between(double low, double high) {
+    return low + ((high - low) * static_cast<double>(random_() >> 11U) * 0x1p-53);
+  }
+  bool chance(double share) { return between(0, 1) < share; }
+  int below(int bound) { return static_cast<int>(random_() % static_cast<unsigned>(bound)); }
+  template <typename T>
+  T one_of(const std::vector<T>& values) {
+    return values[below(static_cast<int>(values.size()))];
+  }
+
+ private:
+  std::mt19937_64 random_;
+};
+
+void draw_cluster(Dice& dice, const ScenarioMix& mix, Scenario& scenario) {
+  scenario.nodes = static_cast<int>(
+      std::exp(dice.between(std::log(mix.fewest_nodes), std::log(mix.most_nodes + 1))));
+  std::vector<int> leaf_sizes = {4, 8, 16, 32};
+  std::erase_if(leaf_sizes, [&](int size) { return size > scenario.nodes || size * 256 < scenario.nodes; });
+  scenario.nodes_per_leaf = dice.one_of(leaf_sizes);
+  const int leaves = scenario.nodes / scenario.nodes_per_leaf;
+  if (leaves > 32 || (leaves >= 8 && dice.chance(0.5))) {
+    scenario.leaves_per_pod = leaves > 32 ? dice.one_of<int>({8, 16}) : 4;
+  }
+  scenario.rail_optimised = dice.chance(0.5);
+  scenario.oversubscription = dice.one_of<double>({1, 1, 2, 4});
+  scenario.longer_path_loss = dice.between(0.05, 0.10);
+  scenario.topology = dice.chance(0.5) ? Disclosure::full : Disclosure::switches;
+  if (!mix.with_topology) {
+    scenario.topology = Disclosure::none;
+  }
+}
+
+// Few of all pairs are probed, so the pair is one of those that a run without faults probes.
+void draw_path(Dice& dice, Scenario scenario, PlantedFault& fault) {
+  scenario.faults.clear();
+  const pb::Run run = diagnose(scenario).run;
+  const Flow flow = flow_of(run.tasks(dice.below(run.tasks_size())));
+  fault.node = flow.from;
+  fault.peer = flow.to;
+  fault.rail = dice.chance(0.5) ? std::optional(flow.rail) : std::nullopt;
+}
+
+PlantedFault draw_fault(Dice& dice, const Scenario& scenario) {
+  std::vector<pb::FindingKind> kinds = {pb::FINDING_KIND_NIC,  pb::FINDING_KIND_NIC,
+                                        pb::FINDING_KIND_NODE, pb::FINDING_KIND_GPU_LINK,
+                                        pb::FINDING_KIND_RAIL, pb::FINDING_KIND_PATH};
+  if (scenario.top_level() > 0 && scenario.topology != Disclosure::none) {
+    kinds.insert(kinds.end(), {pb::FINDING_KIND_SWITCH, pb::FINDING_KIND_UPLINK, pb::FINDING_KIND_UPLINK});
+  }
+  PlantedFault fault{.kind = dice.one_of(kinds), .node = dice.below(scenario.nodes)};
+  fault.rail = dice.below(scenario.rails);
+  fault.loss = dice.chance(0.5) ? dice.between(0.1, 0.3) : dice.between(0.3, 0.9);
+  if (fault.kind == pb::FINDING_KIND_SWITCH || fault.kind == pb::FINDING_KIND_UPLINK) {
+    const int levels = scenario.top_level() + (fault.kind == pb::FINDING_KIND_SWITCH ? 1 : 0);
+    fault.place.level = dice.below(levels);
+    fault.place.index = scenario.switch_above(fault.node, fault.place.level);
+    fault.rail = scenario.rail_optimised ? fault.rail : std::nullopt;
+    fault.under_load = fault.kind == pb::FINDING_KIND_UPLINK && dice.chance(0.5);
+  } else if (fault.kind == pb::FINDING_KIND_NODE) {
+    fault.rail.reset();
+  } else if (fault.kind == pb::FINDING_KIND_PATH) {
+    draw_path(dice, scenario, fault);
+  }
+  if (fault.kind != pb::FINDING_KIND_GPU_LINK && !fault.under_load && dice.chance(0.15)) {
+    fault.loss = 1;
+  } else if (fault.kind == pb::FINDING_KIND_NIC && dice.chance(0.3)) {
+    fault.direction = dice.one_of<Direction>({Direction::send, Direction::receive});
+  }
+  return fault;
+}
+
+}  // namespace
+
+Scenario random_scenario(std::uint32_t seed, const ScenarioMix& mix) {
+  Dice dice(seed);
+  Scenario scenario{.seed = seed};
+  draw_cluster(dice, mix, scenario);
+  for (int faults = dice.below(mix.most_faults + 1); faults > 0; --faults) {
+    scenario.faults.push_back(draw_fault(dice, scenario));
+  }
+  return scenario;
+}
+
+Simulation diagnose(const Scenario& scenario, const std::vector<std::string>& overrides) {
+  const pb::Catalog catalog = built_in_catalog();
+  pb::SubmitRequest request;
+  request.set_name("fabric");
+  request.mutable_overrides()->Add(overrides.begin(), overrides.end());
+  return simulate(scenario, resolve_job(request, catalog), catalog);
+}
+
+std::string to_yaml(const Scenario& scenario) {
+  const std::vector<std::string> disclosures = {"none", "switches", "full"};
+  const std::vector<std::string> directions = {"both", "send", "receive"};
+  std::string yaml = fmt::format(
+      "{{seed: {}, nodes: {}, nodes_per_leaf: {}, {}layout: {}, oversubscription: {}, "
+      "longer_path_loss: {:.4f}%, topology: {}, faults: [",
+      scenario.seed, scenario.nodes, scenario.nodes_per_leaf,
+      scenario.leaves_per_pod > 0 ? fmt::format("leaves_per_pod: {}, ", scenario.leaves_per_pod) : "",
+      scenario.rail_optimised ? "rail_optimised" : "fat_tree", scenario.oversubscription,
+      100 * scenario.longer_path_loss, disclosures[static_cast<int>(scenario.topology)]);
+  for (const PlantedFault& fault : scenario.faults) {
+    yaml += fmt::format("\n  {{kind: {}, loss: {:.4f}%", name_of(fault.kind), 100 * fault.loss);
+    if (fault.kind == pb::FINDING_KIND_SWITCH || fault.kind == pb::FINDING_KIND_UPLINK) {
+      yaml += ", switch: " + scenario.switch_name(fault.place);
+    } else if (fault.kind != pb::FINDING_KIND_RAIL) {
+      yaml += ", node: " + Scenario::node_name(fault.node);
+    }
+    yaml += fault.kind == pb::FINDING_KIND_PATH ? ", peer: " + Scenario::node_name(fault.peer) : "";
+    yaml += fault.rail ? fmt::format(", rail: {}", *fault.rail) : "";
+    yaml += fault.direction != Direction::both ? ", direction: " + directions[static_cast<int>(fault.direction)] : "";
+    yaml += fault.under_load ? ", under_load: true}," : "},";
+  }
+  return yaml + "]}\n";
+}
+
+}  // namespace fabricbench

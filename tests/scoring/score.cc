@@ -1,0 +1,90 @@
+#include "tests/scoring/score.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "controller/analysis/findings.h"
+#include "controller/simulate/simulator.h"
+
+namespace fabricbench {
+
+std::string name_of_fault(const Scenario& scenario, const PlantedFault& fault) {
+  const std::string node = Scenario::node_name(fault.node);
+  const std::string rail = fault.rail ? "/" + Scenario::rail_name(*fault.rail) : "";
+  switch (fault.kind) {
+    case pb::FINDING_KIND_NIC:
+      return "nic " + node + rail;
+    case pb::FINDING_KIND_GPU_LINK:
+      return fmt::format("gpu_link {}/gpu{}", node, fault.rail.value_or(0));
+    case pb::FINDING_KIND_NODE:
+      return "node " + node;
+    case pb::FINDING_KIND_SWITCH:
+      return "switch " + scenario.switch_name(fault.place) + rail;
+    case pb::FINDING_KIND_UPLINK:
+      return "uplink " + scenario.switch_name(fault.place) + rail + "/uplink";
+    case pb::FINDING_KIND_RAIL:
+      return "rail " + rail.substr(1);
+    default:
+      return "path " + group_part({node, Scenario::node_name(fault.peer)}).name;
+  }
+}
+
+Answer answer_of(const Scenario& scenario, const pb::Run& run) {
+  Answer answer{.rounds = static_cast<int>(run.rounds()), .inconclusive = !run.unmeasured().empty()};
+  for (const pb::Finding& finding : run.findings()) {
+    if (finding.severity() != pb::SEVERITY_INFO) {
+      answer.parts.insert(fmt::format("{} {}", name_of(finding.kind()), finding.part()));
+      for (const pb::Alternative& rival : finding.alternatives()) {
+        answer.alternatives.insert(fmt::format("{} {}", name_of(rival.kind()), rival.part()));
+      }
+    }
+  }
+  const FabricModel model(scenario);
+  for (const PlantedFault& fault : scenario.faults) {
+    const auto probes_it = [&](const pb::Task& task) {
+      const bool held_back = task.under_load() && scenario.oversubscription > 1;
+      return !held_back && model.crosses(fault, flow_of(task));
+    };
+    if (fault.kind == pb::FINDING_KIND_PATH && std::ranges::any_of(run.tasks(), probes_it)) {
+      answer.probed_paths.insert(name_of_fault(scenario, fault));
+    }
+  }
+  return answer;
+}
+
+std::string Score::add(const Scenario& scenario, const Answer& answer) {
+  std::string mistakes;
+  std::set<std::string> wrong = answer.parts;
+  for (const PlantedFault& fault : scenario.faults) {
+    const std::string name = name_of_fault(scenario, fault);
+    const bool named = answer.parts.contains(name);
+    wrong.erase(name);
+    if (fault.kind == pb::FINDING_KIND_PATH && !named && !answer.probed_paths.contains(name)) {
+      continue;
+    }
+    ++planted;
+    found += named ? 1 : 0;
+    offered += named || answer.alternatives.contains(name) ? 1 : 0;
+    if (fault.kind <= pb::FINDING_KIND_NODE) {
+      ++planted_in_nodes;
+      found_in_nodes += named ? 1 : 0;
+    }
+    mistakes += named ? "" : fmt::format("missed {}; ", name);
+  }
+  for (const std::string& name : wrong) {
+    mistakes += fmt::format("blamed {}; ", name);
+  }
+  const double falsely = static_cast<double>(wrong.size()) + answer.unlisted_false;
+  false_findings += falsely;
+  ++scenarios;
+  healthy += scenario.faults.empty() ? 1 : 0;
+  healthy_with_finding += scenario.faults.empty() && falsely > 0 ? 1 : 0;
+  inconclusive += answer.inconclusive && answer.parts.empty() ? 1 : 0;
+  mistakes += answer.inconclusive && answer.parts.empty() ? "inconclusive; " : "";
+  total_rounds += answer.rounds;
+  most_rounds = std::max(most_rounds, answer.rounds);
+  return mistakes;
+}
+
+}  // namespace fabricbench

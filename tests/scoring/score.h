@@ -1,0 +1,48 @@
+// Holds what a method named against what was planted.
+#pragma once
+
+#include <set>
+
+#include "controller/simulate/scenario.h"
+
+namespace fabricbench {
+
+struct Answer {
+  // Such as "nic n17/mlx5_3:1".
+  std::set<std::string> parts;
+  // Those that it offered as equally good.
+  std::set<std::string> alternatives;
+  // Healthy pairs that it flagged, where they are too many to list.
+  double unlisted_false = 0;
+  // The planted paths whose pair it probed with nothing else holding the probe back.
+  std::set<std::string> probed_paths;
+  int rounds = 0;
+  bool inconclusive = false;
+};
+
+std::string name_of_fault(const Scenario& scenario, const PlantedFault& fault);
+Answer answer_of(const Scenario& scenario, const pb::Run& run);
+
+struct Score {
+  int scenarios = 0;
+  int planted = 0;
+  int found = 0;
+  // Counts alternatives too.
+  int offered = 0;
+  // Of NICs, GPU links and nodes alone.
+  int planted_in_nodes = 0;
+  int found_in_nodes = 0;
+  double false_findings = 0;
+  int healthy = 0;
+  int healthy_with_finding = 0;
+  int inconclusive = 0;
+  std::int64_t total_rounds = 0;
+  int most_rounds = 0;
+
+  // Says what the answer got wrong; empty if nothing.
+  std::string add(const Scenario& scenario, const Answer& answer);
+  double recall() const { return static_cast<double>(found) / planted; }
+  double precision() const { return found / (found + false_findings); }
+};
+
+}  // namespace fabricbench
