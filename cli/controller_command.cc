@@ -3,8 +3,8 @@
 #include "cli/commands.h"
 #include "cli/signals.h"
 #include "controller/service/controller.h"
-#include "kernels/benchmarks/registry.h"
 #include "controller/topology/topology.h"
+#include "kernels/benchmarks/registry.h"
 
 namespace fabricbench {
 namespace {
@@ -14,7 +14,10 @@ int serve_controller(const ClientOptions& options, const std::string& topology_f
   std::latch stopped(1);
   const OnInterrupt stop([&] { stopped.count_down(); });
   const Controller controller(
-      {.listen = options.controller, .store = options.store_path(), .catalog = built_in_catalog(), .topology = topology_file.empty() ? pb::Topology() : read_topology(topology_file)});
+      {.listen = options.controller,
+       .store = options.store_path(),
+       .catalog = built_in_catalog(),
+       .topology = topology_file.empty() ? pb::Topology() : read_topology(topology_file)});
   stopped.wait();
   return kExitPass;
 }
@@ -37,7 +40,8 @@ Command controller_command(CLI::App& program) {
   add_security_options(*parser, options->controller);
   parser->footer(
       "Example:\n  fabricbench controller --listen 0.0.0.0:7470 --db results.db --insecure");
-  return {.parser = parser, .run = [options, topology] { return serve_controller(*options, *topology); }};
+  return {.parser = parser,
+          .run = [options, topology] { return serve_controller(*options, *topology); }};
 }
 
 }  // namespace fabricbench

@@ -27,14 +27,16 @@ std::string chosen_collective(const std::string& given) {
 }
 
 int import_logs(const ImportOptions& options) {
-  std::vector<pb::ImportPart> parts = read_logs(options.paths, chosen_collective(options.benchmark));
+  std::vector<pb::ImportPart> parts =
+      read_logs(options.paths, chosen_collective(options.benchmark));
   if (!options.topology.empty()) {
     *parts.emplace_back().mutable_topology() = read_topology(options.topology);
   }
   parts.emplace_back().set_strict(options.strict);
   const fs::path first = fs::path(options.paths.front()).lexically_normal();
   const fs::path name = first.has_filename() ? first.filename() : first.parent_path().filename();
-  parts.emplace_back().set_name(printable(name.string()) + (options.paths.size() > 1 ? " and more" : ""));
+  parts.emplace_back().set_name(printable(name.string()) +
+                                (options.paths.size() > 1 ? " and more" : ""));
 
   if (const auto client = find_controller(options.client)) {
     return print_run(options.client, client->show(client->import_logs(parts).id()));
@@ -48,9 +50,12 @@ int import_logs(const ImportOptions& options) {
 
 Command import_command(CLI::App& program) {
   const auto options = std::make_shared<ImportOptions>();
-  CLI::App* parser = program.add_subcommand("import", "Judge and store logs of nccl-tests or rccl-tests");
+  CLI::App* parser =
+      program.add_subcommand("import", "Judge and store logs of nccl-tests or rccl-tests");
   parser->add_option("path", options->paths, "Files or folders; - is standard input")->required();
-  parser->add_option("--benchmark", options->benchmark, "The collective of runs that do not name theirs")
+  parser
+      ->add_option("--benchmark", options->benchmark,
+                   "The collective of runs that do not name theirs")
       ->option_text("NAME");
   add_topology_option(*parser, options->topology);
   parser->add_flag("--strict", options->strict, "A run with no reference makes it inconclusive");

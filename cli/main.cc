@@ -45,7 +45,8 @@ Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
   const std::vector<Command> commands = {
       run_command(program),        show_command(program),       runs_command(program),
       rerun_command(program),      cancel_command(program),     nodes_command(program),
-      benchmarks_command(program), import_command(program), topology_command(program), simulate_command(program), controller_command(program), agent_command(program)};
+      benchmarks_command(program), import_command(program),     topology_command(program),
+      simulate_command(program),   controller_command(program), agent_command(program)};
   if (argc < 2) {
     std::cerr << program.help();
     return kExitBadInput;

@@ -11,8 +11,8 @@
 #include "controller/plan/planner.h"
 #include "controller/report/run_report.h"
 #include "controller/store/store.h"
-#include "kernels/benchmarks/registry.h"
 #include "controller/topology/topology.h"
+#include "kernels/benchmarks/registry.h"
 
 namespace fabricbench {
 namespace {

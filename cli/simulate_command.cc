@@ -37,7 +37,8 @@ int run_simulation(const SimulateOptions& options) {
 
 Command simulate_command(CLI::App& program) {
   const auto options = std::make_shared<SimulateOptions>();
-  CLI::App* parser = program.add_subcommand("simulate", "Diagnose a made-up fabric with planted faults");
+  CLI::App* parser =
+      program.add_subcommand("simulate", "Diagnose a made-up fabric with planted faults");
   parser->add_option("scenario", options->file, "A YAML file")->required();
   parser->add_option("--set", options->overrides, "exhaustive, tolerance or rail; repeatable")
       ->allow_extra_args(false)

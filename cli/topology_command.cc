@@ -7,7 +7,8 @@ namespace fabricbench {
 Command topology_command(CLI::App& program) {
   const auto options = std::make_shared<ClientOptions>();
   const auto file = std::make_shared<std::string>();
-  CLI::App* parser = program.add_subcommand("topology", "Check a topology file, and print what it says");
+  CLI::App* parser =
+      program.add_subcommand("topology", "Check a topology file, and print what it says");
   parser->add_option("file", *file, "Slurm's topology.conf, an MPI hostfile, or YAML")->required();
   add_format_option(*parser, *options);
   parser->footer("Example:\n  fabricbench topology /etc/slurm/topology.conf");

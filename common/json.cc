@@ -116,9 +116,12 @@ std::string to_json(const Message& message) {
   std::string text = "{";
   for (const Field* field : printed_fields(message)) {
     text += fmt::format("{}\n  \"{}\": ", text.size() > 1 ? "," : "", field->name());
-    const int size = field->is_repeated() && !field->is_map() ? message.GetReflection()->FieldSize(message, field) : 0;
+    const int size = field->is_repeated() && !field->is_map()
+                         ? message.GetReflection()->FieldSize(message, field)
+                         : 0;
     for (int i = 0; i < size; ++i) {
-      text += (i == 0 ? "[\n    " : ",\n    ") + indented(element_json(message, field, i), "\n    ");
+      text +=
+          (i == 0 ? "[\n    " : ",\n    ") + indented(element_json(message, field, i), "\n    ");
     }
     text += size > 0 ? "\n  ]" : indented(field_json(message, field), "\n  ");
   }

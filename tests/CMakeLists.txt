@@ -55,7 +55,10 @@ fb_program(unit_tests
     kernels/collective_layout_test.cc kernels/pattern_test.cc kernels/sampler_test.cc
     controller/job_file_test.cc controller/judging_test.cc controller/leases_test.cc
     controller/planner_test.cc controller/store_test.cc controller/task_result_test.cc
-  LINK fb_agent_core fb_cpu fb_report fb_schedule GTest::gmock GTest::gtest_main rapidcheck)
+    controller/diagnosis_test.cc controller/import_test.cc controller/schedule_test.cc
+    controller/topology_test.cc
+  LINK fb_agent_core fb_cpu fb_import fb_report fb_schedule fb_scoring GTest::gmock
+       GTest::gtest_main rapidcheck)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
 # RC_PARAMS seeds the property tests.
@@ -82,7 +85,8 @@ fb_program(end_to_end_tests
   SOURCES
     support/programs.cc end_to_end/checks_test.cc end_to_end/cluster_test.cc
     end_to_end/command_line_test.cc end_to_end/cuda_test.cc end_to_end/gpu_node_test.cc
-    end_to_end/shaped_fabric_test.cc
+    end_to_end/shaped_fabric_test.cc end_to_end/shaped_diagnosis_test.cc
+    end_to_end/gpu_fabric_test.cc end_to_end/offline_commands_test.cc
   LINK fb_rpc fb_standard_services nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
 target_compile_definitions(end_to_end_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
@@ -92,7 +96,7 @@ gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
 add_test(NAME ShapedFabric
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:end_to_end_tests>
           --gtest_filter=ShapedFabric*)
-set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 300)
+set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 900)
 
 # The tests need no speed of their own, and compile in half the time without it.
 target_compile_options(unit_tests PRIVATE -O0)

@@ -28,7 +28,8 @@ constexpr size_t kFewestPeerNodes = 3;
 // "22807" is 2.28.7.
 std::string format_nccl_version(const std::string& code) {
   const auto number = to_count(code);
-  return number ? fmt::format("{}.{}.{}", *number / 10000, *number / 100 % 100, *number % 100) : code;
+  return number ? fmt::format("{}.{}.{}", *number / 10000, *number / 100 % 100, *number % 100)
+                : code;
 }
 
 void require_sound(const pb::LoggedRun& logged) {
@@ -95,7 +96,8 @@ class RunBuilder {
       }
     }
     if (!unchecked_.empty()) {
-      run_.add_unmeasured(fmt::format("{} did not check the data: {}", count_of(unchecked_.size(), "run"),
+      run_.add_unmeasured(fmt::format("{} did not check the data: {}",
+                                      count_of(unchecked_.size(), "run"),
                                       join_some(unchecked_, ", ", 4)));
     }
   }
@@ -122,8 +124,8 @@ class RunBuilder {
     }
   }
 
-  void describe_node(const std::string& name, const pb::LoggedRun& logged, const pb::LoggedRank& rank,
-                     bool alone) {
+  void describe_node(const std::string& name, const pb::LoggedRun& logged,
+                     const pb::LoggedRank& rank, bool alone) {
     pb::Node& node = nodes_[name];
     pb::Inventory& inventory = *node.mutable_inventory();
     if (node.name().empty()) {

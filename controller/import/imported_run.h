@@ -13,7 +13,9 @@ pb::Run build_imported_run(const std::vector<pb::ImportPart>& parts, const pb::T
                            const pb::Catalog& catalog);
 
 // An import is bounded by the sum of its runs' weights. Throws bad_input.
-inline size_t import_weight(const pb::LoggedRun& run) { return 1 + run.ranks_size() + run.points_size(); }
+inline size_t import_weight(const pb::LoggedRun& run) {
+  return 1 + run.ranks_size() + run.points_size();
+}
 void require_within_import_limit(size_t weight);
 
 }  // namespace fabricbench

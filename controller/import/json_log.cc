@@ -30,7 +30,8 @@ std::optional<double> number_of(const Document& value) {
 
 std::optional<std::uint64_t> whole_of(const Document& value) {
   const auto number = number_of(value);
-  return number ? std::optional(static_cast<std::uint64_t>(std::clamp(*number, 0.0, 1e18))) : std::nullopt;
+  return number ? std::optional(static_cast<std::uint64_t>(std::clamp(*number, 0.0, 1e18)))
+                : std::nullopt;
 }
 
 // Keeps what it has read when the text breaks off, since a run that dies leaves its file open. The
@@ -53,7 +54,8 @@ class PartialReader : public nlohmann::json_sax<Document> {
     return true;
   }
   // The library's message would quote the text, which may be part of the environment.
-  bool parse_error(size_t byte, const std::string& /*token*/, const Document::exception& /*error*/) override {
+  bool parse_error(size_t byte, const std::string& /*token*/,
+                   const Document::exception& /*error*/) override {
     broken_at_ = byte;
     return false;
   }

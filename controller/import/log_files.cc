@@ -40,10 +40,11 @@ class LogCollector {
   std::vector<pb::ImportPart> finish() && {
     if (runs_ == 0) {
       if (!others_.empty()) {
-        problems_.push_back(join_some(others_, ", ", 3) + ": not the output of nccl-tests or rccl-tests");
+        problems_.push_back(join_some(others_, ", ", 3) +
+                            ": not the output of nccl-tests or rccl-tests");
       }
-      throw Error(ErrorKind::bad_input,
-                  problems_.empty() ? "there is no file to import" : join_some(problems_, "\n", 20));
+      throw Error(ErrorKind::bad_input, problems_.empty() ? "there is no file to import"
+                                                          : join_some(problems_, "\n", 20));
     }
     for (const std::string& problem : problems_) {
       parts_.emplace_back().set_unreadable(problem);
@@ -73,7 +74,8 @@ class LogCollector {
     const std::string name = printable(path.string());
     std::vector<pb::LoggedRun> runs;
     try {
-      runs = parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_);
+      runs =
+          parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_);
     } catch (const Error& error) {
       const std::string cause = printable(error.what());
       problems_.push_back(cause.find(name) == std::string::npos ? name + ": " + cause : cause);

@@ -45,7 +45,8 @@ bool fits(const Signature& signature, const RawRow& row, size_t ranks) {
   const RawResult& result = row.results.front();
   // With two decimals, a small rate gives no ratio.
   if (ranks < 2 || result.algbw_gb_per_s < 1) {
-    return row.count == 0 || signature.in_shares || row.count * type_bytes(row.type) == row.size_bytes;
+    return row.count == 0 || signature.in_shares ||
+           row.count * type_bytes(row.type) == row.size_bytes;
   }
   const auto n = static_cast<double>(ranks);
   const double factor = signature.bus_factor == 0 ? 1 : signature.bus_factor * (n - 1) / n;
@@ -70,8 +71,9 @@ std::string identify_collective(const RawRun& run, const std::string& given) {
   if (std::ranges::count(candidates, mentioned) > 0 || candidates.size() == 1) {
     return candidates.size() == 1 ? candidates.front() : mentioned;
   }
-  fail(ErrorKind::bad_input, "the run at line {} does not name its collective{}; say which with --benchmark",
-       run.line, candidates.empty() ? "" : ", and may be " + join(candidates, " or "));
+  fail(ErrorKind::bad_input,
+       "the run at line {} does not name its collective{}; say which with --benchmark", run.line,
+       candidates.empty() ? "" : ", and may be " + join(candidates, " or "));
 }
 
 void add_points(const RawRow& row, pb::LoggedRun& logged) {
@@ -128,15 +130,18 @@ void set_ending(const RawRun& run, pb::LoggedRun& logged) {
 }
 
 // Whose row is whose cannot be told, so each host gets a run without results.
-void add_interleaved(const RawRun& run, const pb::LoggedRun& common, std::vector<pb::LoggedRun>& runs) {
+void add_interleaved(const RawRun& run, const pb::LoggedRun& common,
+                     std::vector<pb::LoggedRun>& runs) {
   std::map<std::string, pb::LoggedRun> by_host;
-  for (const pb::LoggedRank& rank : run.ranks.empty() ? std::vector<pb::LoggedRank>(1) : run.ranks) {
+  for (const pb::LoggedRank& rank :
+       run.ranks.empty() ? std::vector<pb::LoggedRank>(1) : run.ranks) {
     *by_host.try_emplace(rank.host(), common).first->second.add_ranks() = rank;
   }
   for (auto& [host, logged] : by_host) {
     logged.set_status(pb::TASK_STATUS_SKIPPED);
-    logged.set_reason("the log mixes the lines of separate runs, so each node tested only itself; "
-                      "build nccl-tests with MPI=1");
+    logged.set_reason(
+        "the log mixes the lines of separate runs, so each node tested only itself; "
+        "build nccl-tests with MPI=1");
     runs.push_back(std::move(logged));
   }
 }

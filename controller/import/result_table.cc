@@ -18,9 +18,8 @@ std::optional<RawResult> read_half(std::span<const std::string> cells, const Tab
   if (!time || !algbw || !busbw || *time < 0 || *algbw < 0 || *busbw < 0 || !is_cell(cells[3])) {
     return std::nullopt;
   }
-  RawResult result{.time_us = *time * layout.time_unit_us,
-                   .algbw_gb_per_s = *algbw,
-                   .busbw_gb_per_s = *busbw};
+  RawResult result{
+      .time_us = *time * layout.time_unit_us, .algbw_gb_per_s = *algbw, .busbw_gb_per_s = *busbw};
   // A count is printed with %g, so a large one has an exponent too; but never a negative one.
   const auto check = to_finite_number(cells[3]);
   if (check && layout.counts_wrong.value_or(to_count(cells[3]).has_value())) {
@@ -35,9 +34,9 @@ std::optional<RawResult> read_half(std::span<const std::string> cells, const Tab
 
 unsigned type_bytes(const std::string& type) {
   static const std::map<std::string, unsigned> sizes = {
-      {"char", 1},   {"int8", 1},   {"uint8", 1},    {"f8e4m3", 1}, {"f8e5m2", 1}, {"fp8_e4m3", 1},
-      {"fp8_e5m2", 1}, {"half", 2}, {"bfloat16", 2}, {"int", 4},    {"int32", 4},  {"uint32", 4},
-      {"float", 4},  {"int64", 8},  {"uint64", 8},   {"double", 8}};
+      {"char", 1},     {"int8", 1},  {"uint8", 1},    {"f8e4m3", 1}, {"f8e5m2", 1}, {"fp8_e4m3", 1},
+      {"fp8_e5m2", 1}, {"half", 2},  {"bfloat16", 2}, {"int", 4},    {"int32", 4},  {"uint32", 4},
+      {"float", 4},    {"int64", 8}, {"uint64", 8},   {"double", 8}};
   return lookup(sizes, type).value_or(0);
 }
 

@@ -34,7 +34,6 @@ struct OpenRun {
   std::set<std::string> rank_numbers;
   // The latest row, while more of it may follow.
   Tokens row;
-  
 };
 
 class TextLogReader {
@@ -126,7 +125,8 @@ class TextLogReader {
     pb::LoggedRank& rank = open.run->ranks.emplace_back();
     rank.set_host(printable(word_after(words, "on")));
     rank.set_device(static_cast<std::uint32_t>(to_count(word_after(words, "device")).value_or(0)));
-    const auto bus = std::ranges::find_if(words, [](const auto& word) { return word.starts_with('['); });
+    const auto bus =
+        std::ranges::find_if(words, [](const auto& word) { return word.starts_with('['); });
     if (bus != words.end()) {
       rank.set_bus(printable(*bus));
       rank.set_model(printable(join({bus + 1, words.end()}, " ")));
@@ -156,8 +156,8 @@ class TextLogReader {
   bool read_failure(Words tokens) {
     const auto test = std::ranges::find(tokens, "Test");
     const Words rest(test, tokens.end());
-    const bool names_cause = (rest.size() > 2 && rest[2] == "failure") ||
-                             starts_with_words(rest, {"Test", "timeout"});
+    const bool names_cause =
+        (rest.size() > 2 && rest[2] == "failure") || starts_with_words(rest, {"Test", "timeout"});
     if (!names_cause && !starts_with_words(rest, {"Test", "failure"})) {
       return false;
     }
@@ -167,7 +167,8 @@ class TextLogReader {
     if (running || names_cause) {
       RawRun& run = running ? *open : *reach("", Stage::version).run;
       if (run.failure.empty()) {
-        const auto host = test != tokens.begin() && test[-1].ends_with(':') && names_cause ? test - 1 : test;
+        const auto host =
+            test != tokens.begin() && test[-1].ends_with(':') && names_cause ? test - 1 : test;
         run.failure = printable(join({host, tokens.end()}, " ").substr(0, 300));
       }
     }
@@ -182,7 +183,8 @@ class TextLogReader {
       }
       const auto open = streams_.find(stream_of(line, prefix));
       if (open != streams_.end() && !open->second.row.empty() &&
-          read_row(open->second.row, open->second.layout).results.size() < open->second.layout.halves) {
+          read_row(open->second.row, open->second.layout).results.size() <
+              open->second.layout.halves) {
         open->second.row.insert(open->second.row.end(), rest.begin(), rest.end());
       }
       return;

@@ -18,17 +18,18 @@ std::string number_if(bool present, double value) { return present ? format_numb
 
 std::string render_paths(const pb::Fabric& fabric) {
   Table table;
-  table.add_row({"benchmark", "rail", "switches", "probes", "median GB/s", "lowest", "expected", "link",
-                 "latency us"});
+  table.add_row({"benchmark", "rail", "switches", "probes", "median GB/s", "lowest", "expected",
+                 "link", "latency us"});
   for (const pb::PathClass& paths : fabric.paths()) {
-    table.add_row({paths.benchmark() == "fabric_probe" ? "" : paths.benchmark(), paths.rail(),
-                   paths.has_switches() ? std::to_string(paths.switches()) : "",
-                   std::to_string(paths.probes()),
-                   number_if(paths.has_median_gb_per_s(), paths.median_gb_per_s()),
-                   number_if(paths.has_lowest_gb_per_s(), paths.lowest_gb_per_s()),
-                   paths.has_expected_gb_per_s() ? format_number(paths.expected_gb_per_s()) : "not judged",
-                   number_if(paths.has_link_gb_per_s(), paths.link_gb_per_s()),
-                   number_if(paths.has_latency_us(), paths.latency_us())});
+    table.add_row(
+        {paths.benchmark() == "fabric_probe" ? "" : paths.benchmark(), paths.rail(),
+         paths.has_switches() ? std::to_string(paths.switches()) : "",
+         std::to_string(paths.probes()),
+         number_if(paths.has_median_gb_per_s(), paths.median_gb_per_s()),
+         number_if(paths.has_lowest_gb_per_s(), paths.lowest_gb_per_s()),
+         paths.has_expected_gb_per_s() ? format_number(paths.expected_gb_per_s()) : "not judged",
+         number_if(paths.has_link_gb_per_s(), paths.link_gb_per_s()),
+         number_if(paths.has_latency_us(), paths.latency_us())});
   }
   return fabric.paths().empty() ? "" : table.render(2);
 }
@@ -53,7 +54,8 @@ std::string render_loads(const pb::Fabric& fabric) {
                    format_number(load->offered_gb_per_s()),
                    number_if(load->has_expected_gb_per_s(), load->expected_gb_per_s())});
   }
-  const std::string which = shown < loads.size() ? fmt::format(": the lowest {} of {}", shown, loads.size()) : "";
+  const std::string which =
+      shown < loads.size() ? fmt::format(": the lowest {} of {}", shown, loads.size()) : "";
   return loads.empty() ? "" : fmt::format("\nUplinks under load{}\n{}", which, table.render(2));
 }
 
@@ -72,13 +74,15 @@ std::string render_coverage(const pb::Coverage& coverage) {
   add(coverage.uplinks(), "uplinks");
   add(coverage.uplinks_under_load(), "uplinks under load");
   add(coverage.pairs(), "pairs");
-  return "\n" + wrap("Tested: ", fmt::format("{} ({:.3g}%)", join(parts, ", "), coverage.pairs_percent()));
+  return "\n" +
+         wrap("Tested: ", fmt::format("{} ({:.3g}%)", join(parts, ", "), coverage.pairs_percent()));
 }
 
 }  // namespace
 
 std::string render_fabric(const pb::Fabric& fabric) {
-  std::string text = "Fabric\n" + render_paths(fabric) + render_loads(fabric) + render_coverage(fabric.coverage());
+  std::string text =
+      "Fabric\n" + render_paths(fabric) + render_loads(fabric) + render_coverage(fabric.coverage());
   for (const std::string& group : fabric.groups()) {
     text += wrap("A group apart from the rest: ", group);
   }

@@ -2,12 +2,12 @@
 
 #include <fmt/format.h>
 
+#include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/job/param_values.h"
 #include "controller/job/request.h"
 #include "controller/report/table.h"
-#include "common/host_list.h"
 
 namespace fabricbench {
 namespace {
@@ -65,7 +65,8 @@ std::string render_runs(const pb::RunList& list) {
   for (const pb::RunSummary& run : list.runs()) {
     const bool timed = run.has_started_unix_ms() && run.has_finished_unix_ms();
     table.add_row(
-        {run.id(), run.name(), run.origin() == pb::ORIGIN_MEASURED ? name_of(run.state()) : name_of(run.origin()),
+        {run.id(), run.name(),
+         run.origin() == pb::ORIGIN_MEASURED ? name_of(run.state()) : name_of(run.origin()),
          run.has_verdict() ? name_of(run.verdict()) : "", std::to_string(run.node_count()),
          run.finding_count() > 0 ? std::to_string(run.finding_count()) : "",
          format_local_time(run.submitted_unix_ms()),
@@ -87,21 +88,24 @@ std::string render_topology(const pb::Topology& topology) {
     }
   }
   const auto leaves = std::ranges::count(topology.switches(), 0, &pb::Switch::level);
-  std::string text = wrap(
-      "", fmt::format("{} ({}): {}, {} leaf and {} upper switches{}", topology.source(), topology.format(),
-                      count_of(topology.nodes_size(), "node"), leaves, topology.switches_size() - leaves,
-                      slots > 0 ? ", " + count_of(slots, "slot") : ""));
+  std::string text =
+      wrap("", fmt::format("{} ({}): {}, {} leaf and {} upper switches{}", topology.source(),
+                           topology.format(), count_of(topology.nodes_size(), "node"), leaves,
+                           topology.switches_size() - leaves,
+                           slots > 0 ? ", " + count_of(slots, "slot") : ""));
   Table table;
   table.add_row({"switch", "level", "rail", "oversubscription", "beneath it"});
   for (const pb::Switch& entry : topology.switches()) {
-    table.add_row({entry.name(), std::to_string(entry.level()),
-                   entry.has_rail() ? std::to_string(entry.rail()) : "",
-                   entry.has_oversubscription() ? fmt::format("{:g}:1", entry.oversubscription()) : "",
-                   compress_host_list(to_vector(entry.level() == 0 ? entry.nodes() : entry.switches()))});
+    table.add_row(
+        {entry.name(), std::to_string(entry.level()),
+         entry.has_rail() ? std::to_string(entry.rail()) : "",
+         entry.has_oversubscription() ? fmt::format("{:g}:1", entry.oversubscription()) : "",
+         compress_host_list(to_vector(entry.level() == 0 ? entry.nodes() : entry.switches()))});
   }
   text += topology.switches().empty() ? "" : table.render(2);
   text += unplaced.empty() ? "" : wrap("On no switch: ", compress_host_list(unplaced));
-  return text + (multihomed.empty() ? "" : wrap("On several leaves: ", compress_host_list(multihomed)));
+  return text +
+         (multihomed.empty() ? "" : wrap("On several leaves: ", compress_host_list(multihomed)));
 }
 
 std::string render_catalog(const pb::Catalog& catalog) {

@@ -10,8 +10,8 @@
 #include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "controller/report/table.h"
 #include "controller/report/fabric_tables.h"
+#include "controller/report/table.h"
 
 namespace fabricbench {
 namespace {

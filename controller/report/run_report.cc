@@ -26,8 +26,9 @@ std::string headline(const pb::Run& run, bool colour) {
     word = fmt::format("\033[1;{}m{}\033[0m", lookup(ansi, run.verdict()).value_or(33), word);
   }
   const std::string origin = run.origin() == pb::ORIGIN_MEASURED ? "" : name_of(run.origin()) + " ";
-  std::string text = fmt::format("{}  {}: {} on {}", word, trim(origin + "run " + run.id()),
-                                 printable(run.name()), count_of(run.manifest().nodes_size(), "node"));
+  std::string text =
+      fmt::format("{}  {}: {} on {}", word, trim(origin + "run " + run.id()), printable(run.name()),
+                  count_of(run.manifest().nodes_size(), "node"));
   if (run.origin() != pb::ORIGIN_IMPORTED && !run.fabrics().empty()) {
     text += ", " + count_of(run.rounds(), "round");
   }
@@ -60,7 +61,8 @@ std::string render_finding(const pb::Finding& finding) {
   }
   text += wrap("    Action: ", finding.action());
   // On one line, so that it can be pasted.
-  return text + (finding.has_reproduce() ? "    Again: " + printable(finding.reproduce()) + "\n" : "");
+  return text +
+         (finding.has_reproduce() ? "    Again: " + printable(finding.reproduce()) + "\n" : "");
 }
 
 template <typename Lines>
@@ -155,7 +157,8 @@ std::string render_plan(const pb::Run& plan) {
       among = count_of(tasks.size(), "pair") + " of NICs among ";
     }
     text += wrap(fmt::format("{:>4}  ", round),
-        fmt::format("{} on {}{} ({})", tasks.front()->benchmark(), among, compress_host_list(nodes), conditions));
+                 fmt::format("{} on {}{} ({})", tasks.front()->benchmark(), among,
+                             compress_host_list(nodes), conditions));
     text += sweeps.empty() ? "" : wrap("        ", sweeps);
   }
   return text + render_list("Notes", plan.notes());

@@ -33,7 +33,8 @@ Scores score_all(const Options& options) {
     for (std::uint32_t i = next++; i < options.scenarios; i = next++) {
       const Scenario scenario = random_scenario(options.first_seed + i, options.mix);
       const bool ambiguous = is_ambiguous(scenario);
-      std::map<std::string, Answer> answers = {{"fabricbench", answer_of(scenario, diagnose(scenario).run)}};
+      std::map<std::string, Answer> answers = {
+          {"fabricbench", answer_of(scenario, diagnose(scenario).run)}};
       if (!options.ours_only) {
         answers.insert({{"all pairs, 93% of best", all_pairs(scenario)},
                         {"two-round retest", two_round_retest(scenario)},
@@ -57,15 +58,18 @@ Scores score_all(const Options& options) {
 }
 
 void print_scores(const Scores& scores) {
-  fmt::print("| Scenarios | Method | Faults | Rounds, mean | most | Precision | Recall | with alternatives | in nodes "
-             "| Healthy with a finding | Inconclusive |\n|---|---|---|---|---|---|---|---|---|---|---|\n");
+  fmt::print(
+      "| Scenarios | Method | Faults | Rounds, mean | most | Precision | Recall | with "
+      "alternatives | in nodes "
+      "| Healthy with a finding | Inconclusive |\n|---|---|---|---|---|---|---|---|---|---|---|\n");
   for (const auto& [key, score] : scores) {
-    fmt::print("| {} {} | {} | {} | {:.1f} | {} | {:.4f} | {:.4f} | {:.4f} | {:.4f} | {} of {} | {} |\n", score.scenarios,
-               key.first ? "ambiguous" : "distinct", key.second, score.planted,
-               static_cast<double>(score.total_rounds) / score.scenarios, score.most_rounds,
-               score.precision(), score.recall(), static_cast<double>(score.offered) / score.planted,
-               static_cast<double>(score.found_in_nodes) / score.planted_in_nodes,
-               score.healthy_with_finding, score.healthy, score.inconclusive);
+    fmt::print(
+        "| {} {} | {} | {} | {:.1f} | {} | {:.4f} | {:.4f} | {:.4f} | {:.4f} | {} of {} | {} |\n",
+        score.scenarios, key.first ? "ambiguous" : "distinct", key.second, score.planted,
+        static_cast<double>(score.total_rounds) / score.scenarios, score.most_rounds,
+        score.precision(), score.recall(), static_cast<double>(score.offered) / score.planted,
+        static_cast<double>(score.found_in_nodes) / score.planted_in_nodes,
+        score.healthy_with_finding, score.healthy, score.inconclusive);
   }
 }
 

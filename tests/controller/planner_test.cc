@@ -31,6 +31,31 @@ TEST(Planner, ACollectiveTakesEveryGpuOfEveryNode) {
   EXPECT_EQ(task.rank_details(9).gpu_uuid(), "GPU-n2-1");
 }
 
+TEST(Planner, ANodeFoundFaultyIsLeftOutOfLaterStepsOnRequest) {
+  pb::Run run = test_run("{skip_faulty: true, benchmarks: [memory_test, all_reduce]}", 3, 1);
+  for (pb::Task& task : next_round(run)) {
+    const bool faulty = task.nodes(0) == "n2";
+    task.set_status(faulty ? pb::TASK_STATUS_FAILED : pb::TASK_STATUS_OK);
+    task.mutable_rank_details(0)->set_status(task.status());
+    task.mutable_rank_details(0)->set_hardware_fault(faulty);
+    *run.add_tasks() = task;
+  }
+  const auto round = next_round(run);
+  ASSERT_EQ(round.size(), 2);
+  EXPECT_EQ(round[0].status(), pb::TASK_STATUS_SKIPPED);
+  EXPECT_THAT(round[1].nodes(), ElementsAre("n1", "n3"));
+  run.mutable_manifest()->mutable_job()->set_skip_faulty(false);
+  EXPECT_EQ(next_round(run).at(0).nodes_size(), 3);
+}
+
+TEST(Planner, AHealthyFabricIsPlannedInFourRoundsOrFewer) {
+  pb::Run run = test_run("benchmarks: [fabric_probe]", 9, 0);
+  for (int node = 0; node < 9; ++node) {
+    inventory_at(run, node).add_rails()->set_interface("eth0");
+  }
+  EXPECT_THAT(plan_whole_run(run).rounds(), AllOf(::testing::Ge(2), ::testing::Le(4)));
+}
+
 TEST(Planner, NodesRunTogetherUnlessTheyShareHardware) {
   pb::Run run = test_run("benchmarks: [gemm]", 3, 0);
   EXPECT_EQ(plan_whole_run(run).rounds(), 1);

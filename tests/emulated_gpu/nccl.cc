@@ -125,10 +125,19 @@ ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
 
 ncclResult_t ncclCommInitRank(ncclComm_t* group, int size, ncclUniqueId id, int rank) {
   *group = new ncclComm{.directory = id.internal, .rank = rank, .size = size};
-  std::ofstream(variable("NCCL_DEBUG_FILE"))
-      << "host:1:1 [0] NCCL INFO NET/IB : No device found.\n"
-      << "host:1:1 [0] NCCL INFO NET/Socket : Using [0]lo:127.0.0.1<0>\n"
-      << "host:1:1 [0] NCCL INFO Using network Socket\n";
+  std::ofstream log(variable("NCCL_DEBUG_FILE"));
+  const std::string ports = variable("NCCL_IB_HCA");
+  if (!ports.empty() && node().value("verbs", true)) {
+    log << "host:1:1 [0] NCCL INFO NET/IB : Using [0]" << ports.substr(1)
+        << "/IB [RO]; OOB lo:127.0.0.1<0>\n"
+        << "host:1:1 [0] NCCL INFO Using network IB\n"
+        << "host:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0"
+        << (node().value("gpudirect", true) ? "/GDRDMA\n" : "\n");
+  } else {
+    log << "host:1:1 [0] NCCL INFO NET/IB : No device found.\n"
+        << "host:1:1 [0] NCCL INFO NET/Socket : Using [0]lo:127.0.0.1<0>\n"
+        << "host:1:1 [0] NCCL INFO Using network Socket\n";
+  }
   const auto places = from_every_rank(**group, variable("NCCL_HOSTID") + uuid(current_gpu()));
   return std::set(places.begin(), places.end()).size() == places.size() ? ncclSuccess
                                                                         : ncclInvalidUsage;

@@ -1,5 +1,6 @@
 // The emulated node: the JSON file that EMULATED_NODE names. The CUDA runtime and NVML both read
-// it. It has "id", "driver" and "gpus"; each GPU is an object of departures from a healthy one.
+// it. It has "id", "driver", "verbs", "gpudirect" and "gpus"; each GPU is an object of departures
+// from a healthy one.
 #pragma once
 
 #include <array>

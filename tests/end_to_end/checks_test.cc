@@ -68,6 +68,17 @@ INSTANTIATE_TEST_SUITE_P(Cpu, DamagedOutput, ::testing::ValuesIn(cpu_damages()),
 
 using FaultyWorker = ProgramTest;
 
+TEST_F(FaultyWorker, AProbeThatDeliversWrongDataFailsTheRun) {
+  for (const char* fault : {"flip collective 1", "skip collective all"}) {
+    const Json result = run_json(
+        "run fabric --local-agents 2 --set size=4K --set iterations=2 --set direction=forward" +
+            faulty_cpu(),
+        1, {{"FAULT", fault}});
+    EXPECT_EQ(result["verdict"], "fail");
+    EXPECT_GT(result["tasks"][0]["points"][0]["wrong"], 0);
+  }
+}
+
 TEST_F(FaultyWorker, OneWrongBitInOneSampleOfOneSizeFailsTheRun) {
   // Calls this slow are one to a sample.
   const Json result = run_json("run all_reduce --set size=32M,1K --set iterations=8" + faulty_cpu(),

@@ -125,6 +125,17 @@ TEST_P(Cuda, TransfersLaunchesAndBurn) {
 TEST_P(Cuda, EveryCollectiveAcrossTwoAgents) { run_every_collective(2); }
 TEST_P(Cuda, EveryCollectiveAcrossFourAgents) { run_every_collective(4); }
 
+TEST_P(Cuda, FabricProbeMeasuresBothDirectionsAndTheHostLinks) {
+  const Json result = measure("fabric --local-agents 2 --share-gpu", "--set size=64M",
+                              "--set size=16K --set iterations=2");
+  const Json& points = result["tasks"][0]["points"];
+  EXPECT_GT(points[0]["metrics"]["latency_us"], 0);
+  for (const int direction : {1, 2}) {
+    EXPECT_GT(points[direction]["metrics"]["bandwidth_gb_per_s"], 0);
+    EXPECT_GT(points[direction]["metrics"]["sender_host_gb_per_s"], 0);
+  }
+}
+
 TEST_P(Cuda, EveryCheckCanFail) {
   const std::string once = " --set iterations=2";
   const std::string gemm =

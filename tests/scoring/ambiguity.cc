@@ -14,7 +14,8 @@ constexpr int kWitnessesPerLevel = 3;
 std::vector<int> witnesses_of(const Scenario& scenario) {
   std::set<int> nodes = {0};
   for (const PlantedFault& fault : scenario.faults) {
-    nodes.insert({fault.node, fault.peer, fault.place.index * scenario.nodes_per_switch(fault.place.level)});
+    nodes.insert(
+        {fault.node, fault.peer, fault.place.index * scenario.nodes_per_switch(fault.place.level)});
   }
   for (int level = scenario.top_level(); level >= 0; --level) {
     const int step = level == 0 ? 1 : scenario.nodes_per_switch(level - 1);
@@ -30,10 +31,12 @@ std::vector<int> witnesses_of(const Scenario& scenario) {
 }
 
 // A fault that shows only under load counts as if it held back each flow.
-double share_left(const FabricModel& model, const std::vector<PlantedFault>& faults, const Flow& flow) {
+double share_left(const FabricModel& model, const std::vector<PlantedFault>& faults,
+                  const Flow& flow) {
   double loss = 0;
   for (const PlantedFault& fault : faults) {
-    const bool crosses = model.crosses(fault, flow) || (fault.loss == 1 && model.crosses(fault, {flow.to, flow.from, flow.rail}));
+    const bool crosses = model.crosses(fault, flow) ||
+                         (fault.loss == 1 && model.crosses(fault, {flow.to, flow.from, flow.rail}));
     loss = std::max(loss, crosses ? fault.loss : 0);
   }
   return 1 - loss;
@@ -57,10 +60,13 @@ bool looks_the_same(const Scenario& scenario, const std::vector<PlantedFault>& o
 }
 
 // The same loss on each part near it.
-std::vector<PlantedFault> moved(const Scenario& scenario, const PlantedFault& fault, const std::vector<int>& witnesses) {
+std::vector<PlantedFault> moved(const Scenario& scenario, const PlantedFault& fault,
+                                const std::vector<int>& witnesses) {
   std::vector<PlantedFault> faults;
   const auto add = [&](pb::FindingKind kind, const SwitchPlace& place) {
-    const auto is_it = [&](const PlantedFault& other) { return other.kind == kind && other.place == place; };
+    const auto is_it = [&](const PlantedFault& other) {
+      return other.kind == kind && other.place == place;
+    };
     if (!is_it(fault) && std::ranges::none_of(faults, is_it)) {
       faults.push_back({.kind = kind, .place = place, .rail = fault.rail, .loss = fault.loss});
     }

@@ -30,7 +30,8 @@ void name_ports(const Scenario& scenario, const Ports& ports, Answer& answer) {
     if (2 * rails_by_node[named.node] > scenario.rails) {
       named.kind = pb::FINDING_KIND_NODE;
     } else if (std::ranges::any_of(scenario.faults, [&](const PlantedFault& fault) {
-                 return fault.kind == pb::FINDING_KIND_GPU_LINK && fault.node == named.node && fault.rail == named.rail;
+                 return fault.kind == pb::FINDING_KIND_GPU_LINK && fault.node == named.node &&
+                        fault.rail == named.rail;
                })) {
       named.kind = pb::FINDING_KIND_GPU_LINK;
     }
@@ -39,7 +40,8 @@ void name_ports(const Scenario& scenario, const Ports& ports, Answer& answer) {
 }
 
 // The planted paths that the flow crosses, which are now probed.
-std::vector<std::string> note_paths(const Scenario& scenario, const FabricModel& model, const Flow& flow, Answer& answer) {
+std::vector<std::string> note_paths(const Scenario& scenario, const FabricModel& model,
+                                    const Flow& flow, Answer& answer) {
   std::vector<std::string> names;
   for (const PlantedFault& fault : scenario.faults) {
     if (fault.kind == pb::FINDING_KIND_PATH && model.crosses(fault, flow)) {
@@ -102,11 +104,14 @@ Answer all_pairs(const Scenario& scenario) {
     const std::vector<Flow> flows = round_robin(scenario, seats, round * answer.rounds / played);
     const std::vector<FlowReading> readings = model.measure(flows);
     for (size_t i = 0; i < flows.size(); ++i) {
-      best_gb_per_s = std::max(best_gb_per_s, rates.emplace_back(flows[i], slower_gb_per_s(readings[i])).second);
+      best_gb_per_s = std::max(best_gb_per_s,
+                               rates.emplace_back(flows[i], slower_gb_per_s(readings[i])).second);
     }
   }
   std::vector<int> flags(static_cast<size_t>(scenario.nodes) * scenario.rails);
-  const auto flags_of = [&](int node, int rail) -> int& { return flags[(node * scenario.rails) + rail]; };
+  const auto flags_of = [&](int node, int rail) -> int& {
+    return flags[(node * scenario.rails) + rail];
+  };
   for (const auto& [flow, rate] : rates) {
     note_paths(scenario, model, flow, answer);
     for (const int end : {flow.from, flow.to}) {
@@ -121,7 +126,8 @@ Answer all_pairs(const Scenario& scenario) {
   }
   name_ports(scenario, ports, answer);
   for (const auto& [flow, rate] : rates) {
-    if (rate < kFloorShare * best_gb_per_s && 2 * std::max(flags_of(flow.from, flow.rail), flags_of(flow.to, flow.rail)) <= played) {
+    if (rate < kFloorShare * best_gb_per_s &&
+        2 * std::max(flags_of(flow.from, flow.rail), flags_of(flow.to, flow.rail)) <= played) {
       const auto paths = note_paths(scenario, model, flow, answer);
       answer.parts.insert(paths.begin(), paths.end());
       answer.unlisted_false += paths.empty() ? static_cast<double>(answer.rounds) / played : 0;
@@ -164,10 +170,15 @@ Answer bisection(const Scenario& scenario) {
   const auto passes = [&](const Ring& ring) {
     std::vector<Flow> flows;
     for (int i = 0; i < ring.count; ++i) {
-      note_paths(scenario, hops, flows.emplace_back(Flow{ring.first + i, ring.first + ((i + 1) % ring.count), ring.rail}), answer);
+      note_paths(
+          scenario, hops,
+          flows.emplace_back(Flow{ring.first + i, ring.first + ((i + 1) % ring.count), ring.rail}),
+          answer);
     }
-    const double slowest = std::ranges::min(hops.measure(flows), {}, &FlowReading::forward_gb_per_s).forward_gb_per_s;
-    const double luck = noise.measure(std::vector<Flow>{{0, 1, 0}}).front().forward_gb_per_s / noise.best_gb_per_s();
+    const double slowest =
+        std::ranges::min(hops.measure(flows), {}, &FlowReading::forward_gb_per_s).forward_gb_per_s;
+    const double luck = noise.measure(std::vector<Flow>{{0, 1, 0}}).front().forward_gb_per_s /
+                        noise.best_gb_per_s();
     return slowest * luck >= kFloorShare * hops.best_gb_per_s();
   };
   std::vector<Ring> rings;
@@ -181,7 +192,8 @@ Answer bisection(const Scenario& scenario) {
     std::erase_if(rings, passes);
     for (const Ring& ring : std::exchange(rings, {})) {
       if (const int half = ring.count / 2; half >= 2) {
-        rings.insert(rings.end(), {{ring.first, half, ring.rail}, {ring.first + half, ring.count - half, ring.rail}});
+        rings.insert(rings.end(), {{ring.first, half, ring.rail},
+                                   {ring.first + half, ring.count - half, ring.rail}});
       }
       for (int i = 0; i < ring.count && ring.count < 4; ++i) {
         suspects.emplace(ring.first + i, ring.rail);

@@ -36,7 +36,8 @@ void draw_cluster(Dice& dice, const ScenarioMix& mix, Scenario& scenario) {
   scenario.nodes = static_cast<int>(
       std::exp(dice.between(std::log(mix.fewest_nodes), std::log(mix.most_nodes + 1))));
   std::vector<int> leaf_sizes = {4, 8, 16, 32};
-  std::erase_if(leaf_sizes, [&](int size) { return size > scenario.nodes || size * 256 < scenario.nodes; });
+  std::erase_if(leaf_sizes,
+                [&](int size) { return size > scenario.nodes || size * 256 < scenario.nodes; });
   scenario.nodes_per_leaf = dice.one_of(leaf_sizes);
   const int leaves = scenario.nodes / scenario.nodes_per_leaf;
   if (leaves > 32 || (leaves >= 8 && dice.chance(0.5))) {
@@ -66,7 +67,8 @@ PlantedFault draw_fault(Dice& dice, const Scenario& scenario) {
                                         pb::FINDING_KIND_NODE, pb::FINDING_KIND_GPU_LINK,
                                         pb::FINDING_KIND_RAIL, pb::FINDING_KIND_PATH};
   if (scenario.top_level() > 0 && scenario.topology != Disclosure::none) {
-    kinds.insert(kinds.end(), {pb::FINDING_KIND_SWITCH, pb::FINDING_KIND_UPLINK, pb::FINDING_KIND_UPLINK});
+    kinds.insert(kinds.end(),
+                 {pb::FINDING_KIND_SWITCH, pb::FINDING_KIND_UPLINK, pb::FINDING_KIND_UPLINK});
   }
   PlantedFault fault{.kind = dice.one_of(kinds), .node = dice.below(scenario.nodes)};
   fault.rail = dice.below(scenario.rails);
@@ -117,7 +119,8 @@ std::string to_yaml(const Scenario& scenario) {
       "{{seed: {}, nodes: {}, nodes_per_leaf: {}, {}layout: {}, oversubscription: {}, "
       "longer_path_loss: {:.4f}%, topology: {}, faults: [",
       scenario.seed, scenario.nodes, scenario.nodes_per_leaf,
-      scenario.leaves_per_pod > 0 ? fmt::format("leaves_per_pod: {}, ", scenario.leaves_per_pod) : "",
+      scenario.leaves_per_pod > 0 ? fmt::format("leaves_per_pod: {}, ", scenario.leaves_per_pod)
+                                  : "",
       scenario.rail_optimised ? "rail_optimised" : "fat_tree", scenario.oversubscription,
       100 * scenario.longer_path_loss, disclosures[static_cast<int>(scenario.topology)]);
   for (const PlantedFault& fault : scenario.faults) {
@@ -129,7 +132,9 @@ std::string to_yaml(const Scenario& scenario) {
     }
     yaml += fault.kind == pb::FINDING_KIND_PATH ? ", peer: " + Scenario::node_name(fault.peer) : "";
     yaml += fault.rail ? fmt::format(", rail: {}", *fault.rail) : "";
-    yaml += fault.direction != Direction::both ? ", direction: " + directions[static_cast<int>(fault.direction)] : "";
+    yaml += fault.direction != Direction::both
+                ? ", direction: " + directions[static_cast<int>(fault.direction)]
+                : "";
     yaml += fault.under_load ? ", under_load: true}," : "},";
   }
   return yaml + "]}\n";

@@ -31,7 +31,8 @@ std::string name_of_fault(const Scenario& scenario, const PlantedFault& fault) {
 }
 
 Answer answer_of(const Scenario& scenario, const pb::Run& run) {
-  Answer answer{.rounds = static_cast<int>(run.rounds()), .inconclusive = !run.unmeasured().empty()};
+  Answer answer{.rounds = static_cast<int>(run.rounds()),
+                .inconclusive = !run.unmeasured().empty()};
   for (const pb::Finding& finding : run.findings()) {
     if (finding.severity() != pb::SEVERITY_INFO) {
       answer.parts.insert(fmt::format("{} {}", name_of(finding.kind()), finding.part()));

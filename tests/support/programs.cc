@@ -36,6 +36,17 @@ bool eventually(const std::function<bool()>& condition) {
   return false;
 }
 
+std::vector<std::string> faults_in(const Json& result) {
+  std::vector<std::string> faults;
+  for (const Json& finding : result.value("findings", Json::array())) {
+    if (finding["severity"] != "info") {
+      faults.push_back(finding["kind"].get<std::string>() + " " +
+                       finding["part"].get<std::string>());
+    }
+  }
+  return faults;
+}
+
 Process::Process(const std::vector<std::string>& command, const Variables& variables,
                  const fs::path& output_stem)
     : output_stem_(output_stem) {

@@ -24,6 +24,8 @@ fs::path build_directory();
 void write_text(const fs::path& path, const std::string& text);
 // Polls for up to 30 s.
 bool eventually(const std::function<bool()>& condition);
+// "KIND PART" of each finding that counts toward the verdict.
+std::vector<std::string> faults_in(const Json& result);
 
 struct Finished {
   int exit_code = -1;

@@ -41,6 +41,17 @@ inline pb::Run test_run(const std::string& yaml, int nodes, int gpus,
   return run;
 }
 
+// "KIND PART" of each finding that counts toward the verdict.
+inline std::vector<std::string> faults_of(const pb::Run& run) {
+  std::vector<std::string> faults;
+  for (const pb::Finding& finding : run.findings()) {
+    if (finding.severity() != pb::SEVERITY_INFO) {
+      faults.push_back(name_of(finding.kind()) + " " + finding.part());
+    }
+  }
+  return faults;
+}
+
 inline pb::Inventory& inventory_at(pb::Run& run, int index) {
   return *run.mutable_manifest()->mutable_nodes(index)->mutable_inventory();
 }

@@ -1,7 +1,10 @@
 #!/bin/bash
-# Runs a command on the head node of a private network: hosts h1 to h4 (10.77.0.1 to .4) in network
-# namespaces of those names, each on a 400 Mbit/s link to a bridge that is 10.77.0.254. There is no
-# route out, and nothing outlasts the command. Exits 77 where namespaces are not allowed.
+# Runs a command on the head node (10.77.0.254) of a private network. Hosts h1 to h8 are network
+# namespaces of those names, four on each of two leaves, with two rails. On rail R, host N has ethR
+# (10.7[7+R].0.N) on a 400 Mbit/s link to portR_N, and upR_1 and upR_2 join the leaves unshaped.
+# There is no route out, and nothing outlasts the command. Exits 77 where namespaces are not allowed.
+#
+# Within it, `shaped_fabric.sh rate HOST|uplink RAIL RATE` shapes one link anew.
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 
@@ -10,23 +13,39 @@ skip() {
   exit 77
 }
 
-build_network() {
-  mount -t tmpfs tmpfs /run &&
-    ip link set lo up &&
-    ip link add switch up type bridge &&
-    ip address add 10.77.0.254/24 dev switch || return
-  # tbf shapes only what leaves an interface, so each end of a link has its own.
-  local shaping=(root tbf rate 400mbit burst 64kb latency 20ms)
-  for i in 1 2 3 4; do
-    ip netns add "h$i" &&
-      ip link add "port$i" type veth peer name eth0 netns "h$i" &&
-      ip link set "port$i" master switch up &&
-      tc qdisc add dev "port$i" "${shaping[@]}" &&
-      ip -n "h$i" address add "10.77.0.$i/24" dev eth0 &&
-      ip -n "h$i" link set eth0 up &&
-      ip -n "h$i" link set lo up &&
-      ip netns exec "h$i" tc qdisc add dev eth0 "${shaping[@]}" || return
+# tbf shapes only what leaves an interface, so each end of a link has its own.
+set_rate() {
+  local shaping=(root tbf rate "$3" burst 128kb latency 20ms)
+  if [[ $1 == uplink ]]; then
+    tc qdisc replace dev "up$2_1" "${shaping[@]}" && tc qdisc replace dev "up$2_2" "${shaping[@]}"
+  else
+    tc qdisc replace dev "port$2_${1#h}" "${shaping[@]}" &&
+      tc -n "$1" qdisc replace dev "eth$2" "${shaping[@]}"
+  fi
+}
+
+build_rail() {
+  local rail=$1 i
+  ip link add "up${rail}_1" type veth peer name "up${rail}_2" || return
+  for i in 1 2; do
+    ip link add "leaf${rail}_$i" address "02:77:00:00:0$rail:0$i" up type bridge &&
+      ip link set "up${rail}_$i" master "leaf${rail}_$i" up || return
   done
+  for i in {1..8}; do
+    ip link add "port${rail}_$i" type veth peer name "eth$rail" netns "h$i" &&
+      ip link set "port${rail}_$i" master "leaf${rail}_$(((i + 3) / 4))" up &&
+      ip -n "h$i" address add "10.$((77 + rail)).0.$i/24" dev "eth$rail" &&
+      ip -n "h$i" link set "eth$rail" up &&
+      set_rate "h$i" "$rail" 400mbit || return
+  done
+}
+
+build_network() {
+  mount -t tmpfs tmpfs /run && ip link set lo up || return
+  for i in {1..8}; do
+    ip netns add "h$i" && ip -n "h$i" link set lo up || return
+  done
+  build_rail 0 && build_rail 1 && ip address add 10.77.0.254/24 dev leaf0_1
 }
 
 if [[ -z ${SHAPED_FABRIC:-} ]]; then
@@ -35,6 +54,9 @@ if [[ -z ${SHAPED_FABRIC:-} ]]; then
   ((EUID == 0)) || namespaces+=(--user --map-root-user)
   refusal=$(unshare "${namespaces[@]}" true 2>&1) || skip "namespaces are not allowed here: $refusal"
   SHAPED_FABRIC=1 exec unshare "${namespaces[@]}" "$0" "$@"
+elif [[ $1 == rate ]]; then
+  set_rate "${@:2}"
+else
+  refusal=$(build_network 2>&1) || skip "the shaped network cannot be built here: $refusal"
+  exec "$@"
 fi
-refusal=$(build_network 2>&1) || skip "the shaped network cannot be built here: $refusal"
-exec "$@"
