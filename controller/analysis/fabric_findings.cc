@@ -45,6 +45,14 @@ class Case {
            (!probes_.empty() && mostly(&Probe::unsteady));
   }
 
+  // For a hypothesis that is not confirmed: it is what outliers look like, and every part that it
+  // relied on has been measured as good more often than not.
+  bool looks_like_chance() const {
+    const bool lone_pair = blame_.part.kind == FabricPartKind::path && slow_count() == 1 &&
+                           first().alternatives.empty();
+    return !is_dead() && (lone_pair || static_cast<size_t>(contrary_) > slow_count());
+  }
+
   // It may be no fault, but a longer path that no topology told of.
   bool may_be_distance() const {
     const bool by_place = blame_.part.kind == FabricPartKind::path ||
@@ -359,9 +367,10 @@ void report_blame(Analysis& analysis, const Diagnosis& diagnosis, const Blame& b
     analysis.note(fmt::format("{} {}, which is within the tolerance", title, seen.summary()));
   } else if (serious && !seen.may_be_distance() && !diagnosis.set().rules.imported &&
              (!seen.is_intermittent() || seen.slow_count() > 2)) {
-    analysis.unmeasured(
+    const std::string line =
         fmt::format("{} {}, but that could be neither confirmed nor cleared; try: {}", title,
-                    seen.summary(), reproducing_command(diagnosis, blame, seen.part())));
+                    seen.summary(), reproducing_command(diagnosis, blame, seen.part()));
+    seen.looks_like_chance() ? analysis.note(line) : analysis.unmeasured(line);
   }
 }
 

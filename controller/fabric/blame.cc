@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <tuple>
 
+#include <set>
 #include "common/statistics.h"
 
 namespace fabricbench {
@@ -70,7 +71,13 @@ void gather(const Diagnosis& diagnosis, const std::vector<Hypothesis>& hypothese
 
 }  // namespace
 
-bool Blame::is_confirmed() const { return std::ranges::any_of(hypotheses, &Hypothesis::confirmed); }
+bool Blame::is_confirmed() const {
+  // Rails may stall together, but hardly in two rounds.
+  const auto repeated = std::ranges::count_if(hypotheses, [](const Hypothesis* one) {
+    return one->support.size() > 1 && one->contrary == 0;
+  });
+  return repeated > 1 || std::ranges::any_of(hypotheses, &Hypothesis::confirmed);
+}
 
 double Blame::share() const { return median(shares_of(hypotheses)); }
 
@@ -78,6 +85,25 @@ std::vector<Blame> gather_blames(const Diagnosis& diagnosis, size_t rails_tested
   std::vector<Blame> blames;
   gather(diagnosis, diagnosis.of_probes().hypotheses, false, rails_tested, blames);
   gather(diagnosis, diagnosis.of_loads(), true, rails_tested, blames);
+  // An uplink that all rails share, and that lacks capacity, also slows probes on some rails.
+  std::set<int> overloaded;
+  for (const Blame& blame : blames) {
+    if (blame.part.kind == FabricPartKind::uplink && blame.on_all_rails && blame.by_load &&
+        blame.is_confirmed()) {
+      overloaded.insert(blame.part.a);
+    }
+  }
+  std::erase_if(blames, [&](const Blame& blame) {
+    const FabricPart& part = blame.part;
+    const auto is_overloaded = [&](const FabricPart& link) {
+      return link.kind == FabricPartKind::uplink && overloaded.contains(link.a);
+    };
+    std::vector<FabricPart> links = {part};
+    if (part.kind == FabricPartKind::path && !blame.by_load) {
+      diagnosis.list_parts(part.a, part.b, part.rail, links);
+    }
+    return !blame.on_all_rails && blame.share() > 0 && std::ranges::any_of(links, is_overloaded);
+  });
   return blames;
 }
 

@@ -17,9 +17,9 @@ namespace {
 constexpr double kChanceToConfirm = 0.02;
 constexpr double kChanceToSettle = 0.001;
 constexpr double kLeastOutlierRate = 0.005;
-constexpr size_t kFewestSlowReadings = 3;
-// Parts that stay alike for this many readings are not going to be told apart.
-constexpr size_t kReadingsToGiveUp = 5;
+constexpr double kFewestSlowReadings = 3;
+// So many readings must do where no more different pairs can be had.
+constexpr double kReadingsToGiveUp = 5;
 // A good observation clears a part only if it beat the part's rate by this much. A long path can be
 // healthy at the very rate to which a faulty NIC holds a short one.
 constexpr double kClearingLead = 1.03;
@@ -64,6 +64,10 @@ class Explainer {
   const Observation& at(int index) const { return *observations_[index]; }
   bool is_unexplained(int index) const {
     return at(index).is_slow() && result_.explained_by[index] == kNone;
+  }
+  // What a shared part does under load is judged by the sum of its flows.
+  bool may_support(int index, const FabricPart& part) const {
+    return is_unexplained(index) && (at(index).grade == Grade::slow || !is_composite(part));
   }
   FabricPart pair_of(int index) const {
     return path_part(at(index).a, at(index).b, at(index).rail);
@@ -115,19 +119,25 @@ class Explainer {
   Candidate examine(const FabricPart& part) const {
     Candidate candidate;
     std::ranges::copy_if(through_.at(part), std::back_inserter(candidate.support),
-                         [&](int index) { return is_unexplained(index); });
+                         [&](int index) { return may_support(index, part); });
     if (candidate.support.empty()) {
       return candidate;
     }
     const Level level = level_of(candidate.support);
     candidate.contrary = count_contrary(part, level);
-    // What is much slower still has a second fault within this one.
-    if (is_composite(part)) {
-      std::erase_if(candidate.support, [&](int index) {
-        const Observation& seen = at(index);
-        return seen.share < level.share * seen.fault_below &&
-               seen.relative < level.relative * seen.fault_below;
-      });
+    // What is much slower still has a second fault within this one. A bad cable's rate scatters,
+    // so for a port that holds only where one pair alone stands out.
+    const auto is_worse = [&](int index) {
+      const Observation& seen = at(index);
+      return seen.share < level.share * seen.fault_below &&
+             seen.relative < level.relative * seen.fault_below;
+    };
+    std::vector<int> worse;
+    std::ranges::copy_if(candidate.support, std::back_inserter(worse), is_worse);
+    const bool one_stands_out = part.kind == FabricPartKind::port && repeated_ &&
+                                count_pairs(worse) == 1 && count_pairs(candidate.support) > 2;
+    if (is_composite(part) || one_stands_out) {
+      std::erase_if(candidate.support, is_worse);
     }
     return candidate;
   }
@@ -166,15 +176,26 @@ class Explainer {
         queue.emplace(-gain, part);
       } else {
         adopt(describe(part, std::move(candidate)));
+        absorb_hints(result_.hypotheses.back());
+      }
+    }
+  }
+
+  // They add nothing to a shared part's case, but need no other explanation either.
+  void absorb_hints(const Hypothesis& hypothesis) {
+    for (const int index : through_.at(hypothesis.part)) {
+      if (is_unexplained(index) && at(index).grade == Grade::hint &&
+          at(index).share >= hypothesis.share * at(index).fault_below) {
+        result_.explained_by[index] = result_.explained_by[hypothesis.support.front()];
       }
     }
   }
 
   void estimate_outlier_rate() {
-    absl::flat_hash_map<FabricPart, size_t> slow_by_pair;
+    absl::flat_hash_map<FabricPart, double> slow_by_pair;
     for (size_t index = 0; index < observations_.size(); ++index) {
       if (is_unexplained(static_cast<int>(index))) {
-        ++slow_by_pair[pair_of(static_cast<int>(index))];
+        slow_by_pair[pair_of(static_cast<int>(index))] += observations_[index]->worth;
       }
     }
     const auto outliers = std::count_if(slow_by_pair.begin(), slow_by_pair.end(), [](auto pair) {
@@ -212,7 +233,7 @@ class Explainer {
     std::ranges::stable_sort(ranking, std::greater(), &std::pair<size_t, FabricPart>::first);
     for (const auto& [slow, part] : ranking) {
       Candidate candidate = examine_loosely(part);
-      if (count_pairs(candidate.support) < 2 ||
+      if (count_pairs(candidate.support) < 2 || (is_composite(part) && candidate.contrary == 0) ||
           static_cast<size_t>(candidate.contrary) > 2 * candidate.support.size()) {
         continue;
       }
@@ -231,7 +252,7 @@ class Explainer {
   Candidate examine_loosely(const FabricPart& part) const {
     Candidate candidate;
     for (const int index : through_.at(part)) {
-      if (is_unexplained(index)) {
+      if (may_support(index, part)) {
         candidate.support.push_back(index);
       }
       candidate.contrary += at(index).grade == Grade::good ? 1 : 0;
@@ -297,13 +318,16 @@ class Explainer {
       hypothesis.confirmed = hypothesis.settled = !ends_unknown || hypothesis.share > 0;
       return;
     }
-    const size_t slow = hypothesis.support.size();
+    double slow = 0;
+    for (const int index : hypothesis.support) {
+      slow += at(index).worth;
+    }
     const auto alone = std::ranges::count_if(
         hypothesis.support, [&](int index) { return at(index).grade == Grade::slow; });
     // The binomial tail, for one part, times the number of places where it might have shown.
-    const double chance = boost::math::ibeta(static_cast<double>(slow), hypothesis.contrary + 1.0,
-                                             result_.outlier_rate) *
-                          static_cast<double>(observations_.size());
+    const double chance =
+        boost::math::ibeta(slow, hypothesis.contrary + 1.0, result_.outlier_rate) *
+        static_cast<double>(observations_.size());
     const bool varied = hypothesis.part.kind == FabricPartKind::path ||
                         hypothesis.pairs >= (hypothesis.intermittent ? 3 : 2);
     hypothesis.confirmed =
@@ -313,8 +337,7 @@ class Explainer {
                               ? hypothesis.disjoint_pairs >= 3 || slow >= 2 * kReadingsToGiveUp
                               : hypothesis.part.kind == FabricPartKind::path ||
                                     hypothesis.pairs >= 3 || slow >= kReadingsToGiveUp;
-    hypothesis.settled = hypothesis.confirmed && chance < kChanceToSettle && distinct &&
-                         (hypothesis.alternatives.empty() || slow >= kReadingsToGiveUp);
+    hypothesis.settled = hypothesis.confirmed && chance < kChanceToSettle && distinct;
   }
 
   void adopt(Hypothesis hypothesis) {
@@ -327,6 +350,7 @@ class Explainer {
 
   const std::vector<const Observation*>& observations_;
   const PartLister& list_parts_;
+
   bool repeated_;
   // Every part under a slow observation, in order; and all observations through each.
   std::vector<FabricPart> suspects_;

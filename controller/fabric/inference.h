@@ -24,7 +24,7 @@ struct Hypothesis {
   int disjoint_pairs = 0;
   // Outliers would hardly look like this anywhere in the run, so it may be reported.
   bool confirmed = false;
-  // More observations would add nothing.
+  // More observations of it would add nothing, unless they tell it from an alternative.
   bool settled = false;
 };
 

@@ -108,6 +108,9 @@ class Layout {
   int length(int a, int b) const;
   // Every part that traffic between the two relies on, but for boundaries.
   void list_parts(int a, int b, int rail, std::vector<FabricPart>& parts) const;
+  bool is_common_to_rails(const FabricPart& part) const {
+    return part.kind == FabricPartKind::uplink && !switches_[part.a].per_rail && rails_.size() > 1;
+  }
 
   // Nodes with equal numbers run the same driver and libraries.
   int software(int node) const { return software_[node]; }

@@ -16,6 +16,7 @@ class LoadChooser {
         history.partners.insert(other);
 
         history.saturated |= load.is_saturated();
+        history.most_nodes = std::max(history.most_nodes, size_of(other));
       }
     }
     for (const Hypothesis& hypothesis : round.diagnosis().of_loads()) {
@@ -31,15 +32,31 @@ class LoadChooser {
     return per_rail ? round_.rails() : std::vector{kNone};
   }
 
+  size_t count_partners(const FabricPart& uplink) const {
+    const auto history = histories_.find(uplink);
+    return history == histories_.end() ? 0 : history->second.partners.size();
+  }
+
   bool needs_load(int group, int rail) const {
     const auto history = histories_.find(uplink_part(group, rail));
     if (history == histories_.end()) {
       return true;
     }
+    const History& past = history->second;
+    const std::vector<int>& siblings =
+        layout_.switches()[layout_.switches()[group].parent].children;
+    if (past.partners.size() > 1 || doubted_.contains(uplink_part(group, rail))) {
+      return false;
+    }
     // Of three switches with full uplinks, two loads may both include the one that is faulty.
-    const size_t siblings = layout_.switches()[layout_.switches()[group].parent].children.size();
-    return siblings == 3 && rail == kNone && history->second.saturated &&
-           history->second.partners.size() < 2;
+    if (past.saturated) {
+      return siblings.size() == 3 && rail == kNone;
+    }
+    // A smaller partner did not ask for all that it can carry.
+    return past.most_nodes < size_of(group) &&
+           std::ranges::any_of(
+               siblings,
+               [&](int other) { return other != group && size_of(other) > past.most_nodes; });
   }
 
   // Loads the switch against its most suitable sibling that is free.
@@ -53,10 +70,9 @@ class LoadChooser {
                                                          round_.random_below(siblings.size() + 1)));
     const History own = lookup(histories_, uplink_part(group, rail)).value_or(History{});
     const auto best = std::ranges::min_element(siblings, {}, [&](int other) {
-      const size_t size = layout_.switches()[other].nodes.size();
-      const size_t own_size = layout_.switches()[group].nodes.size();
-      return std::tuple(doubted_.contains(uplink_part(other, rail)), !needs_load(other, rail),
-                        size < own_size, own.partners.contains(other), size != own_size);
+      const size_t missing_nodes = size_of(group) - std::min(size_of(other), size_of(group));
+      return std::tuple(doubted_.contains(uplink_part(other, rail)), own.partners.contains(other),
+                        missing_nodes, !needs_load(other, rail));
     });
     if (best != siblings.end()) {
       add_load(group, *best, rail);
@@ -65,7 +81,7 @@ class LoadChooser {
 
   void add_load(int a, int b, int rail) {
     if (is_free(a, rail) && is_free(b, rail)) {
-      add_flows(layout_.switches()[a].nodes, layout_.switches()[b].nodes, rail);
+      add_flows_beneath(a, b, rail);
     }
   }
 
@@ -87,17 +103,34 @@ class LoadChooser {
   struct History {
     std::set<int> partners;
 
+    size_t most_nodes = 0;
     bool saturated = false;
   };
+
+  // Leaf to leaf as far as can be. Flows that share all of their links have a sum that does not
+  // depend on how fairly they share.
+  void add_flows_beneath(int a, int b, int rail) {
+    const SwitchGroup& from = layout_.switches()[a];
+    const SwitchGroup& to = layout_.switches()[b];
+    for (size_t i = 0; i < std::min(from.children.size(), to.children.size()); ++i) {
+      add_flows_beneath(from.children[i], to.children[i], rail);
+    }
+    add_flows(from.nodes, to.nodes, rail);
+  }
+
+  size_t size_of(int group) const { return layout_.switches()[group].nodes.size(); }
 
   std::vector<int> rails_of(int load_rail) const {
     return load_rail == kNone ? round_.rails() : std::vector{load_rail};
   }
 
-  // A dead part would hold the round up, and a slow switch, uplink or rail is better retested.
+  // A dead part would hold the round up, and a switch, uplink or rail in doubt is retested first.
+  // But an uplink that the rails have in common may have slowed their probes for lack of capacity.
   bool spoils(const FabricPart& part) const {
     const Hypothesis* hypothesis = round_.diagnosis().suspicion(part);
-    return hypothesis != nullptr && (hypothesis->share == 0 || is_composite(part));
+    return hypothesis != nullptr &&
+           (hypothesis->share == 0 ||
+            (is_composite(part) && !hypothesis->confirmed && !layout_.is_common_to_rails(part)));
   }
 
   bool is_spoilt(int a, int b, int rail) {
@@ -107,7 +140,9 @@ class LoadChooser {
 
   std::vector<int> fit_for_load(std::vector<int> nodes, int rail) const {
     std::erase_if(nodes, [&](int node) {
-      return !round_.is_free(node, rail) || spoils(port_part(node, rail));
+      return !round_.is_free(node, rail) || spoils(port_part(node, rail)) ||
+             spoils({FabricPartKind::switches, layout_.leaf(node), 0, rail}) ||
+             spoils(uplink_part(layout_.leaf(node), rail));
     });
     return nodes;
   }
@@ -140,14 +175,17 @@ class LoadChooser {
 
 void add_load_retests(Round& round) {
   LoadChooser chooser(round);
-  for (const Hypothesis& hypothesis : round.diagnosis().of_loads()) {
-    if (hypothesis.settled) {
-      continue;
-    }
+  std::vector<Hypothesis> open = round.diagnosis().of_loads();
+  std::erase_if(open, [](const Hypothesis& hypothesis) { return hypothesis.settled; });
+  std::ranges::stable_sort(open, {}, [](const Hypothesis& hypothesis) {
+    return std::pair(hypothesis.confirmed && hypothesis.pairs > 1, hypothesis.share);
+  });
+  for (const Hypothesis& hypothesis : open) {
     std::vector<FabricPart> parts = {hypothesis.part};
     parts.insert(parts.end(), hypothesis.alternatives.begin(), hypothesis.alternatives.end());
-    std::ranges::stable_partition(
-        parts, [](const FabricPart& part) { return part.kind != FabricPartKind::path; });
+    std::ranges::stable_sort(parts, {}, [&](const FabricPart& part) {
+      return std::pair(part.kind == FabricPartKind::path, chooser.count_partners(part));
+    });
     const bool has_uplink =
         std::ranges::count(parts, FabricPartKind::uplink, &FabricPart::kind) > 0;
     for (const FabricPart& part : parts) {
@@ -164,7 +202,7 @@ void add_load_retests(Round& round) {
   }
 }
 
-void add_missing_loads(Round& round, bool leaves_first) {
+void add_missing_loads(Round& round, bool leaves_first, bool first_loads_only) {
   const Layout& layout = round.layout();
   LoadChooser chooser(round);
   const size_t count = layout.switches().size();
@@ -172,17 +210,21 @@ void add_missing_loads(Round& round, bool leaves_first) {
     const SwitchGroup& parent = layout.switches()[leaves_first ? i : count - 1 - i];
     for (const int rail : chooser.rails_beneath(parent)) {
       for (const int child : parent.children) {
-        if (chooser.needs_load(child, rail)) {
+        if (first_loads_only ? chooser.count_partners(uplink_part(child, rail)) == 0
+                             : chooser.needs_load(child, rail)) {
           chooser.add_load_on(child, rail);
         }
       }
     }
   }
-  // Without a topology, the far halves of the name order are the likeliest to be switches apart.
-  const std::vector<int>& unplaced = layout.unplaced();
+}
+
+// Without a topology, the far halves of the name order are the likeliest to be switches apart.
+void add_load_on_unplaced(Round& round) {
+  const std::vector<int>& unplaced = round.layout().unplaced();
   const auto middle = unplaced.begin() + static_cast<std::ptrdiff_t>(unplaced.size() / 2);
-  if (leaves_first && unplaced.size() >= 4) {
-    chooser.add_flows({unplaced.begin(), middle}, {middle, unplaced.end()}, kNone);
+  if (unplaced.size() >= 4) {
+    LoadChooser(round).add_flows({unplaced.begin(), middle}, {middle, unplaced.end()}, kNone);
   }
 }
 

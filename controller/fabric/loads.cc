@@ -4,6 +4,7 @@
 #include <limits>
 #include <tuple>
 
+#include "common/statistics.h"
 #include "controller/fabric/diagnosis.h"
 
 namespace fabricbench {
@@ -12,6 +13,8 @@ namespace {
 // Routing never spreads flows perfectly. So a declared capacity that no load reaches is only a
 // floor, at this share.
 constexpr double kDeclaredCapacityFloor = 0.8;
+// Two loads that fall short by more than one flow could account for are as sure as three probes.
+constexpr double kWorthOfClearShortfall = 1.5;
 
 struct Tally {
   Load load;
@@ -21,6 +24,8 @@ struct Tally {
   double healthy_gb_per_s = 0;
   // The same, held back by faulty switches, uplinks and rails, which cost capacity too.
   double hindered_gb_per_s = 0;
+  // What each flow would carry alone.
+  std::vector<double> lone_gb_per_s;
 };
 
 // The share that known faults leave a flow: all of them, and the composite ones alone.
@@ -65,7 +70,7 @@ std::vector<Tally> tally_loads(const Diagnosis& diagnosis) {
     const auto [by_any, by_composites] = shares_left(diagnosis, flow, parts);
     tally.healthy_gb_per_s += expected;
     tally.hindered_gb_per_s += expected * by_composites;
-    load.offered_gb_per_s += expected * by_any;
+    load.offered_gb_per_s += tally.lone_gb_per_s.emplace_back(expected * by_any);
   }
   std::vector<Tally> all;
   for (auto& [key, tally] : tallies) {
@@ -117,34 +122,78 @@ LoadPeers peers_among(const std::vector<Tally*>& like) {
   return {.level_gb_per_s = healthy_level(values), .count = values.size()};
 }
 
-bool lies_beneath(const Layout& layout, int group, int top) {
-  while (group != kNone && group != top) {
-    group = layout.switches()[group].parent;
+// What uplinks lower in the tree have been seen to carry. They hold back the loads above them.
+class LowerCapacities {
+ public:
+  explicit LowerCapacities(const LoadSet& lower) {
+    std::vector<double> full;
+    for (const Load& load : lower.loads) {
+      if (load.is_saturated() && load.grade != Grade::slow) {
+        full.push_back(load.carried_gb_per_s);
+      }
+      for (const int group : {load.a, load.b}) {
+        const Load*& best = best_loads_[uplink_part(group, load.rail)];
+        best = best == nullptr || best->carried_gb_per_s < load.carried_gb_per_s ? &load : best;
+      }
+    }
+    usual_gb_per_s_ = full.empty() ? std::numeric_limits<double>::infinity() : median(full);
   }
-  return group == top;
-}
 
-// What suspect uplinks lower in the tree take from a load.
-double lost_beneath(const Layout& layout, const LoadSet& lower, const Load& load) {
-  double lost_gb_per_s = 0;
-  for (const Hypothesis& hypothesis : lower.hypotheses) {
-    const Load& seen = lower.loads[hypothesis.support.back()];
-    if ((load.rail == kNone || seen.rail == kNone || load.rail == seen.rail) &&
-        (lies_beneath(layout, seen.a, load.a) || lies_beneath(layout, seen.a, load.b))) {
-      lost_gb_per_s += (seen.expected_gb_per_s.value_or(0) - seen.carried_gb_per_s) *
-                       (hypothesis.part.kind == FabricPartKind::uplink ? 1 : 2);
+  double gb_per_s(const FabricPart& uplink) const {
+    const Load* best = lookup(best_loads_, uplink).value_or(nullptr);
+    if (best != nullptr && best->is_saturated()) {
+      return best->carried_gb_per_s;
+    }
+    return std::max(usual_gb_per_s_, best != nullptr ? best->carried_gb_per_s : 0);
+  }
+
+ private:
+  absl::flat_hash_map<FabricPart, const Load*> best_loads_;
+  double usual_gb_per_s_ = 0;
+};
+
+// Each flow can offer no more than an even share of the lower uplinks on its way.
+void limit_offer(const Diagnosis& diagnosis, const LowerCapacities& capacities, Tally& tally) {
+  const Layout& layout = diagnosis.layout();
+  Load& load = tally.load;
+  const auto lower_uplinks = [&](int index) {
+    const Probe& flow = diagnosis.probes()[index];
+    std::vector<FabricPart> uplinks;
+    for (int group : {layout.leaf(flow.a), layout.leaf(flow.b)}) {
+      for (; group != load.a && group != load.b; group = layout.switches()[group].parent) {
+        uplinks.push_back(
+            uplink_part(group, layout.switches()[group].per_rail ? flow.rail : kNone));
+      }
+    }
+    return uplinks;
+  };
+  absl::flat_hash_map<FabricPart, double> demands;
+  for (size_t i = 0; i < load.flows.size(); ++i) {
+    for (const FabricPart& uplink : lower_uplinks(load.flows[i])) {
+      demands[uplink] += tally.lone_gb_per_s[i];
     }
   }
-  return lost_gb_per_s;
+  load.offered_gb_per_s = 0;
+  for (size_t i = 0; i < load.flows.size(); ++i) {
+    double share = 1;
+    for (const FabricPart& uplink : lower_uplinks(load.flows[i])) {
+      share = std::min(share, capacities.gb_per_s(uplink) / demands.at(uplink));
+    }
+    load.offered_gb_per_s += share * tally.lone_gb_per_s[i];
+  }
 }
 
-void grade_load(const Layout& layout, const LoadPeers& peers, const LoadSet& lower, Tally& tally) {
+// `least_gb_per_s` follows from loads between switches of other sizes, or is 0.
+void grade_load(const Layout& layout, const LoadPeers& peers, double least_gb_per_s, Tally& tally) {
   Load& load = tally.load;
+  load.relative = load.carried_gb_per_s;
   std::optional<double> capacity = declared_gb_per_s(layout, tally);
   const double wanted = std::min(capacity.value_or(0), tally.healthy_gb_per_s);
-  if (!capacity || (peers.count > 2 && peers.level_gb_per_s >= kDeclaredCapacityFloor * wanted)) {
-    capacity = peers.count > 1 ? std::optional(peers.level_gb_per_s) : std::nullopt;
-  } else if (peers.level_gb_per_s < load.suspect_below * wanted) {
+  const double level = std::max(peers.level_gb_per_s, least_gb_per_s);
+  if (!capacity || (peers.count > 2 && level >= kDeclaredCapacityFloor * wanted)) {
+    capacity =
+        peers.count > 1 || level > load.carried_gb_per_s ? std::optional(level) : std::nullopt;
+  } else if (level < load.suspect_below * wanted) {
     load.fault_below = std::min(load.fault_below, kDeclaredCapacityFloor);
   }
   if (!capacity && load.is_saturated()) {
@@ -155,15 +204,57 @@ void grade_load(const Layout& layout, const LoadPeers& peers, const LoadSet& low
       std::min(capacity.value_or(tally.healthy_gb_per_s), tally.healthy_gb_per_s);
   const double hindrance =
       tally.healthy_gb_per_s > 0 ? tally.hindered_gb_per_s / tally.healthy_gb_per_s : 1;
-  const double expected =
-      std::min(load.offered_gb_per_s, unhindered * hindrance) - lost_beneath(layout, lower, load);
-  if (expected > 0) {
+  if (const double expected = std::min(load.offered_gb_per_s, unhindered * hindrance);
+      expected > 0) {
     load.expected_gb_per_s = expected;
     load.share = load.carried_gb_per_s / expected;
-    // One that could not ask for the full rate clears only faults that are worse than its own.
-    load.relative = load.carried_gb_per_s / std::max(unhindered, peers.level_gb_per_s);
+    if (expected - load.carried_gb_per_s > std::ranges::max(tally.lone_gb_per_s)) {
+      load.worth = kWorthOfClearShortfall;
+    }
   }
   load.grade = load.share < load.suspect_below ? Grade::slow : Grade::good;
+}
+
+void grade_level(const Diagnosis& diagnosis, const LoadSet& lower,
+                 const std::vector<Tally*>& tallies) {
+  const Layout& layout = diagnosis.layout();
+  const LowerCapacities capacities(lower);
+  std::map<std::pair<bool, double>, std::map<size_t, std::vector<Tally*>>> classes;
+  for (Tally* tally : tallies) {
+    limit_offer(diagnosis, capacities, *tally);
+    const Load& load = tally->load;
+    const size_t nodes =
+        std::min(layout.switches()[load.a].nodes.size(), layout.switches()[load.b].nodes.size());
+    classes[{load.rail == kNone, layout.rail(std::max(0, load.rail)).link_gbit_per_s.value_or(0)}]
+           [nodes]
+               .push_back(tally);
+  }
+  for (const auto& [kind, by_size] : classes) {
+    std::map<size_t, LoadPeers> peers_by_size;
+    for (const auto& [nodes, like] : by_size) {
+      peers_by_size[nodes] = peers_among(like);
+    }
+    for (const auto& [nodes, like] : by_size) {
+      // A switch should carry what a smaller one does, and its share of what a larger one does.
+      double least_gb_per_s = 0;
+      for (const auto& [size, peers] : peers_by_size) {
+        const double share = std::min(1.0, static_cast<double>(nodes) / static_cast<double>(size));
+        least_gb_per_s = std::max(least_gb_per_s, size == nodes ? 0 : share * peers.level_gb_per_s);
+      }
+      for (Tally* tally : like) {
+        grade_load(layout, peers_by_size.at(nodes), least_gb_per_s, *tally);
+      }
+    }
+  }
+}
+
+// Only one sibling may be large enough to fill a switch's uplinks. If that sibling has done better
+// with another, the switch's own uplinks are likelier than the route between the two.
+void prefer_the_one_uplink(Hypothesis& hypothesis) {
+  if (hypothesis.part.kind == FabricPartKind::path && hypothesis.alternatives.size() == 1 &&
+      hypothesis.alternatives.front().kind == FabricPartKind::uplink) {
+    std::swap(hypothesis.part, hypothesis.alternatives.front());
+  }
 }
 
 void explain_level(const Layout& layout, const std::vector<Tally*>& tallies, LoadSet& set) {
@@ -186,8 +277,11 @@ void explain_level(const Layout& layout, const std::vector<Tally*>& tallies, Loa
     // must be.
     const int parent = layout.switches()[set.loads[hypothesis.support.front()].a].parent;
     const bool no_third_switch = layout.switches()[parent].children.size() == 2;
-    hypothesis.settled =
-        hypothesis.confirmed && (hypothesis.alternatives.empty() || no_third_switch);
+    prefer_the_one_uplink(hypothesis);
+    const bool is_distinct = hypothesis.part.kind == FabricPartKind::switches
+                                 ? hypothesis.settled
+                                 : hypothesis.alternatives.empty();
+    hypothesis.settled = hypothesis.confirmed && (is_distinct || no_third_switch);
     set.hypotheses.push_back(std::move(hypothesis));
   }
 }
@@ -215,21 +309,7 @@ LoadSet examine_loads(const Diagnosis& diagnosis) {
     }
   }
   for (const auto& [height, level] : by_height) {
-    std::map<std::tuple<size_t, bool, double>, std::vector<Tally*>> classes;
-    for (Tally* tally : level) {
-      const Load& load = tally->load;
-      const size_t nodes =
-          std::min(layout.switches()[load.a].nodes.size(), layout.switches()[load.b].nodes.size());
-      classes[{nodes, load.rail == kNone,
-               layout.rail(std::max(0, load.rail)).link_gbit_per_s.value_or(0)}]
-          .push_back(tally);
-    }
-    for (const auto& [key, like] : classes) {
-      const LoadPeers peers = peers_among(like);
-      for (Tally* tally : like) {
-        grade_load(layout, peers, set, *tally);
-      }
-    }
+    grade_level(diagnosis, set, level);
     explain_level(layout, level, set);
   }
   return set;

@@ -15,7 +15,8 @@ struct Load : Observation {
   std::vector<int> flows;
   std::uint32_t round = 0;
   double carried_gb_per_s = 0;
-  // What the flows would carry if nothing were shared, given the faults that probes have shown.
+  // What the flows would carry if these two uplinks had no limit, given the faults that probes have
+  // shown and the capacity of the uplinks beneath.
   double offered_gb_per_s = 0;
   // Absent where neither the topology nor like switches say what it should be.
   std::optional<double> expected_gb_per_s;

@@ -6,8 +6,8 @@ namespace fabricbench {
 namespace {
 
 constexpr std::uint32_t kScreeningRounds = 2;
-// Up to this round, a switch's first load goes before all retests.
-constexpr std::uint32_t kLastRoundForFirstLoads = 5;
+constexpr std::uint32_t kLeafLoadRound = 3;
+constexpr std::uint32_t kUpperLoadRound = 4;
 
 // Pairs each free node with the next one that it has not met. Two rounds of this make a chain, in
 // which a slow node shows twice and each of its neighbours once.
@@ -62,6 +62,29 @@ void add_round_robin(Round& round, int seats, int turn) {
   }
 }
 
+// What comes first gets its choice of ports. A load needs all nodes of two switches, so the two
+// rounds of loads put up only with retests that the loads depend on.
+void add_loads_and_retests(Round& round, std::uint32_t number) {
+  number <= kUpperLoadRound ? add_retests_of_shared_parts(round, number == kUpperLoadRound)
+                            : add_closing_retests(round);
+  if (number <= kLeafLoadRound) {
+    add_load_on_unplaced(round);
+  }
+  // A first load in the last round could not be confirmed.
+  if (number < kMaxDiagnosisRounds) {
+    add_missing_loads(round, number <= kLeafLoadRound || number > kUpperLoadRound + 1, true);
+  }
+
+  add_load_retests(round);
+  if (number == kUpperLoadRound + 1) {
+    add_missing_loads(round, false, false);
+  }
+  add_retests(round);
+  add_missing_ports(round);
+  add_missing_crossings(round, 1);
+  add_missing_loads(round, false, false);
+}
+
 // If nothing has worked anywhere, the cause is not in the fabric.
 bool is_hopeless(const Diagnosis& diagnosis) {
   return std::ranges::all_of(diagnosis.probes(), &Probe::broken);
@@ -90,23 +113,17 @@ std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSettin
 
   if (setting.number == 1) {
     add_missing_crossings(round, 2);
+    add_missing_crossings(round, 1);
     add_screening(round, setting.seed);
   } else if (setting.number == kScreeningRounds) {
     add_retests(round);
     add_missing_crossings(round, 1);
-    add_screening(round, setting.seed);
     add_missing_ports(round);
+    add_screening(round, setting.seed);
   }
   // Two nodes have no second round of screening to do.
   if (round.pairings().empty() && setting.number <= kMaxDiagnosisRounds) {
-    if (setting.number <= kLastRoundForFirstLoads) {
-      add_missing_loads(round, setting.number <= kScreeningRounds + 1);
-    }
-    add_load_retests(round);
-    add_retests(round);
-    add_missing_ports(round);
-    add_missing_crossings(round, 1);
-    add_missing_loads(round, false);
+    add_loads_and_retests(round, setting.number);
   }
   return round.pairings();
 }

@@ -24,11 +24,13 @@ struct Observation {
   Grade grade = Grade::good;
   // Its rate over the expected one; 0 if nothing got through.
   double share = 1;
-  // Its rate over that of the shortest healthy paths.
+  // Its rate on a scale that all observations through the same parts have in common.
   double relative = 1;
   // One reading under the first share is suspect. A part's typical share must be under the second.
   double suspect_below = 0;
   double fault_below = 0;
+  // How many readings it counts for, if it is slow.
+  double worth = 1;
 
   bool is_slow() const { return grade == Grade::slow || grade == Grade::hint; }
 };

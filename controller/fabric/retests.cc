@@ -13,6 +13,7 @@ constexpr int kDraws = 96;
 constexpr int kProbesPerComposite = 3;
 
 // What makes a pair a poor choice, from the worst down.
+constexpr int kCostOfUseless = std::numeric_limits<int>::max();
 constexpr int kCostOfDeadPart = 400;
 constexpr int kCostOfRival = 100;
 constexpr int kCostOfSuspect = 20;
@@ -24,6 +25,8 @@ struct Wish {
   FabricPart part;
   // The hypothesis that the probe is to test; null for a part that is merely untested.
   const Hypothesis* hypothesis = nullptr;
+  // The probe is of no use if it passes through this.
+  std::optional<FabricPart> avoided;
 };
 
 class ProbeChooser {
@@ -33,14 +36,14 @@ class ProbeChooser {
     std::iota(everyone_.begin(), everyone_.end(), 0);
   }
 
-  void add_probe(const Wish& wish) {
+  bool add_probe(const Wish& wish) {
     const FabricPart& part = wish.part;
     if (part.kind == FabricPartKind::path) {
-      round_.try_add(part.a, part.b, part.rail);
-      return;
+      return cost_of(part.a, part.b, wish) < kCostOfUseless &&
+             round_.try_add(part.a, part.b, part.rail);
     }
     if (part.kind == FabricPartKind::port && !round_.is_free(part.a, part.rail)) {
-      return;
+      return false;
     }
     count_used_ends(wish);
     const std::vector<int> inside = nodes_within(part);
@@ -54,9 +57,7 @@ class ProbeChooser {
         least_cost = cost;
       }
     }
-    if (least_cost < kCostOfDeadPart) {
-      round_.try_add(best.first, best.second, part.rail);
-    }
+    return least_cost < kCostOfDeadPart && round_.try_add(best.first, best.second, part.rail);
   }
 
  private:
@@ -107,11 +108,11 @@ class ProbeChooser {
     const Diagnosis& diagnosis = round_.diagnosis();
     const FabricPart& wanted = wish.part;
     if (!round_.has_room(a, b, wanted.rail)) {
-      return std::numeric_limits<int>::max();
+      return kCostOfUseless;
     }
     diagnosis.list_parts(a, b, wanted.rail, parts_);
-    if (std::ranges::count(parts_, wanted) == 0) {
-      return std::numeric_limits<int>::max();
+    if (std::ranges::count(parts_, wanted) == 0 || std::ranges::count(parts_, wish.avoided) > 0) {
+      return kCostOfUseless;
     }
     int cost = round_.was_probed(a, b, wanted.rail) ? kCostOfRepeat : 0;
     for (const FabricPart& part : parts_) {
@@ -160,12 +161,29 @@ bool has_port_alternative(const Hypothesis& hypothesis) {
   return std::ranges::count(hypothesis.alternatives, FabricPartKind::port, &FabricPart::kind) > 0;
 }
 
-}  // namespace
+void add_probes_for(const Hypothesis& hypothesis, ProbeChooser& chooser) {
+  const FabricPart& part = hypothesis.part;
+  // A pair is repeated only after its rivals have had their turn, the ends first.
+  const bool is_path = part.kind == FabricPartKind::path;
+  if (part.kind == FabricPartKind::port && !hypothesis.confirmed) {
+    chooser.add_probe({part, &hypothesis});
+  }
+  for (const FabricPart& rival : hypothesis.alternatives) {
+    const bool must_wait = is_path && is_composite(rival) && has_port_alternative(hypothesis);
+    if (!must_wait && !chooser.add_probe({rival, &hypothesis, part})) {
+      chooser.add_probe({part, &hypothesis, rival});
+    }
+  }
+  for (int more = is_composite(part) ? kProbesPerComposite : 1; more > 0 && !hypothesis.settled;
+       --more) {
+    chooser.add_probe({part, &hypothesis});
+  }
+}
 
-void add_retests(Round& round) {
+void add_chosen_retests(Round& round, const std::function<bool(const Hypothesis&)>& is_chosen) {
   std::vector<const Hypothesis*> open;
   for (const Hypothesis& hypothesis : round.diagnosis().of_probes().hypotheses) {
-    if (!hypothesis.settled) {
+    if ((!hypothesis.settled || !hypothesis.alternatives.empty()) && is_chosen(hypothesis)) {
       open.push_back(&hypothesis);
     }
   }
@@ -179,21 +197,46 @@ void add_retests(Round& round) {
   });
   ProbeChooser chooser(round);
   for (const Hypothesis* hypothesis : open) {
-    // A pair is repeated only after its rivals have had their turn, the ends first.
-    const bool is_path = hypothesis->part.kind == FabricPartKind::path;
-    if (!is_path) {
-      chooser.add_probe({hypothesis->part, hypothesis});
-    }
-    for (const FabricPart& rival : hypothesis->alternatives) {
-      if (!is_path || !is_composite(rival) || !has_port_alternative(*hypothesis)) {
-        chooser.add_probe({rival, hypothesis});
-      }
-    }
-    for (int more = is_composite(hypothesis->part) ? kProbesPerComposite - 1 : 1; more > 0;
-         --more) {
-      chooser.add_probe({hypothesis->part, hypothesis});
-    }
+    add_probes_for(*hypothesis, chooser);
   }
+}
+
+bool concerns_shared_part(const Hypothesis& hypothesis) {
+  const bool in_doubt = !hypothesis.confirmed || !hypothesis.alternatives.empty();
+  return in_doubt && !hypothesis.intermittent &&
+         (is_composite(hypothesis.part) ||
+          std::ranges::any_of(hypothesis.alternatives, is_composite));
+}
+
+}  // namespace
+
+void add_retests(Round& round) {
+  add_chosen_retests(round, [](const Hypothesis&) { return true; });
+}
+
+void add_retests_of_shared_parts(Round& round, bool common_to_rails) {
+  const auto is_common = [&](const FabricPart& part) {
+    return round.layout().is_common_to_rails(part);
+  };
+  add_chosen_retests(round, [&](const Hypothesis& hypothesis) {
+    const bool waits =
+        !common_to_rails && hypothesis.share > 0 &&
+        (is_common(hypothesis.part) || std::ranges::any_of(hypothesis.alternatives, is_common));
+    return !waits && concerns_shared_part(hypothesis);
+  });
+}
+
+void add_closing_retests(Round& round) {
+  add_chosen_retests(round, [&](const Hypothesis& hypothesis) {
+    const FabricPart& part = hypothesis.part;
+    if (hypothesis.confirmed || hypothesis.intermittent) {
+      return !hypothesis.intermittent && concerns_shared_part(hypothesis);
+    }
+    return part.kind == FabricPartKind::port ||
+           (part.kind == FabricPartKind::path &&
+            (round.layout().length(part.a, part.b) == 0 ||
+             (hypothesis.share == 0 && hypothesis.support.size() > 1)));
+  });
 }
 
 void add_missing_ports(Round& round) {

@@ -6,6 +6,7 @@
 #include <numeric>
 #include <tuple>
 
+#include <ranges>
 #include "common/statistics.h"
 #include "common/units.h"
 
@@ -30,6 +31,7 @@ constexpr double kLatencyFactor = 3;
 constexpr double kLatencyMarginUs = 10;
 // Latency scatters too much to serve as a share, so every late probe gets this one.
 constexpr double kLateShare = 0.5;
+constexpr int kFlowsPerHint = 6;
 
 // Probes that may be compared but for their length.
 struct PathKind {
@@ -190,21 +192,39 @@ void grade_probe(const PathStandard& standard, bool rdma, Probe& probe) {
 }
 
 // Flows share a full link very unevenly, so one that is slow under load proves nothing by itself.
+// It is a hint if, on each link that it shared, few others were slow.
 void soften_flows_under_load(const Layout& layout, ProbeSet& set) {
-  const auto crowd_of = [&](const Probe& probe) {
-    const Layout::Meeting meeting =
-        set.rules.exhaustive ? Layout::Meeting{} : layout.meeting(probe.a, probe.b);
-    return std::tuple(probe.task->round(), probe.rail, meeting.side_a, meeting.side_b);
+  struct Crowd {
+    int flows = 0;
+    int slow = 0;
   };
-  absl::flat_hash_map<std::tuple<std::uint32_t, int, int, int>, int> good_surplus;
-  for (const Probe& probe : set.probes) {
-    if (probe.task->under_load() && !probe.broken) {
-      good_surplus[crowd_of(probe)] += probe.is_slow() ? -1 : 1;
+  absl::flat_hash_map<std::pair<std::uint32_t, FabricPart>, Crowd> crowds;
+  std::vector<FabricPart> links;
+  const auto list_links = [&](const Probe& probe) {
+    layout.list_parts(probe.a, probe.b, probe.rail, links);
+    std::erase_if(links,
+                  [](const FabricPart& part) { return part.kind != FabricPartKind::uplink; });
+
+    if (links.empty()) {
+      links.push_back(uplink_part(kNone, probe.rail));
+    }
+    return links;
+  };
+  const auto is_flow = [](const Probe& probe) { return probe.task->under_load() && !probe.broken; };
+  for (const Probe& flow : set.probes | std::views::filter(is_flow)) {
+    for (const FabricPart& link : list_links(flow)) {
+      Crowd& crowd = crowds[{flow.task->round(), link}];
+      ++crowd.flows;
+      crowd.slow += flow.is_slow() ? 1 : 0;
     }
   }
-  for (Probe& probe : set.probes) {
-    if (probe.task->under_load() && !probe.broken && probe.is_slow()) {
-      probe.grade = good_surplus[crowd_of(probe)] >= 0 ? Grade::hint : Grade::unclear;
+  for (Probe& flow : set.probes | std::views::filter(is_flow)) {
+    if (flow.is_slow()) {
+      const bool stands_out = std::ranges::all_of(list_links(flow), [&](const FabricPart& link) {
+        const Crowd& crowd = crowds.at({flow.task->round(), link});
+        return crowd.slow <= 1 + (crowd.flows / kFlowsPerHint);
+      });
+      flow.grade = stands_out ? Grade::hint : Grade::unclear;
     }
   }
 }

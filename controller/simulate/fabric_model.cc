@@ -80,7 +80,8 @@ double FabricModel::lone_gb_per_s(const Flow& flow) const {
   return rate;
 }
 
-// In each direction. Uplinks that the rails share have the sum over the rails.
+// In each direction. Uplinks that the rails share have the sum over the rails. A switch that is
+// partly filled has the uplinks of a full one.
 double FabricModel::capacity_gb_per_s(const SwitchPlace& place, int rail) const {
   double loss = 0;
   for (const PlantedFault* fault : active_) {
@@ -89,7 +90,7 @@ double FabricModel::capacity_gb_per_s(const SwitchPlace& place, int rail) const 
       loss = std::max(loss, fault->loss);
     }
   }
-  return scenario_.nodes_beneath(place) / scenario_.oversubscription * best_gb_per_s() *
+  return scenario_.nodes_per_switch(place.level) / scenario_.oversubscription * best_gb_per_s() *
          std::pow(1 - scenario_.longer_path_loss, place.level + 1) * (1 - loss);
 }
 

@@ -33,8 +33,8 @@ Scores score_all(const Options& options) {
     for (std::uint32_t i = next++; i < options.scenarios; i = next++) {
       const Scenario scenario = random_scenario(options.first_seed + i, options.mix);
       const bool ambiguous = is_ambiguous(scenario);
-      std::map<std::string, Answer> answers = {
-          {"fabricbench", answer_of(scenario, diagnose(scenario).run)}};
+      const pb::Run run = diagnose(scenario).run;
+      std::map<std::string, Answer> answers = {{"fabricbench", answer_of(scenario, run)}};
       if (!options.ours_only) {
         answers.insert({{"all pairs, 93% of best", all_pairs(scenario)},
                         {"two-round retest", two_round_retest(scenario)},
@@ -45,6 +45,9 @@ Scores score_all(const Options& options) {
         const std::string mistakes = scores[{ambiguous, method}].add(scenario, answer);
         if (options.mistakes && !ambiguous && method == "fabricbench" && !mistakes.empty()) {
           fmt::print("# {}\n{}", mistakes, to_yaml(scenario));
+          for (const std::string& line : run.unmeasured()) {
+            fmt::print("#   {}\n", line.substr(0, line.find("; try:")));
+          }
         }
       }
     }

@@ -86,8 +86,8 @@ TEST_F(RealFiles, EveryTopologyMatches) {
   for (const auto& [name, facts] : files.items()) {
     const Json topology = run_json("topology " + data("topology/" + name), 0);
     EXPECT_EQ(topology["nodes"].size(), facts["node_count"]) << name;
-    const auto leaves = std::ranges::count(topology["switches"], 0,
-                                           [](const Json& entry) { return entry["level"]; });
+    const auto leaves = std::count_if(topology["switches"].begin(), topology["switches"].end(),
+                                      [](const Json& entry) { return entry["level"] == 0; });
     EXPECT_EQ(leaves, facts.value("leaf_switch_count", 0)) << name;
     EXPECT_EQ(topology["switches"].size() - leaves, facts.value("upper_switch_count", 0)) << name;
   }

@@ -30,33 +30,86 @@ std::vector<int> witnesses_of(const Scenario& scenario) {
   return to_vector(nodes);
 }
 
-// A fault that shows only under load counts as if it held back each flow.
 double share_left(const FabricModel& model, const std::vector<PlantedFault>& faults,
                   const Flow& flow) {
   double loss = 0;
   for (const PlantedFault& fault : faults) {
     const bool crosses = model.crosses(fault, flow) ||
                          (fault.loss == 1 && model.crosses(fault, {flow.to, flow.from, flow.rail}));
-    loss = std::max(loss, crosses ? fault.loss : 0);
+    loss = std::max(loss, crosses && !fault.under_load ? fault.loss : 0);
   }
   return 1 - loss;
 }
 
-bool looks_the_same(const Scenario& scenario, const std::vector<PlantedFault>& others,
-                    const std::vector<int>& witnesses) {
+bool differ(double one, double other) {
+  return std::min(one, other) < kSmallestVisibleShare * std::max(one, other);
+}
+
+bool pairs_differ(const Scenario& scenario, const std::vector<PlantedFault>& others,
+                  const std::vector<int>& witnesses) {
   const FabricModel model(scenario);
   for (const int from : witnesses) {
     for (const int to : witnesses) {
       for (int rail = 0; rail < scenario.rails && from != to; ++rail) {
-        const auto [low, high] = std::minmax({share_left(model, scenario.faults, {from, to, rail}),
-                                              share_left(model, others, {from, to, rail})});
-        if (low < kSmallestVisibleShare * high) {
-          return false;
+        if (differ(share_left(model, scenario.faults, {from, to, rail}),
+                   share_left(model, others, {from, to, rail}))) {
+          return true;
         }
       }
     }
   }
-  return true;
+  return false;
+}
+
+// What all nodes of one switch carry to those of a sibling, on each set of rails that share
+// uplinks.
+std::vector<double> loads_between(Scenario scenario, const SwitchPlace& one,
+                                  const SwitchPlace& other) {
+  scenario.noise = scenario.outliers = 0;
+  const int size = scenario.nodes_per_switch(one.level);
+  const int count = std::min(scenario.nodes_beneath(one), scenario.nodes_beneath(other));
+  std::vector<Flow> flows;
+  for (int i = 0; i < count; ++i) {
+    for (int rail = 0; rail < scenario.rails; ++rail) {
+      flows.push_back({(one.index * size) + (i * scenario.nodes_beneath(one) / count),
+                       (other.index * size) + (i * scenario.nodes_beneath(other) / count), rail});
+    }
+  }
+  std::vector<double> sums(scenario.rail_optimised ? scenario.rails : 1);
+  const std::vector<FlowReading> readings = FabricModel(scenario).measure(flows);
+  for (size_t i = 0; i < flows.size(); ++i) {
+    sums[flows[i].rail % sums.size()] += readings[i].forward_gb_per_s;
+  }
+  return sums;
+}
+
+// Loads between a switch whose uplinks lack capacity in either scenario, and its siblings.
+bool loads_differ(const Scenario& scenario, const std::vector<PlantedFault>& others) {
+  Scenario changed = scenario;
+  changed.faults = others;
+  std::vector<PlantedFault> faults = scenario.faults;
+  faults.insert(faults.end(), others.begin(), others.end());
+  std::erase_if(faults, [](const PlantedFault& fault) { return !fault.under_load; });
+  return std::ranges::any_of(faults, [&](const PlantedFault& fault) {
+    const int level = fault.place.level;
+    const auto parent_of = [&](int index) {
+      return scenario.switch_above(index * scenario.nodes_per_switch(level), level + 1);
+    };
+    for (int index = 0; index < scenario.switch_count(level); ++index) {
+      if (index != fault.place.index && parent_of(index) == parent_of(fault.place.index) &&
+          !std::ranges::equal(loads_between(scenario, fault.place, {level, index}),
+                              loads_between(changed, fault.place, {level, index}),
+                              std::not_fn(differ))) {
+        return true;
+      }
+    }
+    return false;
+  });
+}
+
+bool looks_the_same(const Scenario& scenario, const std::vector<PlantedFault>& others,
+                    const std::vector<int>& witnesses) {
+  return !pairs_differ(scenario, others, witnesses) && !loads_differ(scenario, others);
 }
 
 // The same loss on each part near it.
@@ -68,7 +121,11 @@ std::vector<PlantedFault> moved(const Scenario& scenario, const PlantedFault& fa
       return other.kind == kind && other.place == place;
     };
     if (!is_it(fault) && std::ranges::none_of(faults, is_it)) {
-      faults.push_back({.kind = kind, .place = place, .rail = fault.rail, .loss = fault.loss});
+      faults.push_back({.kind = kind,
+                        .place = place,
+                        .rail = fault.rail,
+                        .loss = fault.loss,
+                        .under_load = fault.under_load && kind == pb::FINDING_KIND_UPLINK});
     }
   };
   for (const int node : witnesses) {

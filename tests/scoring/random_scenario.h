@@ -21,8 +21,9 @@ Simulation diagnose(const Scenario& scenario, const std::vector<std::string>& ov
 // As a file for `fabricbench simulate`.
 std::string to_yaml(const Scenario& scenario);
 
-// Some fault could be removed, or moved to another part, and no pair's rate would change by as
-// much as the tolerance. This is decided from the scenario alone.
+// Some fault could be removed, or moved to another part, and neither any pair's rate nor
+// the load that two sibling switches carry would change by as much as the tolerance. This is
+// decided from the scenario alone.
 bool is_ambiguous(const Scenario& scenario);
 
 }  // namespace fabricbench

@@ -44,7 +44,12 @@ Answer answer_of(const Scenario& scenario, const pb::Run& run) {
   const FabricModel model(scenario);
   for (const PlantedFault& fault : scenario.faults) {
     const auto probes_it = [&](const pb::Task& task) {
-      const bool held_back = task.under_load() && scenario.oversubscription > 1;
+      const auto narrows_its_way = [&](const PlantedFault& other) {
+        return other.kind == pb::FINDING_KIND_UPLINK && model.crosses(other, flow_of(task));
+      };
+      const bool held_back =
+          task.under_load() &&
+          (scenario.oversubscription > 1 || std::ranges::any_of(scenario.faults, narrows_its_way));
       return !held_back && model.crosses(fault, flow_of(task));
     };
     if (fault.kind == pb::FINDING_KIND_PATH && std::ranges::any_of(run.tasks(), probes_it)) {
