@@ -11,6 +11,9 @@ class LoadChooser {
  public:
   explicit LoadChooser(Round& round) : round_(round), layout_(round.layout()) {
     for (const Load& load : round.diagnosis().loads()) {
+      if (load.a == kNone) {
+        continue;
+      }
       for (const auto& [own, other] : {std::pair(load.a, load.b), {load.b, load.a}}) {
         History& history = histories_[uplink_part(own, load.rail)];
         history.partners.insert(other);

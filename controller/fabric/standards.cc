@@ -24,6 +24,7 @@ constexpr double kLongerPathShare = 0.95;
 // NCCL gets 92 to 96% of a NIC, and a single pair of GPUs as little as 78%.
 constexpr double kLinkFloor = 0.7;
 constexpr double kLinkShare = 0.92;
+constexpr std::int64_t kLinkFillingBytes = 4 * kMiB;
 // One TCP stream is limited by the hosts beyond this.
 constexpr double kTcpStreamGbitPerS = 10;
 constexpr double kNoiseDeviations = 3.5;
@@ -136,6 +137,16 @@ std::optional<double> usual_latency_us(const std::vector<const Probe*>& probes) 
   return latencies.empty() ? std::nullopt : std::optional(quantile(latencies, 0.25));
 }
 
+// What the link should carry; 0 if that is unknown, or the job's messages are too small to fill it.
+double attainable_gb_per_s(const PathKind& kind, const pb::Task& task) {
+  const pb::Point* largest = largest_point(task);
+  if (largest != nullptr && largest->params().at("size_bytes").integer() < kLinkFillingBytes) {
+    return 0;
+  }
+  return (kind.rdma ? kind.link_gbit_per_s : std::min(kind.link_gbit_per_s, kTcpStreamGbitPerS)) /
+         8;
+}
+
 // `shorter` is the standard of the next shorter paths, if they have one.
 PathStandard find_standard(const PathKind& kind, const std::vector<Probe*>& probes,
                            const PathStandard* shorter, const ProbeRules& rules) {
@@ -151,8 +162,7 @@ PathStandard find_standard(const PathKind& kind, const std::vector<Probe*>& prob
   if (sample.front()->length == kNone && !rules.imported) {
     level = level_of_longer_paths(sample, level);
   }
-  const double link_gb_per_s =
-      (kind.rdma ? kind.link_gbit_per_s : std::min(kind.link_gbit_per_s, kTcpStreamGbitPerS)) / 8;
+  const double link_gb_per_s = attainable_gb_per_s(kind, *sample.front()->task);
   if (shorter != nullptr) {
     standard.tolerance = shorter->tolerance;
     if (level < kLongerPathFloor * *shorter->expected_gb_per_s) {

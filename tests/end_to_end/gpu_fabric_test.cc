@@ -41,7 +41,7 @@ TEST_F(GpuFabric, EachProbeIsPinnedToOnePortAndItsOwnGpu) {
   for (const Json& task : result["tasks"]) {
     for (const Json& rank : task["rank_details"]) {
       const int rail = task["rail"];
-      EXPECT_EQ(rank["conditions"]["interface"], fmt::format("mlx5_{}:1", rail));
+      EXPECT_EQ(rank["conditions"]["interface"], fmt::format("mlx5_{}", rail));
       EXPECT_EQ(rank["device"], fmt::format("gpu{}", rail));
       ends.insert(rank["gpu_uuid"].get<std::string>());
     }

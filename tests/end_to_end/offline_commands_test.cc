@@ -88,7 +88,9 @@ TEST_F(RealFiles, EveryTopologyMatches) {
     EXPECT_EQ(topology["nodes"].size(), facts["node_count"]) << name;
     const auto leaves = std::count_if(topology["switches"].begin(), topology["switches"].end(),
                                       [](const Json& entry) { return entry["level"] == 0; });
-    EXPECT_EQ(leaves, facts.value("leaf_switch_count", 0)) << name;
+    EXPECT_EQ(leaves,
+              facts["leaf_switch_count"].is_null() ? 0 : facts["leaf_switch_count"].get<int>())
+        << name;
     EXPECT_EQ(topology["switches"].size() - leaves, facts.value("upper_switch_count", 0)) << name;
   }
 }
