@@ -4,6 +4,7 @@ project(fabricbench VERSION 0.1.0 LANGUAGES C CXX)
 option(FABRICBENCH_TESTS "Build the tests" OFF)
 option(FABRICBENCH_WERROR "Treat compiler warnings in the product as errors" OFF)
 set(FABRICBENCH_CUDA AUTO CACHE STRING "Build the CUDA worker: AUTO, ON or OFF")
+set(FABRICBENCH_SANITIZE "" CACHE STRING "What to give -fsanitize=")
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

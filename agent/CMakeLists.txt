@@ -1,6 +1,6 @@
 fb_library(fb_agent_core
   SOURCES child_process.cc gpu_monitor.cc inventory.cc kernel_log.cc network.cc node_claims.cc
-          rails.cc task_runner.cc telemetry.cc worker_environment.cc
+          rails.cc secrets.cc spool.cc task_runner.cc task_table.cc telemetry.cc worker_environment.cc
   LINK fb_common fb_version spdlog::spdlog ${CMAKE_DL_LIBS})
 if(NVML_INCLUDE_DIR)
   target_sources(fb_agent_core PRIVATE nvml_monitor.cc)

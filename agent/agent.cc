@@ -6,13 +6,13 @@
 #include <unistd.h>
 
 #include <condition_variable>
-#include <list>
-#include <random>
+
 #include <thread>
 
+#include "agent/backoff.h"
 #include "agent/inventory.h"
-#include "agent/task_runner.h"
-#include "agent/worker_environment.h"
+#include "agent/task_table.h"
+#include "common/agent_protocol.h"
 #include "common/clock.h"
 #include "common/host_list.h"
 #include "common/rpc.h"
@@ -22,50 +22,11 @@
 namespace fabricbench {
 namespace {
 
-constexpr double kFirstBackoffS = 0.1;
-constexpr double kLongestBackoffS = 5;
+// How long a stopping agent waits for its last reports to be acknowledged.
+constexpr double kDrainS = 3;
+constexpr const char* kStoppedReason = "its agent was stopped";
 
-// A task on a thread of its own. Destroying it ends the task and waits for its workers to go.
-class RunningTask {
- public:
-  RunningTask(const NodeResources& node, pb::TaskSpec task, const Uplink& send)
-      : task_(std::move(task)), thread_([this, &node, &send] {
-          const Uplink uplink = [&](pb::FromAgent message) {
-            message.set_attempt(task_.attempt());
-            send(std::move(message));
-          };
-          pb::FromAgent message;
-          *message.mutable_report() = run_task(node, task_, inbox_, uplink);
-          uplink(std::move(message));
-        }) {}
-  RunningTask(const RunningTask&) = delete;
-  RunningTask& operator=(const RunningTask&) = delete;
-
-  ~RunningTask() {
-    pb::ToAgent message;
-    message.mutable_abort()->set_status(pb::TASK_STATUS_CANCELLED);
-    message.mutable_abort()->set_reason("the agent gave the task up");
-    inbox_.push(std::move(message));
-  }
-
-  // Only probes of different rails run side by side.
-  bool stands_in_the_way_of(const pb::TaskSpec& next, const std::string& node) const {
-    const std::string own = pinned_interface(task_, node);
-    const std::string wanted = pinned_interface(next, node);
-    return own.empty() || wanted.empty() || own == wanted;
-  }
-
-  void deliver(const pb::ToAgent& message) {
-    if (message.attempt() == task_.attempt()) {
-      inbox_.push(message);
-    }
-  }
-
- private:
-  pb::TaskSpec task_;
-  TaskInbox inbox_;
-  std::jthread thread_;
-};
+using Stream = grpc::ClientReaderWriter<pb::FromAgent, pb::ToAgent>;
 
 // An agent that was killed could not remove its task's directories.
 void remove_leftovers(const fs::path& directory, const std::string& prefix) {
@@ -74,6 +35,17 @@ void remove_leftovers(const fs::path& directory, const std::string& prefix) {
       fs::remove_all(directory / name, ignored);
     }
   }
+}
+
+// Lasts as long as the state directory, so that a restarted agent can take over from a connection
+// of its own that the controller still believes in.
+std::string lasting_token(const fs::path& file) {
+  std::string token = read_attribute(file).value_or("");
+  if (token.empty()) {
+    token = random_hex(16);
+    replace_file(file, token, fs::perms::owner_read | fs::perms::owner_write);
+  }
+  return printable(token);
 }
 
 }  // namespace
@@ -85,6 +57,15 @@ class Agent::State {
     open_channel(options_.controller);  // Reports a bad address or bad credentials at once.
     prepare_directories();
     inventory_ = take_inventory(options_, *monitor_);
+    // A copy of the directory on another machine must not pass for this agent.
+    instance_ = lasting_token(scratch_root_ / "instance") + inventory_.network_id();
+    spool_.emplace(options_.state_directory / "fabricbench-spool");
+    tasks_.emplace(NodeResources{.options = options_,
+                                 .inventory = inventory_,
+                                 .monitor = *monitor_,
+                                 .scratch_root = scratch_root_,
+                                 .claims = claims_},
+                   *spool_, outbox_);
     for (const auto& [backend, problem] : inventory_.backend_problems()) {
       spdlog::warn("the {} backend cannot be used: {}", backend, problem);
     }
@@ -93,28 +74,27 @@ class Agent::State {
   const pb::Inventory& inventory() const { return inventory_; }
 
   void run(const std::stop_token& stop) {
-    std::minstd_rand random(std::random_device{}());
-    double backoff_s = kFirstBackoffS;
+    Backoff backoff;
     std::string last_error;
     while (!stop.stop_requested()) {
       bool welcomed = false;
       const grpc::Status status = serve_one_connection(stop, welcomed);
+      tasks_->interrupt_cooperating("its agent lost the controller");
       if (status.error_code() == grpc::StatusCode::INVALID_ARGUMENT) {
         throw to_error(status, options_.controller);
       }
       if (!stop.stop_requested() && (welcomed || status.error_message() != last_error)) {
-        spdlog::warn("not connected to {}: {}; trying again", options_.controller.address,
-                     status.error_message());
+        spdlog::warn("not connected: {}; trying again",
+                     status.ok() ? "the controller has closed the stream"
+                                 : to_error(status, options_.controller).what());
       }
       last_error = status.error_message();
-      backoff_s = welcomed ? kFirstBackoffS : std::min(2 * backoff_s, kLongestBackoffS);
-      // The jitter keeps a cluster's agents from all coming back at once.
-      const double wait_s = std::uniform_real_distribution(backoff_s / 2, backoff_s)(random);
       std::mutex mutex;
       std::unique_lock lock(mutex);
-      std::condition_variable_any().wait_for(lock, stop, from_seconds(wait_s),
-                                             [] { return false; });
+      std::condition_variable_any().wait_for(
+          lock, stop, from_seconds(backoff.next_wait_s(welcomed)), [] { return false; });
     }
+    tasks_->close(kStoppedReason);
   }
 
  private:
@@ -144,62 +124,138 @@ class Agent::State {
     }
   }
 
-  pb::FromAgent hello() const {
+  std::optional<std::string> out_of_order() {
+    const auto pid = claims_.stuck_worker();
+    return pid ? std::optional(describe_stuck_worker(*pid)) : std::nullopt;
+  }
+
+  pb::FromAgent heartbeat(bool leaving) {
     pb::FromAgent message;
-    message.mutable_hello()->set_instance(instance_);
-    pb::Node& node = *message.mutable_hello()->mutable_node();
-    node.set_name(options_.name);
-    node.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
-    *node.mutable_inventory() = inventory_;
+    message.mutable_heartbeat()->set_leaving(leaving);
+    if (const auto reason = out_of_order()) {
+      message.mutable_heartbeat()->set_out_of_order(*reason);
+    }
     return message;
   }
 
-  grpc::Status serve_one_connection(const std::stop_token& stop, bool& welcomed) {
-    const auto stub = pb::Agents::NewStub(open_channel(options_.controller));
-    grpc::ClientContext context;
-    const std::stop_callback on_stop(stop, [&] { context.TryCancel(); });
-    const auto stream = stub->Attach(&context);
-    stream->Write(hello());
+  // Opens the outbox with a Hello, and the reports that are still owed.
+  void greet() {
+    pb::FromAgent message;
+    pb::Hello& hello = *message.mutable_hello();
+    hello.set_instance(instance_);
+    hello.set_protocol(kAgentProtocol);
+    pb::Node& node = *hello.mutable_node();
+    node.set_name(options_.name);
+    node.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
+    *node.mutable_inventory() = inventory_;
+    if (const auto reason = out_of_order()) {
+      node.set_out_of_order(*reason);
+    }
+    // In this order, a task that ends meanwhile is listed twice, and not never.
+    for (const std::string& attempt : tasks_->attempts()) {
+      hello.add_attempts(attempt);
+    }
+    for (const pb::FromAgent& report : spool_->reports()) {
+      hello.add_attempts(report.attempt());
+    }
+    hello.set_unix_ms(now_unix_ms());
+    outbox_.open_with(std::move(message));
+    for (pb::FromAgent& report : spool_->reports()) {
+      outbox_.send(std::move(report));
+    }
+  }
 
-    const NodeResources node{.options = options_,
-                             .inventory = inventory_,
-                             .monitor = *monitor_,
-                             .scratch_root = scratch_root_,
-                             .claims = claims_};
-    std::mutex writing;
-    const Uplink send = [&](const pb::FromAgent& message) {
-      const std::scoped_lock lock(writing);
-      stream->Write(message);
-    };
-    std::list<RunningTask> tasks;
-    for (pb::ToAgent message; stream->Read(&message);) {
-      if (message.has_welcome()) {
-        welcomed = true;
-        spdlog::info("{} is connected to {}", options_.name, options_.controller.address);
-      } else if (message.has_task()) {
-        spdlog::info("{} starts {}", options_.name, message.task().benchmark());
-        tasks.remove_if([&](const RunningTask& task) {
-          return task.stands_in_the_way_of(message.task(), options_.name);
-        });
-        tasks.emplace_back(node, message.task(), send);
-      } else {
-        for (RunningTask& task : tasks) {
-          task.deliver(message);
+  void write_until_stopped(const std::stop_token& stop, Stream& stream) {
+    bool was_out_of_order = out_of_order().has_value();
+    for (auto beat_at = Clock::now() + from_seconds(kHeartbeatS); !stop.stop_requested();) {
+      const auto message = outbox_.take(stop, beat_at);
+      // A report may start the next round, so the controller must know the node's condition first.
+      if ((message && message->has_report()) || (!message && Clock::now() >= beat_at)) {
+        const pb::FromAgent beat = heartbeat(false);
+        const bool is_out_of_order = beat.heartbeat().has_out_of_order();
+        if (std::exchange(was_out_of_order, is_out_of_order) != is_out_of_order ||
+            (!message && tasks_->is_busy())) {
+          stream.Write(beat);
         }
+        beat_at = Clock::now() + from_seconds(kHeartbeatS);
+      }
+      if (message) {
+        stream.Write(*message);
       }
     }
-    tasks.clear();
+  }
+
+  void obey(const pb::ToAgent& message) {
+    if (message.has_acknowledged()) {
+      spool_->remove(message.attempt());
+    } else if (!message.has_assignment()) {
+      tasks_->deliver(message);
+    } else {
+      spdlog::info("{} starts {}", options_.name,
+                   printable(message.assignment().task().benchmark()));
+      tasks_->start(expand_assignment(message.assignment(), options_.name));
+    }
+  }
+
+  // Reports what was running as interrupted, so that it is tried again if the agent comes back.
+  void drain(const std::atomic<bool>& connected) {
+    outbox_.send(heartbeat(true));
+    tasks_->close(kStoppedReason);
+    for (const auto start = Clock::now();
+         connected && !spool_->is_empty() && seconds_since(start) < kDrainS;) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    }
+  }
+
+  grpc::Status serve_one_connection(const std::stop_token& stop, bool& welcomed) {
+    std::unique_ptr<pb::Agents::Stub> stub;
+    try {
+      // Credentials are read anew for each connection, and may be halfway through a renewal.
+      stub = pb::Agents::NewStub(open_channel(options_.controller));
+    } catch (const Error& error) {
+      return to_status(Error(ErrorKind::unavailable, error.what()));
+    }
+    grpc::ClientContext context;
+    std::atomic<bool> connected = false;
+    const std::stop_callback on_stop(stop, [&] {
+      drain(connected);
+      context.TryCancel();
+    });
+    const auto stream = stub->Attach(&context);
+    greet();
+    {
+      const std::jthread writer(
+          [&](const std::stop_token& done) { write_until_stopped(done, *stream); });
+      try {
+        for (pb::ToAgent message; stream->Read(&message);) {
+          if (message.has_welcome()) {
+            connected = welcomed = true;
+            spdlog::info("{} is connected to {}", options_.name, options_.controller.address);
+          } else {
+            obey(message);
+          }
+        }
+      } catch (const std::exception& error) {
+        spdlog::error("cannot do what the controller asks: {}", error.what());
+        context.TryCancel();
+      }
+      connected = false;
+      outbox_.close();
+    }
     return stream->Finish();
   }
 
   AgentOptions options_;
-  std::string instance_ = random_hex(16);
+  std::string instance_;
   std::optional<TemporaryDirectory> temporary_state_;
   fs::path scratch_root_;
   FileDescriptor state_lock_;
   std::unique_ptr<GpuMonitor> monitor_ = open_gpu_monitor();
   pb::Inventory inventory_;
   NodeClaims claims_;
+  Outbox outbox_;
+  std::optional<Spool> spool_;
+  std::optional<TaskTable> tasks_;
 };
 
 Agent::Agent(AgentOptions options) : state_(std::make_unique<State>(std::move(options))) {}

@@ -10,6 +10,7 @@
 #include "agent/child_process.h"
 #include "agent/network.h"
 #include "agent/rails.h"
+#include "agent/secrets.h"
 #include "agent/worker_environment.h"
 #include "common/clock.h"
 #include "common/error.h"
@@ -117,7 +118,8 @@ void describe_host(const AgentOptions& options, pb::Inventory& inventory) {
   }
   for (const auto& [name, value] : current_environment()) {
     if (is_recorded_variable(name)) {
-      (*inventory.mutable_environment())[printable(name)] = printable(value);
+      (*inventory.mutable_environment())[printable(name)] =
+          without_secrets(printable(value), current_environment());
     }
   }
 }

@@ -20,14 +20,18 @@ void NodeClaims::release_gpu(const std::string& uuid) {
 }
 
 void NodeClaims::add_stuck_worker(pid_t pid) {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(workers_mutex_);
   stuck_workers_.push_back(pid);
 }
 
 std::optional<pid_t> NodeClaims::stuck_worker() {
-  const std::scoped_lock lock(mutex_);
+  const std::scoped_lock lock(workers_mutex_);
   std::erase_if(stuck_workers_, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
   return stuck_workers_.empty() ? std::nullopt : std::optional(stuck_workers_.front());
+}
+
+std::string describe_stuck_worker(pid_t pid) {
+  return "an earlier worker (pid " + std::to_string(pid) + ") cannot be killed; reboot the node";
 }
 
 }  // namespace fabricbench

@@ -27,7 +27,11 @@ class NodeClaims {
  private:
   std::mutex mutex_;
   std::multiset<std::string> claimed_gpus_;
+  // Its own, since heartbeats take it and must not wait for a GPU.
+  std::mutex workers_mutex_;
   std::vector<pid_t> stuck_workers_;
 };
+
+std::string describe_stuck_worker(pid_t pid);
 
 }  // namespace fabricbench

@@ -10,8 +10,10 @@
 #include <memory>
 #include <thread>
 
+#include "agent/secrets.h"
 #include "agent/telemetry.h"
 #include "agent/worker_environment.h"
+#include "common/agent_protocol.h"
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -29,6 +31,8 @@ constexpr double kNcclStopS = 1.5;
 // Releasing a GPU's memory can take seconds. The controller's patience is longer than this.
 constexpr double kKillPatienceS = 15;
 constexpr int kPollMs = 20;
+// A longer gap between two turns of the supervising loop means that the agent was frozen.
+constexpr double kLongestTurnS = 3;
 
 struct LocalRank {
   pb::RankReport report;
@@ -39,6 +43,20 @@ struct LocalRank {
 
   const pb::Rank& rank() const { return report.rank(); }
 };
+
+// These are a worker's own words, and it has the agent's environment.
+void blot_secrets(pb::Rank& rank) {
+  const Environment environment = current_environment();
+  if (rank.has_reason()) {
+    rank.set_reason(without_secrets(rank.reason(), environment));
+  }
+  if (rank.has_output_tail()) {
+    rank.set_output_tail(without_secrets(rank.output_tail(), environment));
+  }
+  for (auto& [name, value] : *rank.mutable_conditions()) {
+    value = without_secrets(value, environment);
+  }
+}
 
 class TaskRun {
  public:
@@ -77,6 +95,7 @@ class TaskRun {
     pb::NodeReport report;
     for (LocalRank& local : ranks_) {
       clean_up(local, deadline);
+      blot_secrets(*local.report.mutable_rank());
       *report.add_ranks() = std::move(local.report);
     }
     for (const std::string& uuid : claimed_gpus_) {
@@ -107,8 +126,7 @@ class TaskRun {
 
   void require_no_stuck_worker() const {
     if (const auto pid = node_.claims.stuck_worker()) {
-      fail(ErrorKind::unavailable, "an earlier worker (pid {}) cannot be killed; reboot the node",
-           *pid);
+      throw Error(ErrorKind::unavailable, describe_stuck_worker(*pid));
     }
   }
 
@@ -203,6 +221,7 @@ class TaskRun {
   }
 
   void supervise() {
+    auto turn_at = Clock::now();
     while (!std::ranges::all_of(ranks_, [&](const LocalRank& local) { return is_done(local); })) {
       std::vector<pollfd> descriptors = {
           {.fd = inbox_.descriptor(), .events = POLLIN, .revents = 0}};
@@ -210,6 +229,7 @@ class TaskRun {
         child->watch(descriptors);
       }
       ::poll(descriptors.data(), descriptors.size(), kPollMs);
+      was_frozen_ |= seconds_since(std::exchange(turn_at, Clock::now())) > kLongestTurnS;
       // Workers first, so that one which has failed by itself is not taken for one we stopped.
       for (LocalRank& local : ranks_) {
         serve_worker(local);
@@ -221,6 +241,7 @@ class TaskRun {
       release_if_one_failed();
       enforce_deadlines();
       report_progress();
+      report_hardware_failure();
     }
   }
 
@@ -309,7 +330,7 @@ class TaskRun {
   void obey(const pb::ToAgent& message) {
     if (message.has_abort()) {
       aborted_ = true;
-      end_all(message.abort().status(), message.abort().reason());
+      end_all(message.abort().status(), message.abort().reason(), message.abort().interrupted());
       return;
     }
     pb::ToWorker relayed;
@@ -364,8 +385,31 @@ class TaskRun {
     }
   }
 
+  // Said at once, so that it cannot die with the agent and be hidden by a good second try.
+  void report_hardware_failure() {
+    const auto has_failed = [](const LocalRank& local) {
+      return shows_hardware_failure(local.report);
+    };
+    if (reported_failure_ || std::ranges::none_of(ranks_, has_failed)) {
+      return;
+    }
+    reported_failure_ = true;
+    pb::FromAgent message;
+    for (const LocalRank& local : ranks_) {
+      pb::Rank& rank = *(*message.mutable_interim()->add_ranks() = local.report).mutable_rank();
+      if (!local.ended) {
+        rank.set_status(pb::TASK_STATUS_CANCELLED);
+        rank.set_reason("its agent ended before the task did");
+        rank.set_phase(local.phase.name());
+      }
+      blot_secrets(rank);
+    }
+    uplink_(std::move(message));
+  }
+
   // A rank keeps the first end that it is given.
-  void end(LocalRank& local, pb::TaskStatus status, const std::string& reason) const {
+  void end(LocalRank& local, pb::TaskStatus status, const std::string& reason,
+           bool interrupted = false) const {
     if (local.ended) {
       return;
     }
@@ -373,8 +417,16 @@ class TaskRun {
     pb::Rank& rank = *local.report.mutable_rank();
     rank.set_status(status);
     rank.set_elapsed_s(seconds_since(start_));
+    // A worker waits for its agent, so the time may not be the worker's doing.
+    if (was_frozen_ && status == pb::TASK_STATUS_TIMEOUT) {
+      rank.set_status(pb::TASK_STATUS_CANCELLED);
+      interrupted = true;
+    }
+    if (interrupted) {
+      rank.set_interrupted(true);
+    }
     if (status != pb::TASK_STATUS_OK) {
-      rank.set_reason(reason);
+      rank.set_reason(rank.status() == status ? reason : "its agent was frozen, and " + reason);
       if (local.worker) {
         rank.set_phase(local.phase.name());
         local.worker->send_signal(uses_nccl() ? SIGTERM : SIGKILL);
@@ -382,9 +434,9 @@ class TaskRun {
     }
   }
 
-  void end_all(pb::TaskStatus status, const std::string& reason) {
+  void end_all(pb::TaskStatus status, const std::string& reason, bool interrupted = false) {
     for (LocalRank& local : ranks_) {
-      end(local, status, reason);
+      end(local, status, reason, interrupted);
     }
   }
 
@@ -430,6 +482,8 @@ class TaskRun {
   std::vector<std::string> claimed_gpus_;
   std::string reported_phase_;
   bool aborted_ = false;
+  bool was_frozen_ = false;
+  bool reported_failure_ = false;
 };
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <array>
 
 #include "agent/network.h"
+#include "agent/secrets.h"
 #include "common/error.h"
 #include "common/text.h"
 
@@ -143,11 +144,8 @@ bool is_recorded_variable(const std::string& name) {
   constexpr auto kPrefixes = std::to_array<std::string_view>(
       {"NCCL_", "OMPI_MCA_", "UCX_", "OPENBLAS_", "OMP_", "CUBLAS", "CUDA_VISIBLE_DEVICES",
        "CUDA_MODULE_LOADING", "CUDA_LAUNCH_BLOCKING", "NVIDIA_TF32_OVERRIDE"});
-  constexpr auto kSecrets = std::to_array<std::string_view>(
-      {"key", "token", "secret", "password", "passwd", "credential", "auth", "precondition"});
   return std::ranges::any_of(kPrefixes, [&](auto prefix) { return name.starts_with(prefix); }) &&
-         std::ranges::none_of(
-             kSecrets, [&](auto word) { return to_lower(name).find(word) != std::string::npos; });
+         !is_secret_name(name);
 }
 
 std::optional<std::string> mpi_interfaces(const WorkerSetting& setting) {

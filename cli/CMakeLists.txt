@@ -5,6 +5,8 @@ fb_library(fb_client SOURCES client.cc local_cluster.cc progress_display.cc sess
 fb_program(fabricbench
   SOURCES agent_command.cc benchmarks_command.cc cancel_command.cc common_options.cc
           controller_command.cc import_command.cc main.cc nodes_command.cc run_command.cc
+          audit_command.cc backup_command.cc baseline_command.cc certs_command.cc
+          history_command.cc prune_command.cc
           runs_command.cc show_command.cc simulate_command.cc topology_command.cc
   LINK fb_client fb_simulate CLI11::CLI11)
 set_target_properties(fabricbench PROPERTIES UNITY_BUILD_BATCH_SIZE 20)

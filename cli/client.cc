@@ -2,6 +2,7 @@
 
 #include <thread>
 
+#include <atomic>
 #include "common/clock.h"
 #include "common/rpc.h"
 #include "common/text.h"
@@ -18,6 +19,24 @@ pb::RunRequest run_request(const std::string& run) {
   pb::RunRequest request;
   request.set_id(printable(run));
   return request;
+}
+
+grpc::Status read_run(grpc::ClientReader<pb::RunPart>& reader, pb::Run& whole) {
+  for (pb::RunPart part; reader.Read(&part);) {
+    if (part.has_header()) {
+      whole.MergeFrom(part.header());
+    } else if (part.has_task()) {
+      whole.add_tasks()->Swap(part.mutable_task());
+    } else if (!whole.tasks().empty()) {
+      whole.mutable_tasks()->rbegin()->MergeFrom(part.more_of_task());
+    }
+  }
+  return reader.Finish();
+}
+
+bool is_cut_off(const grpc::Status& status) {
+  return status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+         status.error_code() == grpc::StatusCode::CANCELLED;
 }
 
 }  // namespace
@@ -48,6 +67,19 @@ class Client::Connection {
 
   Stub& stub() const { return *stub_; }
 
+  // With the pages after it.
+  pb::NodeList whole_list(pb::NodeList list) const {
+    while (list.has_more_after()) {
+      pb::ListNodesRequest request;
+      request.set_after(list.more_after());
+      list.clear_more_after();
+      list.MergeFrom(call(&Stub::ListNodes, request));
+    }
+    return list;
+  }
+
+  std::atomic<bool> has_watched = false;
+
  private:
   Endpoint controller_;
   std::unique_ptr<Stub> stub_;
@@ -62,7 +94,10 @@ pb::RunSummary Client::submit(const pb::SubmitRequest& request) const {
 }
 
 pb::Run Client::plan(const pb::SubmitRequest& request) const {
-  return connection_->call(&Connection::Stub::Plan, request);
+  grpc::ClientContext context;
+  pb::Run plan;
+  connection_->check(read_run(*connection_->stub().Plan(&context, request), plan));
+  return plan;
 }
 
 pb::RunSummary Client::import_logs(const std::vector<pb::ImportPart>& parts) const {
@@ -88,13 +123,43 @@ pb::RunList Client::runs(std::uint32_t limit) const {
 }
 
 pb::NodeList Client::nodes() const {
-  return connection_->call(&Connection::Stub::ListNodes, pb::ListNodesRequest());
+  return connection_->whole_list(
+      connection_->call(&Connection::Stub::ListNodes, pb::ListNodesRequest()));
 }
 
 pb::NodeList Client::forget_nodes(const std::string& host_list) const {
   pb::ForgetNodesRequest request;
   request.set_host_list(printable(host_list));
-  return connection_->call(&Connection::Stub::ForgetNodes, request);
+  return connection_->whole_list(connection_->call(&Connection::Stub::ForgetNodes, request));
+}
+
+pb::NodeHistory Client::history(const std::string& node, std::uint32_t runs) const {
+  pb::HistoryRequest request;
+  request.set_node(printable(node));
+  request.set_limit(runs);
+  return connection_->call(&Connection::Stub::History, request);
+}
+
+pb::RunSummary Client::set_baseline(const std::string& run, bool baseline) const {
+  pb::BaselineRequest request;
+  request.set_id(printable(run));
+  request.set_baseline(baseline);
+  return connection_->call(&Connection::Stub::SetBaseline, request);
+}
+
+pb::AuditLog Client::audit(std::uint32_t limit) const {
+  pb::AuditRequest request;
+  request.set_limit(limit);
+  return connection_->call(&Connection::Stub::Audit, request);
+}
+
+void Client::backup(const std::function<void(std::string_view)>& on_bytes) const {
+  grpc::ClientContext context;
+  const auto reader = connection_->stub().Backup(&context, {});
+  for (pb::FileChunk chunk; reader->Read(&chunk);) {
+    on_bytes(chunk.data());
+  }
+  connection_->check(reader->Finish());
 }
 
 std::string Client::watch(const std::string& run,
@@ -112,11 +177,11 @@ std::string Client::watch(const std::string& run,
     }
     const grpc::Status status = reader->Finish();
     if (has_ended(progress.state())) {
+      connection_->has_watched = true;
       return progress.id();
     }
     last_contact = heard ? Clock::now() : last_contact;
-    const bool cut_off = status.ok() || status.error_code() == grpc::StatusCode::UNAVAILABLE ||
-                         status.error_code() == grpc::StatusCode::CANCELLED;
+    const bool cut_off = status.ok() || is_cut_off(status);
     if (!cut_off || progress.id().empty() || seconds_since(last_contact) > kRestartPatienceS) {
       connection_->check(status);
     }
@@ -128,18 +193,18 @@ std::string Client::watch(const std::string& run,
 }
 
 pb::Run Client::show(const std::string& run) const {
-  grpc::ClientContext context;
-  const auto reader = connection_->stub().Show(&context, run_request(run));
-  pb::Run whole;
-  for (pb::RunPart part; reader->Read(&part);) {
-    if (part.has_header()) {
-      whole.Swap(part.mutable_header());
-    } else {
-      whole.add_tasks()->Swap(part.mutable_task());
+  for (const auto start = Clock::now();;
+       std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
+    grpc::ClientContext context;
+    pb::Run whole;
+    const grpc::Status status =
+        read_run(*connection_->stub().Show(&context, run_request(run)), whole);
+    if (!is_cut_off(status) || !connection_->has_watched ||
+        seconds_since(start) > kRestartPatienceS) {
+      connection_->check(status);
+      return whole;
     }
   }
-  connection_->check(reader->Finish());
-  return whole;
 }
 
 }  // namespace fabricbench

@@ -24,11 +24,16 @@ class Client {
   // Returns the run's id once it has ended. Rides out a restart of the controller.
   std::string watch(const std::string& run,
                     const std::function<void(const pb::RunProgress&)>& on_progress) const;
+  // Once it has watched a run, this rides out a restart too.
   pb::Run show(const std::string& run) const;
   pb::RunSummary cancel(const std::string& run) const;
   pb::RunList runs(std::uint32_t limit) const;
   pb::NodeList nodes() const;
   pb::NodeList forget_nodes(const std::string& host_list) const;
+  pb::NodeHistory history(const std::string& node, std::uint32_t runs) const;
+  pb::RunSummary set_baseline(const std::string& run, bool baseline) const;
+  pb::AuditLog audit(std::uint32_t limit) const;
+  void backup(const std::function<void(std::string_view)>& on_bytes) const;
 
  private:
   class Connection;

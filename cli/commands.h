@@ -18,11 +18,17 @@ struct Command {
 };
 
 Command agent_command(CLI::App& program);
+Command audit_command(CLI::App& program);
+Command backup_command(CLI::App& program);
+Command baseline_command(CLI::App& program);
 Command benchmarks_command(CLI::App& program);
 Command cancel_command(CLI::App& program);
+Command certs_command(CLI::App& program);
 Command controller_command(CLI::App& program);
+Command history_command(CLI::App& program);
 Command import_command(CLI::App& program);
 Command nodes_command(CLI::App& program);
+Command prune_command(CLI::App& program);
 Command rerun_command(CLI::App& program);
 Command run_command(CLI::App& program);
 Command runs_command(CLI::App& program);
@@ -43,6 +49,8 @@ AgentOptions finish_agent_options(AgentOptions options);
 // KEY=VALUE pairs. Throws bad_input, naming `option`.
 std::map<std::string, std::string> parse_labels(const std::vector<std::string>& pairs,
                                                 const std::string& option);
+// From now back to a time such as "90d". Throws bad_input, naming `option`.
+double parse_age_s(const std::string& text, const std::string& option);
 // Logs what a long-lived process does, not only its warnings.
 void log_activity();
 

@@ -3,6 +3,7 @@
 #include "cli/commands.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "common/units.h"
 
 namespace fabricbench {
 
@@ -10,6 +11,7 @@ void add_security_options(CLI::App& parser, Endpoint& endpoint) {
   parser
       .add_option("--credentials", endpoint.credentials_directory,
                   "Holds ca.crt, tls.crt and tls.key, for mutual TLS")
+      ->envname("FABRICBENCH_CREDENTIALS")
       ->type_name("DIR");
   parser.add_flag("--insecure", endpoint.insecure, "Use TCP with no encryption or authentication");
 }
@@ -111,6 +113,15 @@ std::map<std::string, std::string> parse_labels(const std::vector<std::string>& 
     }
   }
   return labels;
+}
+
+double parse_age_s(const std::string& text, const std::string& option) {
+  try {
+    // A century, so that it fits a time in milliseconds.
+    return std::min(parse_duration_s(text), 100 * 365 * 86400.0);
+  } catch (const Error& error) {
+    fail(ErrorKind::bad_input, "{}: {}", option, error.what());
+  }
 }
 
 void log_activity() {

@@ -9,15 +9,25 @@
 namespace fabricbench {
 namespace {
 
-int serve_controller(const ClientOptions& options, const std::string& topology_file) {
+struct ControllerCommandOptions {
+  ClientOptions client;
+  std::string topology_file;
+  std::optional<std::string> keep_samples;
+};
+
+int serve_controller(const ControllerCommandOptions& options) {
   log_activity();
   std::latch stopped(1);
   const OnInterrupt stop([&] { stopped.count_down(); });
   const Controller controller(
-      {.listen = options.controller,
-       .store = options.store_path(),
+      {.listen = options.client.controller,
+       .store = options.client.store_path(),
        .catalog = built_in_catalog(),
-       .topology = topology_file.empty() ? pb::Topology() : read_topology(topology_file)});
+       .topology =
+           options.topology_file.empty() ? pb::Topology() : read_topology(options.topology_file),
+       .keep_samples_s = options.keep_samples
+                             ? std::optional(parse_age_s(*options.keep_samples, "--keep-samples"))
+                             : std::nullopt});
   stopped.wait();
   return kExitPass;
 }
@@ -25,23 +35,27 @@ int serve_controller(const ClientOptions& options, const std::string& topology_f
 }  // namespace
 
 Command controller_command(CLI::App& program) {
-  const auto options = std::make_shared<ClientOptions>();
-  const auto topology = std::make_shared<std::string>();
+  const auto options = std::make_shared<ControllerCommandOptions>();
   CLI::App* parser = program.add_subcommand(
       "controller", "Schedule runs on the agents that connect, and store the results");
-  parser->add_option("--listen", options->controller.address, "Where agents and clients connect")
+  parser
+      ->add_option("--listen", options->client.controller.address,
+                   "Where agents and clients connect")
       ->required()
       ->option_text("HOST:PORT");
   parser
-      ->add_option("--db", options->store,
+      ->add_option("--db", options->client.store,
                    "The store, on a local disk (default: under XDG_STATE_HOME)")
       ->type_name("FILE");
-  add_topology_option(*parser, *topology);
-  add_security_options(*parser, options->controller);
+  add_topology_option(*parser, options->topology_file);
+  parser
+      ->add_option("--keep-samples", options->keep_samples,
+                   "Thin the raw samples of older runs (default: keep all)")
+      ->option_text("AGE");
+  add_security_options(*parser, options->client.controller);
   parser->footer(
       "Example:\n  fabricbench controller --listen 0.0.0.0:7470 --db results.db --insecure");
-  return {.parser = parser,
-          .run = [options, topology] { return serve_controller(*options, *topology); }};
+  return {.parser = parser, .run = [options] { return serve_controller(*options); }};
 }
 
 }  // namespace fabricbench

@@ -42,7 +42,7 @@ int import_logs(const ImportOptions& options) {
     return print_run(options.client, client->show(client->import_logs(parts).id()));
   }
   pb::Run run = build_imported_run(parts, {}, built_in_catalog());
-  Store(options.client.store_path()).add_ended_run(run);
+  Store(options.client.store_path()).add_ended_run(run, {.name = user_name()});
   return print_run(options.client, std::move(run));
 }
 

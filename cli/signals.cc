@@ -39,6 +39,8 @@ void set_up_signals() {
   // An ignored SIGCHLD is inherited, and would take our workers' exit statuses away.
   static_cast<void>(std::signal(SIGCHLD, SIG_DFL));
   static_cast<void>(std::signal(SIGPIPE, SIG_IGN));
+  // A file that may not grow is then an error, as a full disk is.
+  static_cast<void>(std::signal(SIGXFSZ, SIG_IGN));
   sigset_t signals;
   sigemptyset(&signals);
   sigaddset(&signals, SIGINT);

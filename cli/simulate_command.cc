@@ -28,7 +28,7 @@ int run_simulation(const SimulateOptions& options) {
   pb::Run run = simulate(scenario, resolve_job(request, catalog), catalog).run;
   // Only on request, so that `latest` in the default store stays a real run.
   if (!options.client.store.empty()) {
-    Store(options.client.store).add_ended_run(run);
+    Store(options.client.store).add_ended_run(run, {.name = user_name()});
   }
   return print_run(options.client, std::move(run));
 }

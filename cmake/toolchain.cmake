@@ -13,6 +13,13 @@ if(HAVE_MOLD)
 endif()
 add_link_options($<$<LINK_LANGUAGE:CXX>:LINKER:--as-needed>)
 
+if(FABRICBENCH_SANITIZE)
+  set(CMAKE_CXX_FLAGS_RELEASE "-O1 -g1")
+  add_compile_options(-fsanitize=${FABRICBENCH_SANITIZE} -fno-sanitize-recover=all
+                      -fno-omit-frame-pointer)
+  add_link_options(-fsanitize=${FABRICBENCH_SANITIZE})
+endif()
+
 set(WITH_CUDA OFF)
 if(NOT FABRICBENCH_CUDA STREQUAL "OFF")
   find_package(CUDAToolkit 12 QUIET)

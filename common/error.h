@@ -15,6 +15,7 @@ enum class ErrorKind : std::uint8_t {
   bad_input,    // The user must change what they asked for.
   not_found,    // As bad_input, for a run that does not exist.
   unavailable,  // The request is sound but cannot be served now.
+  forbidden,    // The caller's certificate does not allow it.
   unsupported,  // This hardware or library cannot do it.
   hardware,     // A fault that software does not cause.
   failed,       // Anything else.

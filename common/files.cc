@@ -7,6 +7,7 @@
 #include <array>
 #include <cstdlib>
 
+#include <pwd.h>
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/text.h"
@@ -83,6 +84,41 @@ std::vector<std::string> list_directory(const fs::path& path) {
 std::optional<std::string> environment_variable(const char* name) {
   const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): set only at start-up.
   return value != nullptr && *value != '\0' ? std::optional<std::string>(value) : std::nullopt;
+}
+
+void write_all(const FileDescriptor& file, std::string_view bytes, const fs::path& path) {
+  while (!bytes.empty()) {
+    const ssize_t written = ::write(file.get(), bytes.data(), bytes.size());
+    if (written < 0 && errno != EINTR) {
+      fail(ErrorKind::unavailable, "cannot write {}: {}", path.string(), errno_text());
+    }
+    bytes.remove_prefix(std::max<ssize_t>(written, 0));
+  }
+}
+
+void replace_file(const fs::path& path, std::string_view bytes, fs::perms permissions) {
+  const fs::path draft = path.parent_path() / (".draft-" + random_hex(12));
+  const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                   static_cast<mode_t>(permissions)));
+  try {
+    if (file) {
+      write_all(file, bytes, path);
+    }
+    if (!file || ::rename(draft.c_str(), path.c_str()) != 0) {
+      fail(ErrorKind::unavailable, "cannot write {}: {}", path.string(), errno_text());
+    }
+  } catch (const Error&) {
+    ::unlink(draft.c_str());
+    throw;
+  }
+}
+
+std::string user_name() {
+  passwd entry{};
+  passwd* found = nullptr;
+  std::array<char, 4096> strings{};
+  ::getpwuid_r(::geteuid(), &entry, strings.data(), strings.size(), &found);
+  return found != nullptr ? printable(entry.pw_name) : fmt::format("uid {}", ::geteuid());
 }
 
 }  // namespace fabricbench

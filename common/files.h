@@ -51,10 +51,16 @@ fs::path socket_directory_root();
 std::string read_file(const fs::path& path, size_t max_bytes);
 // A small file such as a sysfs attribute, trimmed; nothing if it cannot be read.
 std::optional<std::string> read_attribute(const fs::path& path);
+// Puts the bytes in place of the file all at once, or leaves it as it was. Throws unavailable.
+void replace_file(const fs::path& path, std::string_view bytes, fs::perms permissions);
+// Throws unavailable, naming `path`.
+void write_all(const FileDescriptor& file, std::string_view bytes, const fs::path& path);
 // The names in a directory, in natural order; none if it cannot be read.
 std::vector<std::string> list_directory(const fs::path& path);
 
 // Nothing if unset or empty.
 std::optional<std::string> environment_variable(const char* name);
+// The login name of the user that this process runs as, or else the number.
+std::string user_name();
 
 }  // namespace fabricbench

@@ -2,6 +2,9 @@
 
 #include <grpc/support/log.h>
 
+#include <algorithm>
+#include <array>
+#include "common/certificates.h"
 #include "common/files.h"
 #include "common/grpc_log.h"
 #include "common/text.h"
@@ -10,7 +13,9 @@
 namespace fabricbench {
 namespace {
 
-constexpr int kMaxMessageBytes = 256 * kMiB;
+constexpr int kMaxMessageBytes = 64 * kMiB;
+constexpr int kLongestReconnectMs = 2000;
+constexpr unsigned kCertificateRefreshS = 2;
 constexpr int kKeepaliveMs = 20'000;
 
 struct Pem {
@@ -46,9 +51,34 @@ std::optional<Pem> read_credentials(const Endpoint& endpoint) {
     }
     return text;
   };
-  return Pem{.authority = read_pem("ca.crt"),
-             .certificate = read_pem("tls.crt"),
-             .key = read_pem("tls.key")};
+  Pem pem{.authority = read_pem("ca.crt"),
+          .certificate = read_pem("tls.crt"),
+          .key = read_pem("tls.key")};
+  require_usable({.certificate = pem.certificate, .key = pem.key},
+                 fs::path(endpoint.credentials_directory) / "tls.crt");
+  return pem;
+}
+
+// A refused handshake looks like a closed connection.
+const char* handshake_advice(const grpc::Status& status) {
+  const std::string text = to_lower(status.error_message());
+  const bool was_reached = std::ranges::any_of(
+      std::array{"handshake", "socket closed", "reset by peer", "broken pipe", "peer name"},
+      [&](const char* sign) { return text.find(sign) != std::string::npos; });
+  return was_reached ? " (if it is running: both sides need certificates of one authority, clocks "
+                       "within their dates, and the controller's must name this host)"
+                     : "";
+}
+
+// Each new connection gets the files as they are then.
+std::shared_ptr<grpc::ServerCredentials> reloading_credentials(const fs::path& directory) {
+  namespace tls = grpc::experimental;
+  tls::TlsServerCredentialsOptions options(std::make_shared<tls::FileWatcherCertificateProvider>(
+      directory / "tls.key", directory / "tls.crt", directory / "ca.crt", kCertificateRefreshS));
+  options.watch_root_certs();
+  options.watch_identity_key_cert_pairs();
+  options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  return tls::TlsServerCredentials(options);
 }
 
 }  // namespace
@@ -61,6 +91,7 @@ std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
   arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
   arguments.SetInt(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
   arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
   // A new channel must not inherit the back-off of an earlier one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   return grpc::CreateCustomChannel(endpoint.address,
@@ -72,14 +103,9 @@ std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
 }
 
 void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* bound_port) {
-  auto credentials = grpc::InsecureServerCredentials();
-  if (const auto pem = read_credentials(endpoint)) {
-    grpc::SslServerCredentialsOptions options(
-        GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-    options.pem_root_certs = pem->authority;
-    options.pem_key_cert_pairs.push_back({.private_key = pem->key, .cert_chain = pem->certificate});
-    credentials = grpc::SslServerCredentials(options);
-  }
+  const auto credentials = read_credentials(endpoint)
+                               ? reloading_credentials(fs::absolute(endpoint.credentials_directory))
+                               : grpc::InsecureServerCredentials();
   builder.AddListeningPort(endpoint.address, credentials, bound_port);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // On by default, which would let a second controller take half of the connections.
@@ -101,6 +127,8 @@ grpc::Status to_status(const Error& error) {
       return {grpc::StatusCode::NOT_FOUND, message};
     case ErrorKind::unavailable:
       return {grpc::StatusCode::FAILED_PRECONDITION, message};
+    case ErrorKind::forbidden:
+      return {grpc::StatusCode::PERMISSION_DENIED, message};
     default:
       return {grpc::StatusCode::INTERNAL, message};
   }
@@ -114,11 +142,17 @@ Error to_error(const grpc::Status& status, const Endpoint& endpoint) {
       return {ErrorKind::not_found, status.error_message()};
     case grpc::StatusCode::FAILED_PRECONDITION:
       return {ErrorKind::unavailable, status.error_message()};
+    case grpc::StatusCode::PERMISSION_DENIED:
+      return {ErrorKind::forbidden, status.error_message()};
+    case grpc::StatusCode::RESOURCE_EXHAUSTED:
+      return {ErrorKind::unavailable,
+              "the request passes a limit of the controller: " + status.error_message()};
     case grpc::StatusCode::INTERNAL:
       return {ErrorKind::failed, status.error_message()};
     default:
-      return {ErrorKind::unavailable, fmt::format("cannot reach the controller at {}: {}",
-                                                  endpoint.address, status.error_message())};
+      return {ErrorKind::unavailable,
+              fmt::format("cannot reach the controller at {}: {}{}", endpoint.address,
+                          status.error_message(), handshake_advice(status))};
   }
 }
 

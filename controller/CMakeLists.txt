@@ -37,13 +37,14 @@ fb_library(fb_simulate
   LINK fb_plan fb_version)
 
 fb_library(fb_schedule
-  SOURCES schedule/active_run.cc schedule/attempt.cc schedule/event_loop.cc schedule/gate.cc
+  SOURCES schedule/active_run.cc schedule/attempt.cc schedule/draft_run.cc schedule/event_loop.cc
+          schedule/gate.cc schedule/round_in_flight.cc
           schedule/leases.cc schedule/node_table.cc schedule/progress_board.cc
           schedule/scheduler.cc schedule/silent_peers.cc schedule/task_result.cc
   LINK fb_plan fb_store fb_version spdlog::spdlog)
 
 fb_library(fb_store
-  SOURCES store/schema.cc store/sqlite.cc store/store.cc store/store_lock.cc store/store_reader.cc
+  SOURCES store/local_disk.cc store/retention.cc store/schema.cc store/sqlite.cc store/store.cc store/store_lock.cc store/store_reader.cc
   LINK fb_json SQLite::SQLite3)
 
 fb_library(fb_report
@@ -52,7 +53,8 @@ fb_library(fb_report
   LINK fb_job)
 
 fb_library(fb_controller
-  SOURCES service/agent_service.cc service/client_service.cc service/controller.cc
+  SOURCES service/access.cc service/agent_service.cc service/client_service.cc
+          service/controller.cc service/message_parts.cc
   LINK fb_import fb_schedule fb_rpc ${GRPC_REFLECTION_LIBRARY})
 # Nothing refers to the services' descriptor, which reflection serves, so the linker would drop it.
 target_link_options(fb_controller INTERFACE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)

@@ -8,7 +8,7 @@ build_packages=(
   g++ cmake ninja-build pkg-config ccache mold
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc libabsl-dev
   libboost-dev libcli11-dev libfmt-dev libspdlog-dev libsqlite3-dev libyaml-cpp-dev
-  nlohmann-json3-dev libhwloc-dev libopenblas-openmp-dev libopenmpi-dev libpmix-dev
+  nlohmann-json3-dev libhwloc-dev libopenblas-openmp-dev libopenmpi-dev libpmix-dev libssl-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl)
 

@@ -47,17 +47,33 @@ fb_library(fb_scoring
   SOURCES scoring/ambiguity.cc scoring/published_methods.cc scoring/random_scenario.cc scoring/score.cc
   LINK fb_simulate fb_benchmarks)
 
+fb_library(fb_synthetic SOURCES support/synthetic_node.cc LINK fb_common fb_version)
+fb_library(fb_test_programs SOURCES support/programs.cc support/relay.cc
+  LINK fb_common nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+add_library(pretend_nfs SHARED support/pretend_nfs.cc)
+fb_configure_target(pretend_nfs)
+
+fb_library(fb_fuzzed_parsers SOURCES fuzz/parsers.cc
+  LINK fb_agent_core fb_benchmarks fb_import fb_schedule fb_simulate)
+if(FABRICBENCH_SANITIZE MATCHES fuzzer)
+  fb_program(fuzz_parsers SOURCES fuzz/libfuzzer_entry.cc LINK fb_fuzzed_parsers)
+  target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
+else()
+  # Only so that it is compiled and linted.
+  fb_library(fb_libfuzzer_entry SOURCES fuzz/libfuzzer_entry.cc LINK fb_fuzzed_parsers)
+endif()
+
 fb_program(unit_tests
   SOURCES
-    agent/host_test.cc
+    agent/host_test.cc agent/spool_test.cc fuzz/mutation_test.cc
     common/host_list_test.cc common/message_pipe_test.cc common/statistics_test.cc
     common/text_test.cc
     kernels/collective_layout_test.cc kernels/pattern_test.cc kernels/sampler_test.cc
     controller/job_file_test.cc controller/judging_test.cc controller/leases_test.cc
     controller/planner_test.cc controller/store_test.cc controller/task_result_test.cc
     controller/diagnosis_test.cc controller/import_test.cc controller/schedule_test.cc
-    controller/topology_test.cc
-  LINK fb_agent_core fb_cpu fb_import fb_report fb_schedule fb_scoring GTest::gmock
+    controller/scheduler_test.cc controller/topology_test.cc
+  LINK fb_cpu fb_fuzzed_parsers fb_report fb_scoring fb_synthetic GTest::gmock
        GTest::gtest_main rapidcheck)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
@@ -83,11 +99,15 @@ set_target_properties(fb_standard_services PROPERTIES UNITY_BUILD OFF EXPORT_COM
 
 fb_program(end_to_end_tests
   SOURCES
-    support/programs.cc end_to_end/checks_test.cc end_to_end/cluster_test.cc
+    end_to_end/checks_test.cc end_to_end/cluster_test.cc
     end_to_end/command_line_test.cc end_to_end/cuda_test.cc end_to_end/gpu_node_test.cc
     end_to_end/shaped_fabric_test.cc end_to_end/shaped_diagnosis_test.cc
     end_to_end/gpu_fabric_test.cc end_to_end/offline_commands_test.cc
-  LINK fb_rpc fb_standard_services nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+    end_to_end/chaos_test.cc end_to_end/limits_test.cc end_to_end/security_test.cc
+    end_to_end/service_faults_test.cc end_to_end/store_care_test.cc
+  LINK fb_rpc fb_standard_services fb_store fb_synthetic fb_test_programs)
+set_target_properties(end_to_end_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
+target_link_options(end_to_end_tests PRIVATE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)
 target_compile_definitions(end_to_end_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   TEST_FILTER "-RealGpu*:ShapedFabric*" PROPERTIES LABELS end_to_end TIMEOUT 300)
@@ -101,7 +121,10 @@ set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 R
 # The tests need no speed of their own, and compile in half the time without it.
 target_compile_options(unit_tests PRIVATE -O0)
 target_compile_options(end_to_end_tests PRIVATE -O0)
+target_compile_options(fb_test_programs PRIVATE -O0)
 target_compile_options(fb_standard_services PRIVATE -O0)
 
 fb_program(direct_openblas SOURCES bench/direct_openblas.cc LINK PkgConfig::openblas)
 fb_program(diagnosis_score SOURCES bench/diagnosis_score.cc LINK fb_scoring CLI11::CLI11)
+fb_program(scale SOURCES bench/scale.cc bench/synthetic_fleet.cc
+  LINK fb_agent_core fb_rpc fb_store fb_synthetic fb_test_programs)

@@ -6,6 +6,7 @@
 
 #include "common/host_list.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "controller/analysis/configuration.h"
 #include "controller/analysis/passes.h"
 
@@ -36,6 +37,46 @@ void note_virtual_interfaces(Analysis& analysis) {
   }
 }
 
+void note_retries(Analysis& analysis) {
+  std::vector<std::string> retries;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    for (const std::string& interruption : task.interruptions()) {
+      retries.push_back(fmt::format("task {} ({})", task.id(), interruption));
+    }
+  }
+  if (!retries.empty()) {
+    analysis.note("tried again, since an agent or the controller went away: " +
+                  join_some(retries, ", ", 3));
+  }
+}
+
+void note_clocks_and_versions(Analysis& analysis) {
+  const pb::Manifest& manifest = analysis.run().manifest();
+  std::vector<std::string> skewed;
+  double worst_s = 0;
+  std::map<std::string, std::vector<std::string>> nodes_by_version;
+  for (const pb::Node& node : manifest.nodes()) {
+    if (node.has_clock_offset_s()) {
+      skewed.push_back(node.name());
+      worst_s = std::max(worst_s, std::abs(node.clock_offset_s()));
+    }
+    if (const auto version = lookup(node.inventory().versions(), "fabricbench");
+        version && version != manifest.version()) {
+      nodes_by_version[*version].push_back(node.name());
+    }
+  }
+  if (!skewed.empty()) {
+    analysis.note(
+        fmt::format("the clock of {} is off the controller's by up to {}; the times of its points "
+                    "and telemetry are too, but no measurement",
+                    compress_host_list(skewed), format_duration(worst_s)));
+  }
+  for (const auto& [version, nodes] : nodes_by_version) {
+    analysis.note(fmt::format("{} ran fabricbench {}, and the controller {}",
+                              compress_host_list(nodes), version, manifest.version()));
+  }
+}
+
 void note_conditions(Analysis& analysis) {
   const auto& tasks = analysis.run().tasks();
   if (analysis.run().origin() == pb::ORIGIN_SIMULATED) {
@@ -56,6 +97,8 @@ void note_conditions(Analysis& analysis) {
     analysis.note(compress_host_list(nodes) + ": " + limitation);
   }
   note_virtual_interfaces(analysis);
+  note_retries(analysis);
+  note_clocks_and_versions(analysis);
 }
 
 // The steps that are judged as a whole: a diagnosis, which says itself what it could not judge, and

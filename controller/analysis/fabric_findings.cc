@@ -57,7 +57,10 @@ class Case {
   bool may_be_distance() const {
     const bool by_place = blame_.part.kind == FabricPartKind::path ||
                           blame_.part.kind == FabricPartKind::boundary || is_intermittent();
-    return by_place && !blame_.by_load && !diagnosis_.set().rules.imported &&
+    // So are all paths of a node that is alone on its switch.
+    const bool alone = blame_.part.kind == FabricPartKind::port && blame_.on_all_rails &&
+                       blame_.share() > kLongerPathFloor;
+    return (by_place || alone) && !blame_.by_load && !diagnosis_.set().rules.imported &&
            probes_.front()->length == kNone && standard().reference == pb::REFERENCE_PEERS &&
            blame_.share() > fault_below() - kUnknownLengthAllowance;
   }

@@ -125,7 +125,7 @@ void examine_gpu_health(Analysis& analysis) {
       }
       std::vector<Symptom> symptoms = memory_symptoms(part);
       for (const pb::Xid& xid : part.xids()) {
-        if (cut_short && may_follow_a_lost_peer(xid)) {
+        if ((cut_short || part.interrupted()) && may_follow_a_lost_peer(xid)) {
           symptoms.push_back(
               {.severity = pb::SEVERITY_INFO,
                .summary = xid_symptom(xid, 0).summary + " (in a collective that was cut short)",

@@ -14,8 +14,11 @@ namespace {
 
 // How many findings outliers alone may be expected to cause in a run: for reporting one, and for
 // ending its retests.
-constexpr double kChanceToConfirm = 0.02;
-constexpr double kChanceToSettle = 0.001;
+constexpr double kChanceToConfirm = 0.002;
+constexpr double kChanceToSettle = 0.0003;
+// A fault holds its readings to one level, and outliers scatter. At most this many of their runs
+// would agree within the tolerance.
+constexpr double kChanceOfAgreement = 0.1;
 constexpr double kLeastOutlierRate = 0.005;
 constexpr double kFewestSlowReadings = 3;
 // So many readings must do where no more different pairs can be had.
@@ -310,6 +313,12 @@ class Explainer {
     return hypothesis;
   }
 
+  bool has_one_level(const Hypothesis& hypothesis) const {
+    const auto [lowest, highest] =
+        std::ranges::minmax(hypothesis.support, {}, [&](int index) { return at(index).share; });
+    return at(lowest).share >= at(highest).share * at(highest).fault_below;
+  }
+
   void weigh(Hypothesis& hypothesis) const {
     if (!repeated_) {
       // Without another partner for each end, a slow pair cannot be called a path.
@@ -327,7 +336,8 @@ class Explainer {
     // The binomial tail, for one part, times the number of places where it might have shown.
     const double chance =
         boost::math::ibeta(slow, hypothesis.contrary + 1.0, result_.outlier_rate) *
-        static_cast<double>(observations_.size());
+        static_cast<double>(observations_.size()) *
+        (has_one_level(hypothesis) ? kChanceOfAgreement : 1);
     const bool varied = hypothesis.part.kind == FabricPartKind::path ||
                         hypothesis.pairs >= (hypothesis.intermittent ? 3 : 2);
     hypothesis.confirmed =

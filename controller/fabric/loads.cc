@@ -73,7 +73,15 @@ std::vector<Tally> tally_loads(const Diagnosis& diagnosis) {
     load.offered_gb_per_s += tally.lone_gb_per_s.emplace_back(expected * by_any);
   }
   std::vector<Tally> all;
+  const auto tries_of = [&](int flow) {
+    return diagnosis.probes()[flow].task->interruptions_size();
+  };
   for (auto& [key, tally] : tallies) {
+    // Flows that were repeated without the others never shared the link with them.
+    if (std::ranges::adjacent_find(tally.load.flows, std::not_equal_to(), tries_of) !=
+        tally.load.flows.end()) {
+      continue;
+    }
     tally.load.carried_gb_per_s = std::min(tally.forward_gb_per_s, tally.reverse_gb_per_s);
     all.push_back(std::move(tally));
   }

@@ -5,7 +5,6 @@
 namespace fabricbench {
 namespace {
 
-constexpr std::uint32_t kScreeningRounds = 2;
 constexpr std::uint32_t kLeafLoadRound = 3;
 constexpr std::uint32_t kUpperLoadRound = 4;
 

@@ -7,6 +7,9 @@
 
 namespace fabricbench {
 
+// Each further level of switches may slow a healthy path to this share.
+inline constexpr double kLongerPathFloor = 0.87;
+
 enum class Grade : std::uint8_t {
   good,
   slow,

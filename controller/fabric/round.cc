@@ -1,6 +1,7 @@
 #include "controller/fabric/round.h"
 
 #include <algorithm>
+#include <set>
 
 namespace fabricbench {
 namespace {
@@ -9,6 +10,7 @@ namespace {
 // it. No fabric is oversubscribed further.
 constexpr size_t kNodesPerQuietFlow = 16;
 constexpr int kFullLoad = 1 << 20;
+constexpr int kNodesPerQuietBlock = 16;
 // With outliers as common as this, the order of names says nothing of the cabling.
 constexpr double kDisorderlyOutlierRate = 0.15;
 
@@ -16,6 +18,7 @@ constexpr double kDisorderlyOutlierRate = 0.15;
 
 Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
     : diagnosis_(diagnosis),
+      screening_(setting.number <= kScreeningRounds || diagnosis.set().rules.exhaustive),
       usable_(layout().port_count()),
       taken_(layout().port_count()),
       random_((std::uint64_t{setting.seed} << 32U) + setting.number) {
@@ -43,8 +46,16 @@ bool Round::are_neighbours(int a, int b) const {
 void Round::list_shared_links(int a, int b, int rail, std::vector<FabricPart>& links) const {
   layout().list_parts(a, b, rail, links);
   std::erase_if(links, [](const FabricPart& part) { return part.kind != FabricPartKind::uplink; });
-  if (layout().length(a, b) == kNone && !are_neighbours(a, b)) {
+  if (layout().length(a, b) != kNone) {
+    return;
+  }
+  if (!are_neighbours(a, b)) {
     links.push_back(uplink_part(kNone, rail));
+  }
+  // Even neighbours may be switches apart, and a retest must not be slowed by another.
+  for (const int block :
+       screening_ ? std::set<int>{} : std::set{a / kNodesPerQuietBlock, b / kNodesPerQuietBlock}) {
+    links.push_back({FabricPartKind::boundary, block, 0, rail});
   }
 }
 
@@ -55,6 +66,9 @@ bool Round::has_room(int a, int b, int rail) const {
   std::vector<FabricPart> links;
   list_shared_links(a, b, rail, links);
   return std::ranges::all_of(links, [&](const FabricPart& link) {
+    if (link.kind == FabricPartKind::boundary) {
+      return !flows_.contains(link);
+    }
     const size_t nodes =
         link.a == kNone ? layout().unplaced().size() / 2 : layout().switches()[link.a].cabled_nodes;
     return static_cast<size_t>(lookup(flows_, link).value_or(0)) <

@@ -9,6 +9,8 @@
 
 namespace fabricbench {
 
+inline constexpr std::uint32_t kScreeningRounds = 2;
+
 struct Pairing {
   int a = 0;
   int b = 0;
@@ -61,6 +63,7 @@ class Round {
   void take(const Pairing& pairing, int weight);
 
   const Diagnosis& diagnosis_;
+  bool screening_;
   std::vector<int> rails_;
   std::vector<bool> usable_;
   std::vector<bool> taken_;

@@ -17,9 +17,7 @@ namespace {
 constexpr double kClusterWidth = 0.05;
 // Healthy pairs of real clusters differ by 13%. A few that lead the rest by more are the standard.
 constexpr double kHealthyLead = 1.18;
-// Each further level of switches may cost a healthy path this much, and is taken to cost the
-// second where its own figure cannot be trusted.
-constexpr double kLongerPathFloor = 0.87;
+// What a further level of switches is taken to leave, where its own figure cannot be trusted.
 constexpr double kLongerPathShare = 0.95;
 // NCCL gets 92 to 96% of a NIC, and a single pair of GPUs as little as 78%.
 constexpr double kLinkFloor = 0.7;

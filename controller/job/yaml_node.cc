@@ -15,6 +15,8 @@ namespace {
 
 // An alias costs a few bytes and stands for any amount, so what is read is bounded too.
 constexpr size_t kMaxYamlItems = 65536;
+constexpr int kMaxYamlValues = 100'000;
+constexpr int kMaxYamlDepth = 32;
 
 // The parser's own message would not mention the tab.
 void refuse_tab_indentation(const std::string& file_name, const std::string& text) {
@@ -33,18 +35,39 @@ void refuse_tab_indentation(const std::string& file_name, const std::string& tex
   }
 }
 
-class IgnoredEvents final : public YAML::EventHandler {
+// Refuses a document that is too large or too deep, before it takes memory as a tree.
+class DocumentLimits final : public YAML::EventHandler {
+ public:
+  explicit DocumentLimits(std::string file_name) : file_name_(std::move(file_name)) {}
+
+ private:
   using Text = const std::string&;
   using Place = const YAML::Mark&;
   void OnDocumentStart(Place) override {}
   void OnDocumentEnd() override {}
-  void OnNull(Place, YAML::anchor_t) override {}
-  void OnAlias(Place, YAML::anchor_t) override {}
-  void OnScalar(Place, Text, YAML::anchor_t, Text) override {}
-  void OnSequenceStart(Place, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-  void OnSequenceEnd() override {}
-  void OnMapStart(Place, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {}
-  void OnMapEnd() override {}
+  void OnNull(Place place, YAML::anchor_t) override { count(place, 0); }
+  void OnAlias(Place place, YAML::anchor_t) override { count(place, 0); }
+  void OnScalar(Place place, Text, YAML::anchor_t, Text) override { count(place, 0); }
+  void OnSequenceStart(Place place, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {
+    count(place, 1);
+  }
+  void OnSequenceEnd() override { --depth_; }
+  void OnMapStart(Place place, Text, YAML::anchor_t, YAML::EmitterStyle::value) override {
+    count(place, 1);
+  }
+  void OnMapEnd() override { --depth_; }
+
+  void count(Place place, int levels) {
+    depth_ += levels;
+    if (++values_ > kMaxYamlValues || depth_ > kMaxYamlDepth) {
+      fail(ErrorKind::bad_input, "{}:{}: a file may have {} values, nested {} deep", file_name_,
+           place.line + 1, kMaxYamlValues, kMaxYamlDepth);
+    }
+  }
+
+  std::string file_name_;
+  int values_ = 0;
+  int depth_ = 0;
 };
 
 }  // namespace
@@ -62,7 +85,7 @@ YamlNode YamlNode::parse(const std::string& file_name, const std::string& text) 
     // Counted apart and with a limit: on some broken input, yaml-cpp finds empty documents for
     // ever.
     YAML::Parser parser(input);
-    IgnoredEvents events;
+    DocumentLimits events(name);
     int documents = 0;
     while (documents < 2 && parser.HandleNextDocument(events)) {
       ++documents;

@@ -155,6 +155,9 @@ class StepPlanner {
       return out_of_order(node.has_inventory() ? "its agent is not connected"
                                                : "no agent of that name has connected");
     }
+    if (node.has_out_of_order()) {
+      return out_of_order(node.out_of_order());
+    }
     const pb::Backend backend = backend_of(node);
     const auto gpus = static_cast<std::uint32_t>(inventory.gpus_size());
     if (const auto problem = lookup(inventory.backend_problems(), name_of(backend))) {
@@ -404,16 +407,6 @@ pb::TaskSpec task_spec(const pb::Manifest& manifest, const pb::Task& task) {
   if (benchmark.probes_fabric()) {
     spec.set_gate_patience_s(gate_patience_s(task.controls()));
   }
-  std::set<std::string> networks;
-  if (task.nodes_size() > 1 && task.shared_host()) {
-    const std::set<std::string> names(task.nodes().begin(), task.nodes().end());
-    for (const pb::Node& node : manifest.nodes()) {
-      if (names.contains(node.name())) {
-        networks.insert(node.inventory().network_id());
-      }
-    }
-  }
-  spec.set_loopback(task.nodes_size() == 1 || networks.size() == 1);
   return spec;
 }
 

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include "common/host_list.h"
+#include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/job/param_values.h"
@@ -52,7 +53,8 @@ std::string render_nodes(const pb::NodeList& list) {
     }
     const pb::Inventory& inventory = node.inventory();
     table.add_row({node.name(), name_of(node.state()), node.run_id(), name_of(inventory.backend()),
-                   describe_hardware(inventory),
+                   node.has_out_of_order() ? "unusable: " + node.out_of_order()
+                                           : describe_hardware(inventory),
                    lookup(inventory.versions(), "driver").value_or(""),
                    join(to_vector(inventory.interfaces()), ","), join(labels, ",")});
   }
@@ -65,7 +67,7 @@ std::string render_runs(const pb::RunList& list) {
   for (const pb::RunSummary& run : list.runs()) {
     const bool timed = run.has_started_unix_ms() && run.has_finished_unix_ms();
     table.add_row(
-        {run.id(), run.name(),
+        {run.id(), run.name() + (run.baseline() ? " (baseline)" : ""),
          run.origin() == pb::ORIGIN_MEASURED ? name_of(run.state()) : name_of(run.origin()),
          run.has_verdict() ? name_of(run.verdict()) : "", std::to_string(run.node_count()),
          run.finding_count() > 0 ? std::to_string(run.finding_count()) : "",
@@ -75,6 +77,41 @@ std::string render_runs(const pb::RunList& list) {
                : ""});
   }
   return list.runs().empty() ? "No run has been stored.\n" : table.render();
+}
+
+std::string render_history(const pb::NodeHistory& history, const pb::Catalog& catalog) {
+  Table table;
+  table.add_row({"run", "submitted", "benchmark", "nodes", "device", "case", "result"});
+  for (const pb::HistoryEntry& entry : history.entries()) {
+    std::vector<std::string> results;
+    if (entry.origin() != pb::ORIGIN_MEASURED) {
+      results.push_back(name_of(entry.origin()));
+    }
+    if (entry.status() != pb::TASK_STATUS_OK) {
+      results.push_back(name_of(entry.status()));
+    }
+    const pb::BenchmarkSpec* benchmark = find_benchmark(catalog, entry.benchmark());
+    for (const auto& [name, value] : sorted(entry.metrics())) {
+      const pb::MetricSpec* metric = benchmark != nullptr ? find_metric(*benchmark, name) : nullptr;
+      if (benchmark == nullptr || (metric != nullptr && metric->headline())) {
+        results.push_back(fmt::format("{}={}", name, format_number(value)));
+      }
+    }
+    table.add_row({entry.run(), format_local_time(entry.submitted_unix_ms()), entry.benchmark(),
+                   std::to_string(entry.node_count()), entry.device(),
+                   format_params(entry.params()), join(results, " ")});
+  }
+  return table.render() + (history.truncated() ? "Older results were left out.\n" : "");
+}
+
+std::string render_audit(const pb::AuditLog& log) {
+  Table table;
+  table.add_row({"time", "who", "from", "action", "subject"});
+  for (const pb::AuditEntry& entry : log.entries()) {
+    table.add_row({format_local_time(entry.unix_ms()), entry.who(), entry.address(), entry.action(),
+                   entry.subject()});
+  }
+  return log.entries().empty() ? "Nothing has been recorded.\n" : table.render();
 }
 
 std::string render_topology(const pb::Topology& topology) {

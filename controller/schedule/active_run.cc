@@ -2,6 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
+#include "common/agent_protocol.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/analysis/analysis.h"
@@ -14,9 +15,20 @@ namespace {
 
 // Twice an agent's longest back-off, so that a run just after a restart finds its nodes.
 constexpr double kDefaultNodeWaitS = 10;
+// A queued run waits this much longer while nodes keep coming back.
+constexpr double kLongestExtraWaitS = 120;
+constexpr int kMaxTries = 8;
+constexpr std::uint64_t kNeverRead = UINT64_MAX;
+constexpr const char* kCancelledReason = "the run was cancelled";
+
+// For progress, which is redrawn too often to sort a whole cluster's names for.
+template <typename Names>
+std::string name_some(const Names& nodes) {
+  return nodes.size() > 64 ? count_of(nodes.size(), "node") : compress_host_list(to_vector(nodes));
+}
 
 std::string title_of(const pb::Task& task) {
-  return task.benchmark() + " on " + compress_host_list(to_vector(task.nodes())) +
+  return task.benchmark() + " on " + name_some(task.nodes()) +
          (task.has_rail() ? fmt::format(", rail {}", task.rail()) : "");
 }
 
@@ -30,21 +42,59 @@ std::string outcome_event(const pb::Task& task) {
 
 }  // namespace
 
+void acknowledge(const NodeTable& nodes, const std::string& node, const std::string& attempt) {
+  if (const auto link = nodes.link(node)) {
+    auto message = std::make_shared<pb::ToAgent>();
+    message->set_attempt(attempt);
+    message->set_acknowledged(true);
+    link->send(std::move(message));
+  }
+}
+
 ActiveRun::ActiveRun(pb::Run run, Store& store, const NodeTable& nodes)
     : run_(std::move(run)),
       store_(store),
       nodes_(nodes),
-      board_(std::make_shared<ProgressBoard>(run_.id())) {
+      board_(std::make_shared<ProgressBoard>(run_.id())),
+      round_(nodes, [this](int index, const Attempt& attempt) { collect(index, attempt); }) {
   lease_.run_number = to_integer(run_.id()).value_or(0);
-  // A run that was under way before a restart goes ahead of all that were not.
-  lease_.priority = run_.has_started_unix_ms() ? INT32_MAX : run_.manifest().job().priority();
+  lease_.priority = run_.manifest().job().priority();
+  lease_.held = run_.has_started_unix_ms();
   for (const pb::Node& node : run_.manifest().nodes()) {
+    places_[node.name()] = {lease_.nodes.size(), kNeverRead};
     lease_.nodes.push_back(node.name());
+  }
+  for (int index = 0; index < run_.tasks_size(); ++index) {
+    if (run_.tasks(index).has_attempt()) {
+      round_.resume(index, spec_of(run_.tasks(index)));
+    }
+  }
+  if (lease_.held) {
+    board_->show(pb::RUN_STATE_RUNNING, "resuming after a restart of the controller", 0);
+  }
+  if (run_.has_cancelled_by()) {
+    stop_attempts(kCancelledReason);
   }
 }
 
+double ActiveRun::patience_s() const {
+  return std::max(kDefaultNodeWaitS, run_.manifest().job().wait_for_nodes_s());
+}
+
+pb::TaskSpec ActiveRun::spec_of(const pb::Task& task) const {
+  pb::TaskSpec spec = task_spec(run_.manifest(), task);
+  spec.set_attempt(task.attempt());
+  // Whether the nodes share a loopback interface.
+  std::set<std::string> networks;
+  for (const std::string& node : task.nodes()) {
+    networks.insert(run_.manifest().nodes(places_.at(node).first).inventory().network_id());
+  }
+  spec.set_loopback(networks.size() == 1);
+  return spec;
+}
+
 void ActiveRun::start_if_ready(std::int64_t blocker) {
-  if (lease_.held || over_) {
+  if (lease_.held || !stop_reason_.empty()) {
     return;
   }
   if (blocker != 0) {
@@ -53,36 +103,39 @@ void ActiveRun::start_if_ready(std::int64_t blocker) {
     return;
   }
   std::vector<std::string> missing = lease_.nodes;
-  std::erase_if(missing, [&](const std::string& node) { return nodes_.link(node) != nullptr; });
+  std::erase_if(missing, [&](const std::string& node) { return nodes_.is_ready(node); });
   const pb::Job& job = run_.manifest().job();
-  const double wait_s =
-      std::max(job.has_wait_for_nodes_s() ? job.wait_for_nodes_s() : kDefaultNodeWaitS,
-               run_.has_started_unix_ms() ? kDefaultNodeWaitS : 0);
-  if (!missing.empty() && seconds_since(queued_at_) < wait_s) {
+  const double wait_s = job.has_wait_for_nodes_s() ? job.wait_for_nodes_s() : kDefaultNodeWaitS;
+  const bool may_come =
+      seconds_since(queued_at_) < wait_s ||
+      std::ranges::any_of(
+          missing, [&](const auto& node) { return nodes_.may_return(node, wait_s); });
+  if (!missing.empty() && may_come && seconds_since(queued_at_) < wait_s + kLongestExtraWaitS) {
     board_->show(pb::RUN_STATE_QUEUED,
                  fmt::format("waiting up to {} for {} to connect", format_duration(wait_s),
-                             compress_host_list(missing)),
+                             name_some(missing)),
                  0);
     return;
   }
 
-  lease_.held = true;
+  lease_.held = header_changed_ = true;
   refresh_nodes();
-  if (!run_.has_started_unix_ms()) {
-    run_.set_state(pb::RUN_STATE_RUNNING);
-    run_.set_started_unix_ms(now_unix_ms());
-    // Said now, because mixed versions can make the run hang.
-    for (const pb::Finding& finding : configuration_findings(run_.manifest())) {
-      board_->add_event("warning: " + finding.summary());
-    }
+  run_.set_state(pb::RUN_STATE_RUNNING);
+  run_.set_started_unix_ms(now_unix_ms());
+  // Said now, because mixed versions can make the run hang.
+  for (const pb::Finding& finding : configuration_findings(run_.manifest())) {
+    board_->add_event("warning: " + finding.summary());
   }
-  spdlog::info("run {} starts on {}", id(), compress_host_list(lease_.nodes));
-  dispatch_pending_tasks();
-  advance();
+  spdlog::info("run {} starts on {}", id(), name_some(lease_.nodes));
 }
 
 void ActiveRun::refresh_nodes() {
   for (pb::Node& node : *run_.mutable_manifest()->mutable_nodes()) {
+    const std::uint64_t revision = nodes_.revision(node.name());
+    if (std::exchange(places_.at(node.name()).second, revision) == revision) {
+      continue;
+    }
+    manifest_changed_ = true;
     // A node that has been forgotten since keeps the inventory that its results were taken with.
     if (pb::Node current = nodes_.describe(node.name()); current.has_inventory()) {
       node = std::move(current);
@@ -92,31 +145,109 @@ void ActiveRun::refresh_nodes() {
   }
 }
 
-void ActiveRun::dispatch_pending_tasks() {
-  std::vector<std::string> attempt_ids;
-  for (int index = 0; index < run_.tasks_size(); ++index) {
-    pb::Task& task = *run_.mutable_tasks(index);
-    if (task.status() == pb::TASK_STATUS_UNSPECIFIED) {
-      task.set_started_unix_ms(now_unix_ms());
-      pb::TaskSpec spec = task_spec(run_.manifest(), task);
-      spec.set_attempt(attempt_ids.emplace_back(random_hex(16)));
-      gate_.expect(spec.attempt());
-      show_activity(
-          running_.emplace(attempt_ids.back(), RunningTask{index, Attempt(std::move(spec), nodes_)})
-              .first->second);
+// An agent that is restarted between two rounds must not be left out of the second.
+bool ActiveRun::awaits_nodes() {
+  std::vector<std::string> awaited;
+  for (const pb::Node& node : run_.manifest().nodes()) {
+    if (node.state() == pb::NODE_STATE_READY && nodes_.may_return(node.name(), patience_s())) {
+      awaited.push_back(node.name());
     }
   }
-  for (const std::string& attempt_id : attempt_ids) {
-    collect(attempt_id);
+  if (!awaited.empty()) {
+    board_->show(pb::RUN_STATE_RUNNING,
+                 fmt::format("waiting for {} to come back", name_some(awaited)), 0);
+  }
+  return !awaited.empty();
+}
+
+void ActiveRun::save() {
+  if (!has_unsaved()) {
+    return;
+  }
+  store_.together([&] {
+    for (const int index : changed_tasks_) {
+      store_.save_task(id(), run_.tasks(index));
+    }
+    if (manifest_changed_) {
+      store_.save_manifest(run_);
+    }
+    if (header_changed_) {
+      store_.save_run(run_);
+    }
+  });
+  header_changed_ = manifest_changed_ = false;
+  changed_tasks_.clear();
+  for (const auto& [node, attempt] : std::exchange(owed_acknowledgements_, {})) {
+    acknowledge(nodes_, node, attempt);
   }
 }
 
-// Stores the task if all of its nodes have reported.
-void ActiveRun::collect(const std::string& attempt_id) {
-  const auto& [index, attempt] = running_.at(attempt_id);
-  if (!attempt.is_complete()) {
-    return;
+void ActiveRun::advance() {
+  for (save(); round_.size() == 0 && !over_; save()) {
+    if (run_.has_verdict()) {
+      over_ = true;
+      spdlog::info("run {} {}: {}", id(), name_of(run_.state()), name_of(run_.verdict()));
+      board_->show(run_.state(), name_of(run_.verdict()), 1);
+    } else if (!stop_reason_.empty()) {
+      conclude();
+    } else if (!lease_.held || awaits_nodes()) {
+      return;
+    } else {
+      plan_round();
+    }
   }
+}
+
+// Tasks that are to be tried again go before a new round.
+void ActiveRun::plan_round() {
+  refresh_nodes();
+  const auto is_pending = [](const pb::Task& task) {
+    return task.status() == pb::TASK_STATUS_UNSPECIFIED;
+  };
+  if (std::ranges::none_of(run_.tasks(), is_pending)) {
+    std::vector<pb::Task> round = next_round(run_);
+    if (round.empty()) {
+      conclude();
+      return;
+    }
+    run_.set_rounds(round.front().round());
+    header_changed_ = true;
+    if (const auto probes = std::ranges::count_if(round, &pb::Task::has_rail); probes > 0) {
+      board_->add_event(fmt::format("round {}: {}", run_.rounds(), count_of(probes, "probe")));
+    }
+    for (pb::Task& task : round) {
+      if (task.has_reason()) {
+        board_->add_event(outcome_event(task));
+      }
+      changed_tasks_.insert(run_.tasks_size());
+      *run_.add_tasks() = std::move(task);
+    }
+  }
+  std::vector<int> pending;
+  for (int index = 0; index < run_.tasks_size(); ++index) {
+    if (is_pending(run_.tasks(index))) {
+      pending.push_back(index);
+    }
+  }
+  dispatch(pending);
+}
+
+void ActiveRun::dispatch(const std::vector<int>& pending) {
+  const std::string token = random_hex(16);
+  for (const int index : pending) {
+    pb::Task& task = *run_.mutable_tasks(index);
+    task.set_attempt(fmt::format("{}.{}.{}", id(), task.id(), token));
+    task.set_started_unix_ms(now_unix_ms());
+    changed_tasks_.insert(index);
+  }
+  // First, so that a restarted controller knows the attempts that agents report on.
+  save();
+  for (const int index : pending) {
+    round_.start(index, spec_of(run_.tasks(index)));
+  }
+}
+
+void ActiveRun::collect(int index, const Attempt& attempt) {
   pb::Task& task = *run_.mutable_tasks(index);
   complete_task(
       {.spec = attempt.spec(),
@@ -125,148 +256,142 @@ void ActiveRun::collect(const std::string& attempt_id) {
        .reports = attempt.reports(),
        .absent_ranks = attempt.absent_ranks()},
       task);
+  for (const std::string& node : task.nodes()) {
+    owed_acknowledgements_.emplace_back(node, task.attempt());
+  }
+  for (const std::string& node : attempt.lost_nodes()) {
+    missed_reports_[{task.attempt(), node}] = task.id();
+  }
+  task.clear_attempt();
+  changed_tasks_.insert(index);
+  if (attempt.may_be_repeated() && stop_reason_.empty() &&
+      task.interruptions_size() + 1 < kMaxTries) {
+    board_->add_event(fmt::format("{}: to be tried again: {}", title_of(task), task.reason()));
+    task = retry_of(task, attempt.spec());
+    return;
+  }
   task.set_finished_unix_ms(now_unix_ms());
-  gate_.forget(attempt_id);
-  running_.erase(attempt_id);
-  store_.save_task(id(), task);
   // A round of probes has one event, and one more for each that went wrong.
   if (!task.has_rail() || task.status() != pb::TASK_STATUS_OK) {
     board_->add_event(outcome_event(task));
   }
 }
 
-void ActiveRun::advance() {
-  while (running_.empty() && !over_) {
-    if (cancel_reason_.empty()) {
-      refresh_nodes();
-    }
-    const std::vector<pb::Task> round =
-        cancel_reason_.empty() ? next_round(run_) : std::vector<pb::Task>{};
-    if (round.empty()) {
-      finish();
-      return;
-    }
-    const int first = run_.tasks_size();
-    run_.mutable_tasks()->Add(round.begin(), round.end());
-    run_.set_rounds(round.front().round());
-    store_.save_progress(run_, first);
-    if (const auto probes = std::ranges::count_if(round, &pb::Task::has_rail); probes > 0) {
-      board_->add_event(fmt::format("round {}: {}", run_.rounds(), count_of(probes, "probe")));
-    }
-    for (const pb::Task& task : round) {
-      if (task.has_reason()) {
-        board_->add_event(outcome_event(task));
-      }
-    }
-    dispatch_pending_tasks();
-  }
-}
-
-void ActiveRun::finish() {
-  for (pb::Task& task : *run_.mutable_tasks()) {
-    if (task.status() == pb::TASK_STATUS_UNSPECIFIED) {
+void ActiveRun::conclude() {
+  for (int index = 0; index < run_.tasks_size(); ++index) {
+    if (pb::Task& task = *run_.mutable_tasks(index); task.status() == pb::TASK_STATUS_UNSPECIFIED) {
       task.set_status(pb::TASK_STATUS_CANCELLED);
-      task.set_reason(cancel_reason_);
-      store_.save_task(id(), task);
+      task.set_reason(stop_reason_);
+      task.clear_attempt();
+      changed_tasks_.insert(index);
     }
   }
-  run_.set_state(cancel_reason_.empty() ? pb::RUN_STATE_FINISHED : pb::RUN_STATE_CANCELLED);
+  // Read first, since it may throw and the rest must be done only once.
+  const auto differences =
+      run_.has_rerun_of()
+          ? manifest_differences(store_.load_header(run_.rerun_of()).manifest(), run_.manifest())
+          : std::vector<std::string>{};
+  run_.mutable_differences()->Add(differences.begin(), differences.end());
+  run_.set_state(stop_reason_.empty() ? pb::RUN_STATE_FINISHED : pb::RUN_STATE_CANCELLED);
   run_.set_finished_unix_ms(now_unix_ms());
-  if (!cancel_reason_.empty()) {
-    run_.add_unmeasured(cancel_reason_);
+  if (!stop_reason_.empty()) {
+    run_.add_unmeasured(stop_reason_);
   }
   for (std::string& note : not_applicable(run_.manifest())) {
     run_.add_notes(std::move(note));
   }
-  if (run_.has_rerun_of()) {
-    for (std::string& line :
-         manifest_differences(store_.load(run_.rerun_of()).manifest(), run_.manifest())) {
-      run_.add_differences(std::move(line));
-    }
-  }
   analyze(run_);
-  store_.finish_run(run_);
-  over_ = true;
-  spdlog::info("run {} {}: {}", id(), name_of(run_.state()), name_of(run_.verdict()));
-  board_->show(run_.state(), name_of(run_.verdict()), 1);
+  header_changed_ = true;
 }
 
-void ActiveRun::receive(const std::string& node, const pb::FromAgent& message) {
-  const auto found = running_.find(message.attempt());
-  if (found == running_.end()) {
+bool ActiveRun::receive(const std::string& node, const pb::FromAgent& message) {
+  const Attempt* attempt = round_.find(message.attempt(), node);
+  if (attempt == nullptr) {
+    note_late_report(node, message);
+    return false;
+  }
+  if (const auto index = round_.receive(node, message); index && message.has_phase()) {
+    show_activity(run_.tasks(*index), *attempt);
+  }
+  return true;
+}
+
+void ActiveRun::note_late_report(const std::string& node, const pb::FromAgent& message) {
+  if (!message.has_report() || run_.has_verdict()) {
     return;
   }
-  found->second.attempt.receive(node, message);
-  if (message.has_phase()) {
-    show_activity(found->second);
+  if (const auto missed = missed_reports_.extract({message.attempt(), node})) {
+    const bool failed = std::ranges::any_of(message.report().ranks(), shows_hardware_failure);
+    run_.add_notes(fmt::format(
+        "{} reported on task {} after it had been given up, and that was set aside{}", node,
+        missed.mapped(),
+        failed ? "; it showed wrong data or a hardware fault, so test the node again" : ""));
+    header_changed_ = true;
   }
-  if (message.has_at_gate() && found->second.attempt.is_at_gate()) {
-    gate_.arrive(message.attempt(), found->second.attempt.spec().gate_patience_s());
-  }
-  collect(message.attempt());
-  open_gate_if_due();
-  advance();
 }
 
-void ActiveRun::open_gate_if_due() {
-  for (const std::string& attempt_id : gate_.open_if_due()) {
-    if (const auto found = running_.find(attempt_id); found != running_.end()) {
-      found->second.attempt.open_gate();
-    }
-  }
+void ActiveRun::suspend_node(const std::string& node, const std::string& reason) {
+  round_.for_node(node, [&](Attempt& attempt) { attempt.suspend(node, reason); });
 }
 
 void ActiveRun::lose_node(const std::string& node, pb::TaskStatus status,
                           const std::string& reason) {
-  std::vector<std::string> affected;
-  for (auto& [attempt_id, task] : running_) {
-    if (std::ranges::count(run_.tasks(task.index).nodes(), node) > 0) {
-      task.attempt.lose(node, status, reason);
-      affected.push_back(attempt_id);
+  round_.for_node(node, [&](Attempt& attempt) { attempt.lose(node, status, reason); });
+}
+
+void ActiveRun::rejoin_node(const pb::Hello& hello) {
+  const std::string& node = hello.node().name();
+  round_.for_node(node, [&](Attempt& attempt) {
+    const std::string& boot = run_.manifest().nodes(places_.at(node).first).inventory().host_id();
+    if (std::ranges::count(hello.attempts(), attempt.spec().attempt()) > 0) {
+      attempt.rejoin(node);
+    } else if (hello.node().inventory().host_id() == boot) {
+      attempt.interrupt(node, "its agent came back without the task");
+    } else {
+      // Our load may well be what brought it down.
+      attempt.lose(node, pb::TASK_STATUS_FAILED, "its machine was restarted");
     }
-  }
-  for (const std::string& attempt_id : affected) {
-    collect(attempt_id);
-  }
-  if (!affected.empty()) {
-    advance();
+  });
+}
+
+std::vector<std::string> ActiveRun::enforce_deadlines() {
+  std::vector<std::string> silent;
+  round_.for_all([&](Attempt& attempt) {
+    std::ranges::move(attempt.silent_nodes(), std::back_inserter(silent));
+    attempt.give_up_on_absent(stop_reason_.empty() ? patience_s() : 0);
+  });
+  return silent;
+}
+
+void ActiveRun::stop_attempts(const std::string& reason) {
+  stop_reason_ = reason;
+  round_.for_all([&](Attempt& attempt) { attempt.abort(pb::TASK_STATUS_CANCELLED, reason); });
+}
+
+void ActiveRun::cancel(const std::string& who) {
+  if (stop_reason_.empty() && !run_.has_verdict()) {
+    run_.set_cancelled_by(who);
+    header_changed_ = true;
+    stop_attempts(kCancelledReason);
   }
 }
 
-std::vector<std::string> ActiveRun::overdue_nodes() const {
-  std::vector<std::string> nodes;
-  for (const auto& [attempt_id, task] : running_) {
-    std::ranges::copy(task.attempt.overdue_nodes(), std::back_inserter(nodes));
+void ActiveRun::close(const std::string& reason) {
+  stop_attempts(reason);
+  for (const std::string& node : lease_.nodes) {
+    lose_node(node, pb::TASK_STATUS_CANCELLED, reason);
   }
-  return nodes;
 }
 
-void ActiveRun::cancel(const std::string& reason) {
-  cancel_reason_ = reason;
-  for (auto& [attempt_id, task] : running_) {
-    task.attempt.abort(pb::TASK_STATUS_CANCELLED, reason);
-  }
-  advance();
-}
-
-void ActiveRun::abandon(const std::string& reason) {
-  for (auto& [attempt_id, task] : running_) {
-    task.attempt.abort(pb::TASK_STATUS_CANCELLED, reason);
-  }
-  running_.clear();
-  over_ = true;
-}
-
-void ActiveRun::show_activity(const RunningTask& task) const {
-  const pb::Task& planned = run_.tasks(task.index);
-  const pb::Phase& phase = task.attempt.phase();
-  const double step_done =
-      static_cast<double>(phase.cases_done()) / task.attempt.spec().cases_size();
-  const std::string title = running_.size() > 1
-                                ? fmt::format("{}, {} tasks", planned.benchmark(), running_.size())
-                                : title_of(planned);
-  board_->show(pb::RUN_STATE_RUNNING, title + ": " + phase.name(),
-               (planned.step() - 1 + step_done) / run_.manifest().job().steps_size());
+void ActiveRun::show_activity(const pb::Task& task, const Attempt& attempt) const {
+  const double step_done = std::min(
+      1.0, static_cast<double>(attempt.phase().cases_done()) / attempt.spec().cases_size());
+  const std::string title = round_.size() > 1
+                                ? fmt::format("{}, {} tasks", task.benchmark(), round_.size())
+                                : title_of(task);
+  board_->show(pb::RUN_STATE_RUNNING,
+               title + ": " + printable(attempt.phase().name().substr(0, 200)),
+               (task.step() - 1 + step_done) / run_.manifest().job().steps_size());
 }
 
 }  // namespace fabricbench

@@ -1,52 +1,65 @@
 #pragma once
 
-#include <map>
 #include <memory>
+#include <set>
 #include <string>
 
-#include "controller/schedule/attempt.h"
-#include "controller/schedule/gate.h"
 #include "controller/schedule/leases.h"
 #include "controller/schedule/progress_board.h"
+#include "controller/schedule/round_in_flight.h"
 #include "controller/store/store.h"
 
 namespace fabricbench {
 
-// A run that has not ended: asks the planner for rounds, runs them, and stores what they give.
-// Methods throw if the store cannot be written.
+// A run that has not ended. Events change it in memory; advance() saves what has changed, and only
+// then acknowledges reports and starts more work.
 class ActiveRun {
  public:
-  // `run` is already in the store. Its tasks that have no status are tried again.
+  // `run` is already in the store. Attempts that it has under way are waited for.
   ActiveRun(pb::Run run, Store& store, const NodeTable& nodes);
+  ActiveRun(const ActiveRun&) = delete;
+  ActiveRun& operator=(const ActiveRun&) = delete;
+  ~ActiveRun() = default;
 
   const std::string& id() const { return run_.id(); }
   const LeaseRequest& lease() const { return lease_; }
   const std::shared_ptr<ProgressBoard>& board() const { return board_; }
   bool is_over() const { return over_; }
+  bool has_unsaved() const { return header_changed_ || !changed_tasks_.empty(); }
+  bool is_running(const std::string& attempt, const std::string& node) const {
+    return round_.find(attempt, node) != nullptr;
+  }
 
-  // Starts the run if no other stands in its way, and its nodes have come or been waited for.
+  // Takes the lease if no other run stands in its way, and its nodes have come or been waited for.
   void start_if_ready(std::int64_t blocker);
-  void receive(const std::string& node, const pb::FromAgent& message);
+  // Throws if the store cannot be written. It then loses nothing, and may be called again.
+  void advance();
+  void save();
+
+  // False if the message is of no attempt that the node has under way in this run.
+  bool receive(const std::string& node, const pb::FromAgent& message);
+  void suspend_node(const std::string& node, const std::string& reason);
   void lose_node(const std::string& node, pb::TaskStatus status, const std::string& reason);
-  std::vector<std::string> overdue_nodes() const;
-  void open_gate_if_due();
+  void rejoin_node(const pb::Hello& hello);
+  // Gives up on nodes that have not come back, and returns those that have fallen silent.
+  std::vector<std::string> enforce_deadlines();
   // The run ends once its workers are gone.
-  void cancel(const std::string& reason);
-  // Stops the workers and stores nothing more, which leaves the run for a restart to resume.
-  void abandon(const std::string& reason);
+  void cancel(const std::string& who);
+  // For a run that nothing is going to resume.
+  void close(const std::string& reason);
 
  private:
-  struct RunningTask {
-    int index;
-    Attempt attempt;
-  };
-
+  double patience_s() const;
+  pb::TaskSpec spec_of(const pb::Task& task) const;
   void refresh_nodes();
-  void dispatch_pending_tasks();
-  void collect(const std::string& attempt_id);
-  void advance();
-  void finish();
-  void show_activity(const RunningTask& task) const;
+  bool awaits_nodes();
+  void plan_round();
+  void dispatch(const std::vector<int>& pending);
+  void collect(int index, const Attempt& attempt);
+  void note_late_report(const std::string& node, const pb::FromAgent& message);
+  void stop_attempts(const std::string& reason);
+  void conclude();
+  void show_activity(const pb::Task& task, const Attempt& attempt) const;
 
   pb::Run run_;
   Store& store_;
@@ -54,11 +67,23 @@ class ActiveRun {
   LeaseRequest lease_;
   std::shared_ptr<ProgressBoard> board_;
   Clock::time_point queued_at_ = Clock::now();
-  // By attempt id.
-  std::map<std::string, RunningTask> running_;
-  Gate gate_;
-  std::string cancel_reason_;
+  RoundInFlight round_;
+  // Of the manifest's nodes, by name: their place there, and the revision that it has.
+  std::unordered_map<std::string, std::pair<int, std::uint64_t>> places_;
+  // By attempt and node, the task of a report that did not come.
+  std::map<std::pair<std::string, std::string>, std::uint32_t> missed_reports_;
+  // Why it is to end early.
+  std::string stop_reason_;
   bool over_ = false;
+
+  bool header_changed_ = false;
+  bool manifest_changed_ = false;
+  std::set<int> changed_tasks_;
+  // Node and attempt.
+  std::vector<std::pair<std::string, std::string>> owed_acknowledgements_;
 };
+
+// Lets the node's agent drop its report of that attempt.
+void acknowledge(const NodeTable& nodes, const std::string& node, const std::string& attempt);
 
 }  // namespace fabricbench

@@ -2,42 +2,73 @@
 
 #include <algorithm>
 
+#include "common/agent_protocol.h"
+
 namespace fabricbench {
 namespace {
 
 // Longer than an agent takes to kill its workers and report.
 constexpr double kReportGraceS = 30;
+constexpr double kLongestSilenceS = 10 * kHeartbeatS;
+constexpr double kLongestSilenceAtDeadlineS = 3 * kHeartbeatS;
+// Ranks are never more than a few rendezvous apart.
+constexpr size_t kMaxOpenGatherings = 64;
 
 }  // namespace
 
 Attempt::Attempt(pb::TaskSpec spec, const NodeTable& nodes)
     : spec_(std::move(spec)),
       nodes_(nodes),
-      overdue_at_(Clock::now() + from_seconds(spec_.controls().timeout_s() + kReportGraceS)) {
+      overdue_at_(start_ + from_seconds(spec_.controls().timeout_s() + kReportGraceS)) {
   for (const pb::Rank& rank : spec_.ranks()) {
-    waiting_.insert(rank.node());
+    waiting_[rank.node()].ranks.push_back(rank.rank());
   }
   phase_.set_name("starting");
-  pb::ToAgent message;
-  *message.mutable_task() = spec_;
-  tell_waiting_nodes(std::move(message));
-  for (const std::string& node : to_vector(waiting_)) {
-    if (!nodes.link(node)) {
+}
+
+void Attempt::start() {
+  pb::Roster roster;
+  for (int rank = 0; rank < spec_.ranks_size();) {
+    roster.add_nodes(spec_.ranks(rank).node());
+    const auto count = static_cast<int>(waiting_.at(spec_.ranks(rank).node()).ranks.size());
+    roster.add_rank_counts(count);
+    rank += count;
+  }
+  pb::ToAgent common;
+  common.set_attempt(spec_.attempt());
+  common.mutable_assignment()->set_roster(roster.SerializeAsString());
+  (*common.mutable_assignment()->mutable_task() = spec_).clear_ranks();
+  for (const auto& [node, member] : waiting_) {
+    auto message = std::make_shared<pb::ToAgent>(common);
+    for (const std::uint32_t rank : member.ranks) {
+      *message->mutable_assignment()->mutable_task()->add_ranks() =
+          spec_.ranks(static_cast<int>(rank));
+    }
+    if (nodes_.is_ready(node)) {
+      nodes_.link(node)->send(std::move(message));
+    }
+  }
+  for (const std::string& node : roster.nodes()) {
+    if (!nodes_.is_ready(node)) {
       lose(node, pb::TASK_STATUS_SKIPPED, "its agent is not connected");
     }
   }
 }
 
 void Attempt::receive(const std::string& node, const pb::FromAgent& message) {
-  if (!waiting_.contains(node)) {
+  const auto member = waiting_.find(node);
+  if (member == waiting_.end()) {
     return;
   }
   if (message.has_phase()) {
     phase_ = message.phase();
+    member->second.phase = phase_.name();
   } else if (message.has_contribution()) {
     gather(node, message.contribution());
   } else if (message.has_at_gate()) {
     at_gate_.insert(node);
+  } else if (message.has_interim()) {
+    member->second.interim = message.interim();
   } else if (message.has_report()) {
     accept(node, message.report());
   }
@@ -48,13 +79,14 @@ void Attempt::gather(const std::string& node, const pb::Contribution& contributi
   const auto is_own = [&](std::uint32_t rank) {
     return rank < size && spec_.ranks(static_cast<int>(rank)).node() == node;
   };
-  if (contribution.ranks().empty() || !std::ranges::all_of(contribution.ranks(), is_own)) {
+  if (contribution.ranks().empty() || !std::ranges::all_of(contribution.ranks(), is_own) ||
+      gatherings_.size() > kMaxOpenGatherings) {
     return;
   }
   Gathering& gathering = gatherings_[contribution.sequence()];
   gathering.arrived.insert(contribution.ranks().begin(), contribution.ranks().end());
   gathering.blobs[contribution.ranks(0)] = contribution.blob();
-  if (gathering.arrived.size() == size && !aborted_) {
+  if (gathering.arrived.size() == size && !abort_) {
     pb::ToAgent message;
     message.mutable_gathered()->set_sequence(contribution.sequence());
     for (auto& [rank, blob] : gathering.blobs) {
@@ -66,42 +98,133 @@ void Attempt::gather(const std::string& node, const pb::Contribution& contributi
 }
 
 void Attempt::accept(const std::string& node, pb::NodeReport report) {
-  waiting_.erase(node);
+  const std::vector<std::uint32_t> own = std::move(waiting_.extract(node).mapped().ranks);
+  auto& ranks = *report.mutable_ranks();
+  ranks.erase(std::remove_if(ranks.begin(), ranks.end(),
+                             [&](const pb::RankReport& entry) {
+                               return !std::ranges::binary_search(own, entry.rank().rank());
+                             }),
+              ranks.end());
   const pb::NodeReport& kept = reports_[node] = std::move(report);
   for (const pb::RankReport& entry : kept.ranks()) {
-    const pb::TaskStatus status = entry.rank().status();
-    if (spec_.ranks_cooperate() && status == pb::TASK_STATUS_TIMEOUT) {
-      abort(status, entry.rank().reason());
-    } else if (spec_.ranks_cooperate() && status != pb::TASK_STATUS_OK) {
-      abort(pb::TASK_STATUS_CANCELLED, fmt::format("released, since {} cannot go on", node));
+    const pb::Rank& rank = entry.rank();
+    if (spec_.ranks_cooperate() && rank.status() == pb::TASK_STATUS_TIMEOUT) {
+      abort(rank.status(), rank.reason());
+    } else if (spec_.ranks_cooperate() && rank.status() != pb::TASK_STATUS_OK) {
+      abort(pb::TASK_STATUS_CANCELLED, fmt::format("released, since {} cannot go on", node),
+            rank.interrupted());
     }
   }
 }
 
-void Attempt::lose(const std::string& node, pb::TaskStatus status, const std::string& reason) {
-  if (!waiting_.contains(node)) {
-    return;
-  }
-  pb::NodeReport report;
-  for (const pb::Rank& rank : spec_.ranks()) {
-    if (rank.node() == node) {
-      pb::Rank& lost = *report.add_ranks()->mutable_rank() = rank;
-      lost.set_status(status);
-      lost.set_reason(reason);
+void Attempt::end_without_report(const std::string& node, const pb::Rank& ending) {
+  const Member& member = waiting_.at(node);
+  pb::NodeReport report = member.interim.value_or(pb::NodeReport());
+  for (const std::uint32_t number : member.interim ? std::vector<std::uint32_t>{} : member.ranks) {
+    pb::Rank& rank = *report.add_ranks()->mutable_rank() = spec_.ranks(static_cast<int>(number));
+    rank.MergeFrom(ending);
+    if (!member.phase.empty()) {
+      rank.set_phase(member.phase);
     }
   }
   accept(node, std::move(report));
 }
 
-void Attempt::abort(pb::TaskStatus status, const std::string& reason) {
-  if (std::exchange(aborted_, true)) {
+void Attempt::suspend(const std::string& node, const std::string& reason) {
+  if (const auto member = waiting_.find(node); member != waiting_.end()) {
+    member->second.absence = reason;
+    if (spec_.ranks_cooperate()) {
+      abort(pb::TASK_STATUS_CANCELLED,
+            fmt::format("released, since the controller lost touch with {}", node), true);
+    }
+  }
+}
+
+void Attempt::rejoin(const std::string& node) {
+  if (const auto member = waiting_.find(node); member != waiting_.end()) {
+    member->second.absence.reset();
+    if (abort_) {
+      overdue_at_ = std::max(overdue_at_, Clock::now() + from_seconds(kReportGraceS));
+      nodes_.link(node)->send(std::make_shared<const pb::ToAgent>(*abort_));
+    }
+  }
+}
+
+void Attempt::interrupt(const std::string& node, const std::string& reason) {
+  if (waiting_.contains(node)) {
+    pb::Rank ending;
+    ending.set_status(pb::TASK_STATUS_CANCELLED);
+    ending.set_reason(reason);
+    ending.set_interrupted(true);
+    end_without_report(node, ending);
+  }
+}
+
+void Attempt::lose(const std::string& node, pb::TaskStatus status, const std::string& reason) {
+  if (waiting_.contains(node)) {
+    lost_nodes_.push_back(node);
+    pb::Rank ending;
+    ending.set_status(status);
+    ending.set_reason(reason);
+    end_without_report(node, ending);
+  }
+}
+
+void Attempt::give_up_on_absent(double patience_s) {
+  std::vector<std::pair<std::string, std::string>> absent;
+  for (const auto& [node, member] : waiting_) {
+    if (member.absence && (is_past_deadline() || !nodes_.may_return(node, patience_s))) {
+      absent.emplace_back(node, *member.absence);
+    }
+  }
+  for (const auto& [node, reason] : absent) {
+    lose(node, is_past_deadline() ? pb::TASK_STATUS_TIMEOUT : pb::TASK_STATUS_FAILED, reason);
+  }
+}
+
+std::vector<std::string> Attempt::silent_nodes() const {
+  const double allowed_s = is_past_deadline() ? kLongestSilenceAtDeadlineS : kLongestSilenceS;
+  std::vector<std::string> silent;
+  if (seconds_since(start_) < allowed_s) {
+    return silent;
+  }
+  for (const auto& [node, member] : waiting_) {
+    if (!member.absence && (nodes_.silence_s(node) > allowed_s || Clock::now() > overdue_at_)) {
+      silent.push_back(node);
+    }
+  }
+  return silent;
+}
+
+bool Attempt::may_be_repeated() const {
+  bool interrupted = false;
+  for (const auto& [node, report] : reports_) {
+    for (const pb::RankReport& entry : report.ranks()) {
+      const pb::Rank& rank = entry.rank();
+      // Ranks that work together fail and hang when one of them goes away. Others do not.
+      const bool failed_alone =
+          !spec_.ranks_cooperate() &&
+          (rank.status() == pb::TASK_STATUS_FAILED || rank.status() == pb::TASK_STATUS_TIMEOUT);
+      if (failed_alone || shows_hardware_failure(entry)) {
+        return false;
+      }
+      interrupted |= rank.interrupted();
+    }
+  }
+  return interrupted && lost_nodes_.empty();
+}
+
+void Attempt::abort(pb::TaskStatus status, const std::string& reason, bool interrupted) {
+  if (abort_) {
     return;
   }
   overdue_at_ = std::min(overdue_at_, Clock::now() + from_seconds(kReportGraceS));
-  pb::ToAgent message;
+  pb::ToAgent& message = abort_.emplace();
+  message.set_attempt(spec_.attempt());
   message.mutable_abort()->set_status(status);
   message.mutable_abort()->set_reason(reason);
-  tell_waiting_nodes(std::move(message));
+  message.mutable_abort()->set_interrupted(interrupted);
+  tell_waiting_nodes(message);
 }
 
 void Attempt::open_gate() {
@@ -114,15 +237,11 @@ void Attempt::open_gate() {
 void Attempt::tell_waiting_nodes(pb::ToAgent message) const {
   message.set_attempt(spec_.attempt());
   const auto shared = std::make_shared<const pb::ToAgent>(std::move(message));
-  for (const std::string& node : waiting_) {
+  for (const auto& [node, member] : waiting_) {
     if (const auto link = nodes_.link(node)) {
       link->send(shared);
     }
   }
-}
-
-std::vector<std::string> Attempt::overdue_nodes() const {
-  return Clock::now() > overdue_at_ ? to_vector(waiting_) : std::vector<std::string>{};
 }
 
 std::vector<std::uint32_t> Attempt::absent_ranks() const {

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
@@ -10,34 +11,54 @@
 
 namespace fabricbench {
 
-// One try at one task: its rendezvous, and the reports of its nodes.
+// One try at one task: its rendezvous, and the reports of its nodes. A message from a node that is
+// not in the task, or has reported already, is dropped.
 class Attempt {
  public:
-  // Sends the task to its nodes. One that is offline counts as lost.
   Attempt(pb::TaskSpec spec, const NodeTable& nodes);
 
-  // A message from a node that is not in the task, or has reported already, is dropped.
+  // Sends the task to its nodes. One that cannot take it counts as lost.
+  void start();
   void receive(const std::string& node, const pb::FromAgent& message);
-  // Ends the node's ranks without its report.
-  void lose(const std::string& node, pb::TaskStatus status, const std::string& reason);
   // Tells the nodes that are still running to stop. Only the first call has an effect.
-  void abort(pb::TaskStatus status, const std::string& reason);
+  void abort(pb::TaskStatus status, const std::string& reason, bool interrupted = false);
+
+  // The node's connection is gone. Its report may still come; ranks that need it are released.
+  void suspend(const std::string& node, const std::string& reason);
+  // Its agent is back, and still has this attempt.
+  void rejoin(const std::string& node);
+  // Its agent is back without it, so another try is in order.
+  void interrupt(const std::string& node, const std::string& reason);
+  // Ends the node's ranks without its report, and without another try.
+  void lose(const std::string& node, pb::TaskStatus status, const std::string& reason);
+  // Loses the suspended nodes that have had `patience_s` to return, or whose deadline has passed.
+  void give_up_on_absent(double patience_s);
+  // Connected nodes that should have been heard from, or have reported, by now.
+  std::vector<std::string> silent_nodes() const;
 
   // All of its ranks wait for the round's other tasks.
   bool is_at_gate() const { return at_gate_.size() == static_cast<size_t>(spec_.ranks_size()); }
   void open_gate();
 
   bool is_complete() const { return waiting_.empty(); }
-  // Those that should have reported by now: their own deadline, or an abort, is long past.
-  std::vector<std::string> overdue_nodes() const;
+  // Our own service cut it short, and it shows no failure that a second try could hide.
+  bool may_be_repeated() const;
 
   const pb::TaskSpec& spec() const { return spec_; }
   const pb::Phase& phase() const { return phase_; }
   const std::map<std::string, pb::NodeReport>& reports() const { return reports_; }
+  const std::vector<std::string>& lost_nodes() const { return lost_nodes_; }
   // The ranks that others were waiting for at a rendezvous that was never completed.
   std::vector<std::uint32_t> absent_ranks() const;
 
  private:
+  struct Member {
+    std::vector<std::uint32_t> ranks;
+    std::string phase;
+    std::optional<pb::NodeReport> interim;
+    // Why it is suspended.
+    std::optional<std::string> absence;
+  };
   struct Gathering {
     std::set<std::uint32_t> arrived;
     // By the first rank that each speaks for.
@@ -45,18 +66,22 @@ class Attempt {
   };
 
   void gather(const std::string& node, const pb::Contribution& contribution);
+  void end_without_report(const std::string& node, const pb::Rank& ending);
   void accept(const std::string& node, pb::NodeReport report);
   void tell_waiting_nodes(pb::ToAgent message) const;
+  bool is_past_deadline() const { return seconds_since(start_) > spec_.controls().timeout_s(); }
 
   pb::TaskSpec spec_;
   const NodeTable& nodes_;
-  std::set<std::string> waiting_;
+  std::map<std::string, Member> waiting_;
   std::set<std::string> at_gate_;
   std::map<std::uint32_t, Gathering> gatherings_;
   std::map<std::string, pb::NodeReport> reports_;
+  std::vector<std::string> lost_nodes_;
   pb::Phase phase_;
+  Clock::time_point start_ = Clock::now();
   Clock::time_point overdue_at_;
-  bool aborted_ = false;
+  std::optional<pb::ToAgent> abort_;
 };
 
 }  // namespace fabricbench

@@ -4,8 +4,10 @@
 
 namespace fabricbench {
 
-EventLoop::EventLoop(std::function<void()> tick)
-    : tick_(std::move(tick)), thread_([this](const std::stop_token& stop) { run(stop); }) {}
+EventLoop::EventLoop(std::function<void()> tick, std::function<void()> settle)
+    : tick_(std::move(tick)),
+      settle_(std::move(settle)),
+      thread_([this](const std::stop_token& stop) { run(stop); }) {}
 
 void EventLoop::post(std::function<void()> event) {
   const std::scoped_lock lock(mutex_);
@@ -28,6 +30,7 @@ void EventLoop::run(const std::stop_token& stop) {
       tick_();
       next_tick = Clock::now() + kTickInterval;
     }
+    settle_();
   }
 }
 

@@ -12,8 +12,9 @@ namespace fabricbench {
 // One thread that runs events in order, so that the state they touch needs no lock.
 class EventLoop {
  public:
-  // `tick` runs several times a second. Neither it nor a posted event may throw.
-  explicit EventLoop(std::function<void()> tick);
+  // `tick` runs several times a second, and `settle` after each tick and each batch of events.
+  // Neither they nor a posted event may throw.
+  EventLoop(std::function<void()> tick, std::function<void()> settle);
 
   void post(std::function<void()> event);
 
@@ -30,6 +31,7 @@ class EventLoop {
   void run(const std::stop_token& stop);
 
   std::function<void()> tick_;
+  std::function<void()> settle_;
   std::mutex mutex_;
   std::condition_variable_any posted_;
   std::deque<std::function<void()>> events_;

@@ -1,45 +1,121 @@
 #include "controller/schedule/node_table.h"
 
+#include <google/protobuf/util/message_differencer.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/agent_protocol.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "common/version.h"
+
 namespace fabricbench {
+namespace {
+
+constexpr size_t kMaxHelloBytes = 256 * kKiB;
+// A Hello may wait this long to be read while a whole cluster connects.
+constexpr double kLargestHarmlessOffsetS = 30;
+
+}  // namespace
+
+const NodeTable::Entry* NodeTable::find(const std::string& name) const {
+  const auto found = entries_.find(name);
+  return found == entries_.end() ? nullptr : &found->second;
+}
 
 void NodeTable::remember(pb::Node node) {
-  node.clear_run_id();
-  node.clear_unreachable();
   Entry& entry = entries_[node.name()];
   entry.node = std::move(node);
+  entry.node.clear_run_id();
+  entry.node.clear_unreachable();
+  entry.node.clear_clock_offset_s();
+  entry.revision = ++revision_;
 }
 
 std::shared_ptr<AgentLink> NodeTable::check_hello(const pb::Hello& hello) const {
-  require_valid_node_name(hello.node().name());
+  const std::string& name = hello.node().name();
+  require_valid_node_name(name);
   const pb::Inventory& inventory = hello.node().inventory();
-  if (inventory.cpu().numa_nodes().empty() && inventory.backend_problems().count("cpu") == 0) {
-    fail(ErrorKind::bad_input, "the inventory of {} describes no CPU", hello.node().name());
+  // Not bad input: the agent goes on trying, and gets in once the other side has been upgraded.
+  if (hello.protocol() != kAgentProtocol) {
+    fail(ErrorKind::unavailable,
+         "{} runs fabricbench {} (protocol {}), and the controller {} (protocol {}); upgrade the "
+         "older one",
+         name, lookup(inventory.versions(), "fabricbench").value_or("of an unknown version"),
+         hello.protocol(), build_version(), kAgentProtocol);
   }
-  const auto found = entries_.find(hello.node().name());
-  if (found == entries_.end() || !found->second.link) {
+  if (inventory.cpu().numa_nodes().empty() && inventory.backend_problems().count("cpu") == 0) {
+    fail(ErrorKind::bad_input, "the inventory of {} describes no CPU", name);
+  }
+  if (hello.ByteSizeLong() > kMaxHelloBytes) {
+    fail(ErrorKind::bad_input, "the inventory and labels of {} pass the limit of {}", name,
+         format_bytes(kMaxHelloBytes));
+  }
+  const Entry* entry = find(name);
+  if (entry == nullptr && entries_.size() >= kMaxHostListNames) {
+    fail(ErrorKind::unavailable,
+         "the controller knows {} nodes, which is its limit; forget retired ones", entries_.size());
+  }
+  if (entry == nullptr || !entry->link) {
     return nullptr;
   }
-  // Not bad input: the other may be this agent's dead predecessor, whose connection will time out.
-  if (found->second.instance != hello.instance()) {
+  // The other may be this agent's dead predecessor, whose connection will time out.
+  if (entry->instance != hello.instance()) {
     fail(ErrorKind::unavailable,
          "another agent, on host {}, is connected as {}; give each its own --name",
-         found->second.node.inventory().hostname(), hello.node().name());
+         entry->node.inventory().hostname(), name);
   }
-  return found->second.link;
+  return entry->link;
 }
 
-void NodeTable::connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link) {
+bool NodeTable::connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link) {
+  const Entry* known = find(hello.node().name());
+  const bool is_same = known != nullptr &&
+                       sorted(known->node.labels()) == sorted(hello.node().labels()) &&
+                       google::protobuf::util::MessageDifferencer::Equals(known->node.inventory(),
+                                                                          hello.node().inventory());
+  if (known != nullptr && !known->left_at) {
+    latest_return_ = Clock::now();
+  }
   remember(hello.node());
   names_[link.get()] = hello.node().name();
   Entry& entry = entries_.at(hello.node().name());
   entry.instance = hello.instance();
   entry.link = std::move(link);
+  entry.leaving = false;
+  entry.left_at = entry.heard_at = Clock::now();
+  if (const double offset_s =
+          (static_cast<double>(hello.unix_ms()) - static_cast<double>(now_unix_ms())) / 1e3;
+      std::abs(offset_s) > kLargestHarmlessOffsetS) {
+    entry.node.set_clock_offset_s(std::round(offset_s));
+  }
+  return !is_same;
 }
 
 void NodeTable::disconnect(const std::string& name) {
-  auto& link = entries_.at(name).link;
-  names_.erase(link.get());
-  link.reset();
+  Entry& entry = entries_.at(name);
+  names_.erase(entry.link.get());
+  entry.link.reset();
+  entry.left_at = Clock::now();
+  entry.revision = ++revision_;
+}
+
+void NodeTable::hear(const std::string& name, const pb::FromAgent& message) {
+  Entry& entry = entries_.at(name);
+  entry.heard_at = Clock::now();
+  const pb::Heartbeat& beat = message.heartbeat();
+  if (beat.leaving()) {
+    entry.leaving = true;
+    entry.left_at = Clock::now();
+    entry.revision = ++revision_;
+  }
+  if (message.has_heartbeat() && beat.has_out_of_order() != entry.node.has_out_of_order()) {
+    beat.has_out_of_order()
+        ? entry.node.set_out_of_order(printable(beat.out_of_order().substr(0, 200)))
+        : entry.node.clear_out_of_order();
+    entry.revision = ++revision_;
+  }
 }
 
 std::vector<std::string> NodeTable::mark_unreachable(const std::set<std::string>& peers) {
@@ -54,24 +130,51 @@ std::vector<std::string> NodeTable::mark_unreachable(const std::set<std::string>
 }
 
 std::shared_ptr<AgentLink> NodeTable::link(const std::string& name) const {
-  const auto found = entries_.find(name);
-  return found == entries_.end() ? nullptr : found->second.link;
+  const Entry* entry = find(name);
+  return entry == nullptr ? nullptr : entry->link;
+}
+
+bool NodeTable::is_ready(const std::string& name) const {
+  const Entry* entry = find(name);
+  return entry != nullptr && entry->link && !entry->leaving;
+}
+
+bool NodeTable::may_return(const std::string& name, double patience_s) const {
+  const Entry* entry = find(name);
+  return entry != nullptr && !is_ready(name) && !entry->node.unreachable() &&
+         seconds_since(std::max(entry->left_at.value_or(latest_return_), awake_since_)) <
+             patience_s;
+}
+
+double NodeTable::silence_s(const std::string& name) const {
+  const Entry* entry = find(name);
+  return seconds_since(entry != nullptr ? std::max(entry->heard_at, awake_since_) : awake_since_);
+}
+
+std::uint64_t NodeTable::revision(const std::string& name) const {
+  const Entry* entry = find(name);
+  return entry == nullptr ? 0 : entry->revision;
 }
 
 pb::Node NodeTable::describe(const std::string& name) const {
-  const auto found = entries_.find(name);
-  pb::Node node = found == entries_.end() ? pb::Node() : found->second.node;
+  const Entry* entry = find(name);
+  pb::Node node = entry == nullptr ? pb::Node() : entry->node;
   node.set_name(name);
-  node.set_state(link(name) ? pb::NODE_STATE_READY : pb::NODE_STATE_OFFLINE);
+  node.set_state(is_ready(name) ? pb::NODE_STATE_READY : pb::NODE_STATE_OFFLINE);
   return node;
 }
 
-std::vector<pb::Node> NodeTable::describe_all() const {
+std::vector<pb::Node> NodeTable::outline_all() const {
   std::vector<pb::Node> nodes;
   nodes.reserve(entries_.size());
   for (const auto& [name, entry] : entries_) {
-    nodes.push_back(describe(name));
+    pb::Node& node = nodes.emplace_back();
+    node.set_name(name);
+    node.set_state(is_ready(name) ? pb::NODE_STATE_READY : pb::NODE_STATE_OFFLINE);
+    *node.mutable_labels() = entry.node.labels();
+    node.mutable_inventory();
   }
+  std::ranges::sort(nodes, NaturalOrder(), &pb::Node::name);
   return nodes;
 }
 

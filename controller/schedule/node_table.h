@@ -1,11 +1,13 @@
 #pragma once
 
-#include <map>
 #include <memory>
 #include <set>
 #include <string>
 #include <vector>
 
+#include <optional>
+#include <unordered_map>
+#include "common/clock.h"
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/names.h"
@@ -30,36 +32,62 @@ class AgentLink {
 // Every node that has ever connected, and the connections of those that are connected now.
 class NodeTable {
  public:
+  // A node of an earlier controller's, which is expected back.
   void remember(pb::Node node);
   void forget(const std::string& name) { entries_.erase(name); }
 
-  // The connection that this agent process had before, if the controller still holds it. Throws
-  // if the Hello is not valid, or another agent is connected under its name.
+  // The connection that this agent had before, if the controller still holds it. Throws if the
+  // Hello is not valid, or another agent is connected under its name.
   std::shared_ptr<AgentLink> check_hello(const pb::Hello& hello) const;
-  void connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link);
+  // True if its labels or inventory are new.
+  bool connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link);
   void disconnect(const std::string& name);
+  // For any message of a connected node.
+  void hear(const std::string& name, const pb::FromAgent& message);
   // Marks the connected nodes that are among these peers, until they connect again.
   std::vector<std::string> mark_unreachable(const std::set<std::string>& peers);
+  // The controller itself has stalled, so the time until now counts against no node.
+  void excuse_all() { awake_since_ = Clock::now(); }
 
   // Null for a node that is offline.
   std::shared_ptr<AgentLink> link(const std::string& name) const;
+  // It is connected, and not shutting down.
+  bool is_ready(const std::string& name) const;
+  // It went away less than `patience_s` ago, and its host is not known to be unreachable. After a
+  // restart of the controller, the time counts from the latest node to come back.
+  bool may_return(const std::string& name, double patience_s) const;
+  double silence_s(const std::string& name) const;
   // Empty for a connection that was never accepted, or has been dropped.
   std::string name_of_link(const AgentLink* link) const {
     return lookup(names_, link).value_or("");
   }
+
+  // Changes whenever describe() would; 0 for a name that is not known.
+  std::uint64_t revision(const std::string& name) const;
   // Ready or offline; a name that is not known gives an offline node without an inventory.
   pb::Node describe(const std::string& name) const;
-  std::vector<pb::Node> describe_all() const;
+  // In natural order. Inventories are present, but empty.
+  std::vector<pb::Node> outline_all() const;
 
  private:
   struct Entry {
     pb::Node node;
     std::string instance;
     std::shared_ptr<AgentLink> link;
+    bool leaving = false;
+    std::uint64_t revision = 0;
+    Clock::time_point heard_at;
+    // Absent until it has connected to this controller.
+    std::optional<Clock::time_point> left_at;
   };
 
-  std::map<std::string, Entry, NaturalOrder> entries_;
-  std::map<const AgentLink*, std::string> names_;
+  const Entry* find(const std::string& name) const;
+
+  std::unordered_map<std::string, Entry> entries_;
+  std::unordered_map<const AgentLink*, std::string> names_;
+  std::uint64_t revision_ = 0;
+  Clock::time_point awake_since_ = Clock::now();
+  Clock::time_point latest_return_ = Clock::now();
 };
 
 }  // namespace fabricbench

@@ -3,6 +3,11 @@
 #include "common/error.h"
 
 namespace fabricbench {
+namespace {
+
+constexpr int kMostEventsAtOnce = 500;
+
+}  // namespace
 
 void ProgressBoard::show(pb::RunState state, const std::string& activity, double fraction_done) {
   const std::scoped_lock lock(mutex_);
@@ -22,6 +27,13 @@ void ProgressBoard::add_event(const std::string& event) {
   changed_.notify_all();
 }
 
+void ProgressBoard::show_problem(const std::string& message) {
+  // Only this thread changes the events.
+  if (events_.empty() || events_.back() != message) {
+    add_event(message);
+  }
+}
+
 void ProgressBoard::show_failure(const std::string& message) {
   const std::scoped_lock lock(mutex_);
   failure_ = message;
@@ -38,7 +50,13 @@ std::optional<pb::RunProgress> ProgressBoard::next(Cursor& cursor, Clock::durati
     throw Error(ErrorKind::unavailable, failure_);
   }
   pb::RunProgress progress = progress_;
-  progress.mutable_events()->Add(events_.begin() + cursor.events_seen, events_.end());
+  // A watcher that is far behind gets the latest, which keeps the message small.
+  const int first =
+      std::max(cursor.events_seen, static_cast<int>(events_.size()) - kMostEventsAtOnce);
+  if (first > cursor.events_seen) {
+    progress.add_events(fmt::format("({} events left out)", first - cursor.events_seen));
+  }
+  progress.mutable_events()->Add(events_.begin() + first, events_.end());
   cursor = {.version = version_, .events_seen = static_cast<int>(events_.size())};
   return progress;
 }

@@ -26,6 +26,8 @@ class ProgressBoard {
 
   void show(pb::RunState state, const std::string& activity, double fraction_done);
   void add_event(const std::string& event);
+  // As an event, unless it is the latest already.
+  void show_problem(const std::string& message);
   // The run cannot go on, and its end could not be stored.
   void show_failure(const std::string& message);
 

@@ -2,131 +2,100 @@
 
 #include <spdlog/spdlog.h>
 
-#include <random>
-
-#include "common/version.h"
-#include "controller/job/request.h"
+#include <ranges>
+#include "common/text.h"
+#include "common/units.h"
 #include "controller/plan/node_selection.h"
-#include "controller/plan/planner.h"
+#include "controller/schedule/draft_run.h"
 #include "controller/schedule/silent_peers.h"
-#include "controller/topology/topology.h"
 
 namespace fabricbench {
 namespace {
 
-// A run whose results cannot be stored stops; the other runs and the controller go on.
-void guarded(ActiveRun& run, const std::function<void(ActiveRun&)>& action) {
-  try {
-    action(run);
-  } catch (const std::exception& error) {
-    spdlog::error("run {} has stopped: {}", run.id(), error.what());
-    run.abandon(error.what());
-    run.board()->show_failure(fmt::format("run {} has stopped: {}", run.id(), error.what()));
-  }
-}
+constexpr size_t kMaxQueuedRuns = 1000;
+// Summed over the queue. It bounds the memory that waiting runs take.
+constexpr size_t kMaxQueuedNodes = 500'000;
+constexpr size_t kNodeListBytes = 2 * kMiB;
+constexpr size_t kMaxUnwantedReports = 100'000;
+// A longer gap between ticks is the controller's own stall.
+constexpr double kLongestTickS = 2;
+constexpr double kStoreRetryS = 1;
 
 }  // namespace
 
-Scheduler::Scheduler(Store& store, pb::Catalog catalog, pb::Topology topology, bool standing)
-    : store_(store),
-      catalog_(std::move(catalog)),
-      topology_(std::move(topology)),
-      standing_(standing) {
-  for (pb::Node& node : standing ? store.nodes() : std::vector<pb::Node>{}) {
+Scheduler::Scheduler(Store& store, SchedulerOptions options)
+    : store_(store), options_(std::move(options)) {
+  for (pb::Node& node : options_.standing ? store.nodes() : std::vector<pb::Node>{}) {
     nodes_.remember(std::move(node));
   }
   for (const std::string& id : store.unfinished_runs()) {
-    runs_.emplace_back(store.load(id), store, nodes_);
+    ActiveRun& run = runs_.emplace_back(store.load(id), store, nodes_);
+    if (!options_.standing) {
+      run.close("the run was interrupted: its controller ended");
+    }
   }
-  if (!standing) {
-    for_each_run(
-        [](ActiveRun& run) { run.cancel("the run was interrupted: its controller ended"); });
-  }
+  nodes_.excuse_all();
+  settle();
 }
 
-pb::Run Scheduler::draft_run(const pb::SubmitRequest& request) const {
-  pb::Run run;
-  pb::Manifest& manifest = *run.mutable_manifest();
-  pb::Job& job = *manifest.mutable_job();
-  if (request.has_rerun_of()) {
-    if (!request.overrides().empty()) {
-      fail(ErrorKind::bad_input, "a rerun repeats its run's parameters, and takes no overrides");
-    }
-    const pb::Run original = store_.load(request.rerun_of());
-    if (original.origin() != pb::ORIGIN_MEASURED) {
-      fail(ErrorKind::bad_input, "run {} was {}, so it cannot be repeated", original.id(),
-           name_of(original.origin()));
-    }
-    if (original.manifest().has_topology()) {
-      *manifest.mutable_topology() = original.manifest().topology();
-    }
-    run.set_rerun_of(original.id());
-    job = original.manifest().job();
-    job.clear_selector();
-    job.clear_nodes();
-    for (const pb::Node& node : original.manifest().nodes()) {
-      job.add_nodes(node.name());
-    }
-    apply_request_options(request, job);
-  } else {
-    job = resolve_job(request, catalog_);
+void Scheduler::choose_nodes(pb::Run& run) const {
+  for (pb::Node& node : select_nodes(run.manifest().job(), nodes_.outline_all())) {
+    // It is read when the run starts.
+    node.clear_inventory();
+    *run.mutable_manifest()->add_nodes() = std::move(node);
   }
-  if (request.has_topology()) {
-    complete_topology(*manifest.mutable_topology() = request.topology());
-  } else if (!topology_.format().empty()) {
-    *manifest.mutable_topology() = topology_;
+  size_t rails = 1;
+  for (const pb::Node& node : run.manifest().nodes() | std::views::take(16)) {
+    rails = std::max<size_t>(rails, nodes_.describe(node.name()).inventory().rails_size());
   }
-  if (!job.has_seed()) {
-    job.set_seed(std::random_device()());
+  require_bearable(run.manifest(), rails);
+}
+
+pb::Run Scheduler::place(pb::Run run) const {
+  choose_nodes(run);
+  for (pb::Node& node : *run.mutable_manifest()->mutable_nodes()) {
+    node = nodes_.describe(node.name());
   }
-  for (const pb::Step& step : job.steps()) {
-    const pb::BenchmarkSpec* benchmark = find_benchmark(catalog_, step.benchmark());
-    if (benchmark == nullptr) {
-      fail(ErrorKind::bad_input, "this version has no benchmark {}", step.benchmark());
-    }
-    if (find_benchmark(manifest.catalog(), step.benchmark()) == nullptr) {
-      *manifest.mutable_catalog()->add_benchmarks() = *benchmark;
-    }
-  }
-  for (pb::Node& node : select_nodes(job, nodes_.describe_all())) {
-    *manifest.add_nodes() = std::move(node);
-  }
-  manifest.set_version(build_version());
-  manifest.set_commit(build_commit());
-  run.set_name(job.name());
   return run;
 }
 
-pb::RunSummary Scheduler::submit(const pb::SubmitRequest& request) {
-  pb::Run run = draft_run(request);
+pb::RunSummary Scheduler::submit(pb::Run run, const Caller& caller) {
+  choose_nodes(run);
+  size_t queued_nodes = run.manifest().nodes_size();
+  for (const ActiveRun& other : runs_) {
+    queued_nodes += other.lease().nodes.size();
+  }
+  if (stopped_ || runs_.size() >= kMaxQueuedRuns || queued_nodes > kMaxQueuedNodes) {
+    throw Error(ErrorKind::unavailable,
+                stopped_ ? "the controller is shutting down"
+                         : fmt::format("the queue is full: it may have {} runs, with {} nodes in "
+                                       "all; wait, or cancel some",
+                                       kMaxQueuedRuns, kMaxQueuedNodes));
+  }
   run.set_state(pb::RUN_STATE_QUEUED);
   run.set_submitted_unix_ms(now_unix_ms());
-  store_.create_run(run);
+  run.set_submitted_by(printable(caller.name));
+  store_.together([&] {
+    store_.create_run(run);
+    store_.record(caller, "submit", fmt::format("run {}: {}", run.id(), run.name()));
+  });
   const std::string id = runs_.emplace_back(std::move(run), store_, nodes_).id();
-  start_ready_runs();
+  queue_changed_ = true;
   return store_.summary(id);
 }
 
-pb::RunSummary Scheduler::adopt(pb::Run run) {
-  store_.add_ended_run(run);
-  return store_.summary(run.id());
-}
-
-pb::Run Scheduler::plan(const pb::SubmitRequest& request) const {
-  return plan_whole_run(draft_run(request));
-}
-
-pb::RunSummary Scheduler::cancel(const std::string& run) {
+pb::RunSummary Scheduler::cancel(const std::string& run, const Caller& caller) {
   const std::string id = store_.resolve(run);
-  // One that stopped for want of a writable store is unfinished, but no longer in the queue.
-  if (std::ranges::count(runs_, id, &ActiveRun::id) == 0 && !store_.summary(id).has_verdict()) {
+  if (broken_runs_.contains(id)) {
     runs_.emplace_back(store_.load(id), store_, nodes_);
+    broken_runs_.erase(id);
   }
-  for_each_run([&](ActiveRun& active) {
-    if (active.id() == id) {
-      active.cancel("the run was cancelled");
-    }
-  });
+  if (const auto active = std::ranges::find(runs_, id, &ActiveRun::id); active != runs_.end()) {
+    // Stopping the load comes first, even if the store cannot say so.
+    active->cancel(printable(caller.name));
+    store_.record(caller, "cancel", "run " + id);
+    active->advance();
+  }
   return store_.summary(id);
 }
 
@@ -136,150 +105,257 @@ std::shared_ptr<ProgressBoard> Scheduler::board(const std::string& run) const {
       active != runs_.end()) {
     return active->board();
   }
-  if (!summary.has_verdict()) {
-    fail(ErrorKind::unavailable,
-         "run {} stopped because the store could not be written; restart the controller to resume "
-         "it",
-         summary.id());
-  }
   auto ended = std::make_shared<ProgressBoard>(summary.id());
-  ended->show(summary.state(), name_of(summary.verdict()), 1);
+  if (summary.has_verdict()) {
+    ended->show(summary.state(), name_of(summary.verdict()), 1);
+  } else {
+    ended->show_failure(lookup(broken_runs_, summary.id()).value_or("the run has stopped"));
+  }
   return ended;
 }
 
-pb::NodeList Scheduler::list_nodes() const {
-  std::map<std::string, std::string> holders;
+pb::NodeList Scheduler::list_nodes(const std::string& after) const {
+  std::unordered_map<std::string, std::string> holders;
   for (const ActiveRun& run : runs_) {
-    for (const std::string& node : run.lease().nodes) {
-      if (run.lease().held) {
-        holders[node] = run.id();
-      }
+    for (const std::string& node :
+         run.lease().held ? run.lease().nodes : std::vector<std::string>{}) {
+      holders[node] = run.id();
     }
   }
   pb::NodeList list;
-  for (pb::Node& node : nodes_.describe_all()) {
+  size_t bytes = 0;
+  for (const pb::Node& outline : nodes_.outline_all()) {
+    if (!after.empty() && !NaturalOrder()(after, outline.name())) {
+      continue;
+    }
+    if (bytes > kNodeListBytes) {
+      list.set_more_after(list.nodes().rbegin()->name());
+      break;
+    }
+    pb::Node& node = *list.add_nodes() = nodes_.describe(outline.name());
     if (const auto holder = lookup(holders, node.name());
         holder && node.state() == pb::NODE_STATE_READY) {
       node.set_state(pb::NODE_STATE_BUSY);
       node.set_run_id(*holder);
     }
-    *list.add_nodes() = std::move(node);
+    bytes += node.ByteSizeLong();
   }
   return list;
 }
 
-void Scheduler::forget_nodes(const std::string& host_list) {
+void Scheduler::forget_nodes(const std::string& host_list, const Caller& caller) {
   const auto names = expand_host_list(host_list);
   for (const std::string& name : names) {
-    if (!nodes_.describe(name).has_inventory()) {
+    if (nodes_.revision(name) == 0) {
       fail(ErrorKind::bad_input, "no node is named {}", name);
     }
     if (nodes_.link(name)) {
       fail(ErrorKind::unavailable, "{} is connected; stop its agent first", name);
     }
   }
+  store_.together([&] {
+    for (const std::string& name : names) {
+      store_.forget_node(name);
+    }
+    store_.record(caller, "forget", host_list);
+  });
   for (const std::string& name : names) {
-    store_.forget_node(name);
     nodes_.forget(name);
+    unsaved_nodes_.erase(name);
   }
 }
 
 void Scheduler::receive(const std::shared_ptr<AgentLink>& link, const pb::FromAgent& message) {
   const std::string node = nodes_.name_of_link(link.get());
-  if (!node.empty()) {
-    for_each_run([&](ActiveRun& run) { run.receive(node, message); });
-  } else if (message.has_hello()) {
-    try {
-      admit(link, message.hello());
-    } catch (const Error& error) {
-      spdlog::warn("refused an agent: {}", error.what());
-      link->close(error);
+  if (stopped_) {
+    return;
+  }
+  try {
+    if (node.empty() && !message.has_hello()) {
+      fail(ErrorKind::unavailable, "the controller has dropped this connection");
     }
-  } else {
-    link->close(Error(ErrorKind::unavailable, "the controller has dropped this connection"));
+    if (node.empty()) {
+      admit(link, message.hello());
+      return;
+    }
+    nodes_.hear(node, message);
+    const bool is_wanted =
+        message.has_heartbeat() ||
+        std::ranges::any_of(runs_, [&](ActiveRun& run) { return run.receive(node, message); });
+    if (!is_wanted && message.has_report() && unwanted_reports_.size() < kMaxUnwantedReports) {
+      const std::string attempt = printable(message.attempt().substr(0, 100));
+      spdlog::info("{} has reported on attempt {}, which is over; that is set aside", node,
+                   attempt);
+      unwanted_reports_.emplace(node, attempt);
+    }
+  } catch (const std::exception& exception) {
+    const auto* error = dynamic_cast<const Error*>(&exception);
+    spdlog::warn("refused an agent at {}: {}", link->peer(), printable(exception.what()));
+    link->close(error != nullptr ? *error : Error(ErrorKind::failed, exception.what()));
   }
 }
 
 void Scheduler::admit(const std::shared_ptr<AgentLink>& link, const pb::Hello& hello) {
+  const std::string& name = hello.node().name();
   if (nodes_.check_hello(hello)) {
-    drop_node(hello.node().name(), pb::TASK_STATUS_FAILED, "its agent lost its connection");
+    drop_node(name, "its agent lost its connection");
   }
-  if (standing_) {
-    store_.save_node(hello.node());
+  if (nodes_.connect(hello, link) && options_.standing) {
+    unsaved_nodes_.insert(name);
   }
-  nodes_.connect(hello, link);
   auto welcome = std::make_shared<pb::ToAgent>();
   welcome->set_welcome(true);
   link->send(std::move(welcome));
-  spdlog::info("{} has connected", hello.node().name());
-  start_ready_runs();
-}
-
-void Scheduler::link_closed(const AgentLink* link) {
-  if (const std::string node = nodes_.name_of_link(link); !node.empty()) {
-    drop_node(node, pb::TASK_STATUS_FAILED, "its agent disconnected");
+  spdlog::info("{} has connected", name);
+  for (ActiveRun& run : runs_) {
+    run.rejoin_node(hello);
+  }
+  for (const std::string& attempt : hello.attempts()) {
+    if (std::ranges::none_of(runs_,
+                             [&](const ActiveRun& run) { return run.is_running(attempt, name); })) {
+      auto message = std::make_shared<pb::ToAgent>();
+      message->set_attempt(attempt);
+      message->mutable_abort()->set_status(pb::TASK_STATUS_CANCELLED);
+      message->mutable_abort()->set_reason("the controller has given the task up");
+      link->send(std::move(message));
+    }
   }
 }
 
-void Scheduler::drop_node(const std::string& name, pb::TaskStatus status,
-                          const std::string& reason) {
+void Scheduler::link_closed(const AgentLink* link) {
+  if (const std::string node = nodes_.name_of_link(link); !node.empty() && !stopped_) {
+    drop_node(node, "its agent disconnected");
+  }
+}
+
+void Scheduler::drop_node(const std::string& name, const std::string& reason) {
   if (const auto link = nodes_.link(name)) {
     spdlog::info("{} is offline: {}", name, reason);
     link->close(Error(ErrorKind::unavailable, reason));
     nodes_.disconnect(name);
+    for (ActiveRun& run : runs_) {
+      run.suspend_node(name, reason);
+    }
   }
-  for_each_run([&](ActiveRun& run) { run.lose_node(name, status, reason); });
 }
 
 void Scheduler::tick() {
-  std::vector<std::string> overdue;
-  for (const ActiveRun& run : runs_) {
-    std::ranges::copy(run.overdue_nodes(), std::back_inserter(overdue));
+  if (seconds_since(std::exchange(ticked_at_, Clock::now())) > kLongestTickS) {
+    nodes_.excuse_all();
   }
-  for (const std::string& node : overdue) {
-    drop_node(node, pb::TASK_STATUS_TIMEOUT, "its agent stopped answering");
-  }
-  if (standing_ && seconds_since(peers_checked_at_) >= 1) {
-    peers_checked_at_ = Clock::now();
-    for (const std::string& node : nodes_.mark_unreachable(silent_peers())) {
-      drop_node(node, pb::TASK_STATUS_TIMEOUT, "its agent's host is unreachable");
+  for (ActiveRun& run : runs_) {
+    for (const std::string& node : run.enforce_deadlines()) {
+      drop_node(node, "its agent stopped answering");
     }
   }
-  for_each_run([](ActiveRun& run) { run.open_gate_if_due(); });
-  start_ready_runs();
+  queue_changed_ = true;
+  if (!options_.standing || stopped_ || seconds_since(chores_done_at_) < 1) {
+    return;
+  }
+  chores_done_at_ = Clock::now();
+  for (const std::string& node : nodes_.mark_unreachable(silent_peers())) {
+    for (ActiveRun& run : runs_) {
+      run.lose_node(node, pb::TASK_STATUS_TIMEOUT, "its agent's host is unreachable");
+    }
+    drop_node(node, "its agent's host is unreachable");
+  }
+  if (options_.keep_samples_s) {
+    try_writing([&] {
+      store_.thin_some(now_unix_ms() - static_cast<std::int64_t>(*options_.keep_samples_s * 1e3));
+    });
+  }
+}
+
+bool Scheduler::try_writing(const std::function<void()>& write) {
+  try {
+    write();
+    return true;
+  } catch (const Error& error) {
+    next_write_at_ = Clock::now() + from_seconds(kStoreRetryS);
+    if (std::exchange(store_problem_, error.what()) != error.what()) {
+      spdlog::error("{}; results are kept until it can be written", error.what());
+    }
+    return false;
+  }
+}
+
+void Scheduler::advance(ActiveRun& run) {
+  try {
+    if (try_writing([&] { run.advance(); })) {
+      return;
+    }
+    if (!options_.standing) {
+      throw Error(ErrorKind::unavailable, store_problem_);
+    }
+    run.board()->show_problem(
+        fmt::format("the run waits, and has lost nothing: {}", store_problem_));
+  } catch (const std::exception& error) {
+    // The other runs and the controller go on.
+    const std::string& reason = broken_runs_[run.id()] =
+        fmt::format("run {} has stopped: {}", run.id(), error.what());
+    spdlog::error("{}", reason);
+    run.close(reason);
+    run.board()->show_failure(reason);
+  }
+}
+
+void Scheduler::start_queued_runs() {
+  if (std::ranges::all_of(runs_, [](const ActiveRun& run) { return run.lease().held; })) {
+    return;
+  }
+  std::vector<LeaseRequest> requests;
+  for (const ActiveRun& run : runs_) {
+    requests.push_back(run.lease());
+  }
+  const std::vector<std::int64_t> blockers = find_blockers(requests);
+  auto blocker = blockers.begin();
+  for (ActiveRun& run : runs_) {
+    run.start_if_ready(*blocker++);
+  }
+}
+
+void Scheduler::settle() {
+  if (stopped_ || Clock::now() < next_write_at_) {
+    return;
+  }
+  // Before the runs, so that a restarted controller waits for every node that has a task.
+  const auto save_nodes = [&] {
+    for (const std::string& name : unsaved_nodes_) {
+      store_.save_node(nodes_.describe(name));
+    }
+  };
+  if (!unsaved_nodes_.empty() && try_writing([&] { store_.together(save_nodes); })) {
+    unsaved_nodes_.clear();
+  }
+  // A run with nothing to measure ends as it starts, and may let another start.
+  do {
+    if (std::exchange(queue_changed_, false)) {
+      start_queued_runs();
+    }
+    for (ActiveRun& run : runs_) {
+      advance(run);
+    }
+    queue_changed_ = runs_.remove_if([&](const ActiveRun& run) {
+      return run.is_over() || broken_runs_.contains(run.id());
+    }) > 0;
+  } while (queue_changed_);
+
+  if (Clock::now() >= next_write_at_) {
+    if (!std::exchange(store_problem_, "").empty()) {
+      spdlog::info("the store can be written again");
+    }
+    for (const auto& [node, attempt] : std::exchange(unwanted_reports_, {})) {
+      acknowledge(nodes_, node, attempt);
+    }
+  }
 }
 
 void Scheduler::stop() {
+  stopped_ = true;
   for (ActiveRun& run : runs_) {
-    run.abandon("the controller is shutting down");
+    try_writing([&] { run.save(); });
   }
   runs_.clear();
-}
-
-void Scheduler::for_each_run(const std::function<void(ActiveRun&)>& action) {
-  for (ActiveRun& run : runs_) {
-    guarded(run, action);
-  }
-  if (std::ranges::any_of(runs_, &ActiveRun::is_over)) {
-    start_ready_runs();
-  }
-}
-
-void Scheduler::start_ready_runs() {
-  // A run with nothing to measure ends as it starts, and may let another start.
-  for (bool changed = true; changed; changed = std::ranges::any_of(runs_, &ActiveRun::is_over)) {
-    runs_.remove_if([](const ActiveRun& run) { return run.is_over(); });
-    std::vector<LeaseRequest> requests;
-    for (const ActiveRun& run : runs_) {
-      requests.push_back(run.lease());
-    }
-    const std::vector<std::int64_t> blockers = find_blockers(requests);
-    auto blocker = blockers.begin();
-    for (ActiveRun& run : runs_) {
-      guarded(run, [&](ActiveRun& queued) { queued.start_if_ready(*blocker); });
-      ++blocker;
-    }
-  }
 }
 
 }  // namespace fabricbench

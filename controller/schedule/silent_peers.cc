@@ -38,16 +38,22 @@ std::string format_peer(const std::string& field) {
 
 }  // namespace
 
+std::optional<std::string> silent_peer_in(const std::string& line) {
+  // Slot, local and remote address, state, queues, timer, retransmissions, user, probes.
+  const auto fields = words(line);
+  const bool is_silent =
+      fields.size() > 8 && fields[3] == "01" &&
+      std::max(from_hex(fields[6]), from_hex(fields[8])) >= kSilentRetransmissions;
+  return is_silent ? std::optional(format_peer(fields[2])) : std::nullopt;
+}
+
 std::set<std::string> silent_peers(const fs::path& tables) {
   std::set<std::string> peers;
   for (const char* name : {"tcp", "tcp6"}) {
     std::ifstream table(tables / name);
     for (std::string line; std::getline(table, line);) {
-      // Slot, local and remote address, state, queues, timer, retransmissions, user, probes.
-      const auto fields = words(line);
-      if (fields.size() > 8 && fields[3] == "01" &&
-          std::max(from_hex(fields[6]), from_hex(fields[8])) >= kSilentRetransmissions) {
-        peers.insert(format_peer(fields[2]));
+      if (const auto peer = silent_peer_in(line)) {
+        peers.insert(*peer);
       }
     }
   }

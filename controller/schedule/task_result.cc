@@ -235,6 +235,8 @@ Ending ending_by_cases(const TaskEvidence& evidence, const std::vector<pb::RankR
 void complete_task(const TaskEvidence& evidence, pb::Task& task) {
   const std::vector<pb::RankReport> ranks = reports_by_rank(evidence);
   task.clear_rank_details();
+  // That of earlier tries goes last, where a search for the part's readings does not find it first.
+  const auto earlier_telemetry = std::exchange(*task.mutable_telemetry(), {});
   for (const pb::RankReport& report : ranks) {
     *task.add_rank_details() = report.rank();
   }
@@ -250,6 +252,8 @@ void complete_task(const TaskEvidence& evidence, pb::Task& task) {
     add_energy(evidence.benchmark, task);
   }
 
+  task.mutable_telemetry()->MergeFrom(earlier_telemetry);
+
   Ending ending = ending_by_data(task);
   ending = ending ? ending : ending_by_ranks(task, evidence.absent_ranks);
   ending = ending ? ending : ending_by_cases(evidence, ranks, task);
@@ -257,6 +261,21 @@ void complete_task(const TaskEvidence& evidence, pb::Task& task) {
   if (ending) {
     task.set_reason(ending->second);
   }
+}
+
+pb::Task retry_of(const pb::Task& ended, const pb::TaskSpec& spec) {
+  pb::Task task = ended;
+  task.add_interruptions(ended.reason());
+  task.clear_status();
+  task.clear_reason();
+  task.clear_points();
+  task.clear_notes();
+  *task.mutable_rank_details() = spec.ranks();
+  // Error counters and Xids of the interrupted try still count.
+  for (pb::PartTelemetry& part : *task.mutable_telemetry()) {
+    part.set_interrupted(true);
+  }
+  return task;
 }
 
 }  // namespace fabricbench

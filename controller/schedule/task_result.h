@@ -22,4 +22,7 @@ struct TaskEvidence {
 // every case was measured, checked and right.
 void complete_task(const TaskEvidence& evidence, pb::Task& task);
 
+// The task as it was planned, with a record of the try that has ended.
+pb::Task retry_of(const pb::Task& ended, const pb::TaskSpec& spec);
+
 }  // namespace fabricbench

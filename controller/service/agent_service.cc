@@ -1,7 +1,5 @@
 #include "controller/service/agent_service.h"
 
-#include <absl/strings/str_replace.h>
-
 #include <deque>
 #include <mutex>
 #include <optional>
@@ -11,27 +9,20 @@
 namespace fabricbench {
 namespace {
 
-// gRPC says "ipv4:10.0.0.1:4000" or "ipv6:%5B::1%5D:4000".
-std::string plain_peer(const std::string& uri) {
-  return absl::StrReplaceAll(uri.substr(uri.find(':') + 1),
-                             {{"%5B", ""}, {"%5D", ""}, {"[", ""}, {"]", ""}});
-}
-
 // gRPC allows one read and one write at a time, and exactly one Finish, after the last write. The
 // object keeps itself alive until OnDone; the scheduler may hold it for longer.
 class AgentStream final : public grpc::ServerBidiReactor<pb::FromAgent, pb::ToAgent>,
                           public AgentLink {
  public:
-  static AgentStream* open(grpc::CallbackServerContext& context, EventLoop& loop,
-                           Scheduler& scheduler) {
-    auto stream = std::make_shared<AgentStream>(context, loop, scheduler);
+  static AgentStream* open(grpc::CallbackServerContext& context, const Serving& serving) {
+    auto stream = std::make_shared<AgentStream>(context, serving);
     stream->self_ = stream;
     stream->StartRead(&stream->incoming_);
     return stream.get();
   }
 
-  AgentStream(grpc::CallbackServerContext& context, EventLoop& loop, Scheduler& scheduler)
-      : context_(context), loop_(loop), scheduler_(scheduler), peer_(plain_peer(context.peer())) {}
+  AgentStream(grpc::CallbackServerContext& context, const Serving& serving)
+      : context_(context), serving_(serving), peer_(address_of(context)) {}
 
   std::string peer() const override { return peer_; }
 
@@ -64,13 +55,23 @@ class AgentStream final : public grpc::ServerBidiReactor<pb::FromAgent, pb::ToAg
       close(Error(ErrorKind::unavailable, "the stream has ended"));
       return;
     }
-    loop_.post([this, self = self_, message = std::move(incoming_)] {
-      scheduler_.receive(self, message);
-    });
-    const std::scoped_lock lock(mutex_);
-    if (!closing_) {
-      StartRead(&incoming_);
+    try {
+      // The first message names the node for the whole stream.
+      if (!std::exchange(greeted_, true) || incoming_.has_hello()) {
+        serving_.access.require_agent(context_, incoming_.hello().node().name());
+      }
+    } catch (const Error& error) {
+      close(error);
+      return;
     }
+    // The next is read only once this one is dealt with, so no agent can flood the loop.
+    serving_.loop.post([this, self = self_] {
+      serving_.scheduler.receive(self, std::exchange(incoming_, {}));
+      const std::scoped_lock lock(mutex_);
+      if (!closing_) {
+        StartRead(&incoming_);
+      }
+    });
   }
 
   void OnWriteDone(bool ok) override {
@@ -87,15 +88,16 @@ class AgentStream final : public grpc::ServerBidiReactor<pb::FromAgent, pb::ToAg
   }
 
   void OnDone() override {
-    loop_.post(
-        [&scheduler = scheduler_, self = std::move(self_)] { scheduler.link_closed(self.get()); });
+    serving_.loop.post([&scheduler = serving_.scheduler, self = std::move(self_)] {
+      scheduler.link_closed(self.get());
+    });
   }
 
  private:
   grpc::CallbackServerContext& context_;
-  EventLoop& loop_;
-  Scheduler& scheduler_;
+  const Serving& serving_;
   std::shared_ptr<AgentStream> self_;
+  bool greeted_ = false;
   std::string peer_;
   pb::FromAgent incoming_;
   // Recursive, in case gRPC completes an operation on the thread that starts it.
@@ -107,22 +109,21 @@ class AgentStream final : public grpc::ServerBidiReactor<pb::FromAgent, pb::ToAg
 
 class AgentService final : public pb::Agents::CallbackService {
  public:
-  AgentService(EventLoop& loop, Scheduler& scheduler) : loop_(loop), scheduler_(scheduler) {}
+  explicit AgentService(const Serving& serving) : serving_(serving) {}
 
   grpc::ServerBidiReactor<pb::FromAgent, pb::ToAgent>* Attach(
       grpc::CallbackServerContext* context) override {
-    return AgentStream::open(*context, loop_, scheduler_);
+    return AgentStream::open(*context, serving_);
   }
 
  private:
-  EventLoop& loop_;
-  Scheduler& scheduler_;
+  const Serving& serving_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_agent_service(EventLoop& loop, Scheduler& scheduler) {
-  return std::make_unique<AgentService>(loop, scheduler);
+std::unique_ptr<grpc::Service> make_agent_service(const Serving& serving) {
+  return std::make_unique<AgentService>(serving);
 }
 
 }  // namespace fabricbench

@@ -1,122 +1,198 @@
 #include "controller/service/client_service.h"
 
+#include <fstream>
 #include "common/rpc.h"
+#include "common/units.h"
 #include "controller/import/imported_run.h"
+#include "controller/plan/planner.h"
+#include "controller/schedule/draft_run.h"
+#include "controller/service/message_parts.h"
 
 namespace fabricbench {
 namespace {
 
-grpc::Status serve(const std::function<void()>& request) {
-  try {
-    request();
-    return grpc::Status::OK;
-  } catch (const Error& error) {
-    return to_status(error);
-  } catch (const std::exception& error) {
-    return to_status(Error(ErrorKind::failed, error.what()));
-  }
-}
+constexpr size_t kMaxImportBytes = 256 * kMiB;
 
 class ClientService final : public pb::Controller::Service {
+  using Context = grpc::ServerContext;
+
  public:
-  ClientService(EventLoop& loop, Scheduler& scheduler, fs::path store)
-      : loop_(loop), scheduler_(scheduler), store_(std::move(store)) {}
+  explicit ClientService(const Serving& serving)
+      : serving_(serving), scheduler_(serving.scheduler) {}
 
-  grpc::Status Submit(grpc::ServerContext* /*context*/, const pb::SubmitRequest* request,
+  grpc::Status Submit(Context* context, const pb::SubmitRequest* request,
                       pb::RunSummary* reply) override {
-    return on_loop([&] { *reply = scheduler_.submit(*request); });
+    return serve(*context, Role::operate, [&](const Caller& caller) {
+      pb::Run run = draft(*request);
+      *reply = serving_.loop.call([&] { return scheduler_.submit(std::move(run), caller); });
+    });
   }
 
-  grpc::Status Plan(grpc::ServerContext* /*context*/, const pb::SubmitRequest* request,
-                    pb::Run* reply) override {
-    return on_loop([&] { *reply = scheduler_.plan(*request); });
+  grpc::Status Plan(Context* context, const pb::SubmitRequest* request,
+                    grpc::ServerWriter<pb::RunPart>* writer) override {
+    return serve(*context, Role::operate, [&](const Caller&) {
+      pb::Run run = draft(*request);
+      send_run(plan_whole_run(serving_.loop.call([&] { return scheduler_.place(std::move(run)); })),
+               *writer);
+    });
   }
 
-  grpc::Status Import(grpc::ServerContext* context, grpc::ServerReader<pb::ImportPart>* reader,
+  grpc::Status Import(Context* context, grpc::ServerReader<pb::ImportPart>* reader,
                       pb::RunSummary* reply) override {
-    return serve([&] {
+    return serve(*context, Role::operate, [&](const Caller& caller) {
       std::vector<pb::ImportPart> parts;
       size_t weight = 0;
+      size_t bytes = 0;
       for (pb::ImportPart part; reader->Read(&part);) {
         require_within_import_limit(weight += import_weight(part.run()));
+        bytes += part.ByteSizeLong();
+        if (bytes > kMaxImportBytes) {
+          fail(ErrorKind::bad_input, "an import may have {}; divide it",
+               format_bytes(kMaxImportBytes));
+        }
         parts.push_back(std::move(part));
       }
       // Half of an import could pass where the whole would not.
       if (context->IsCancelled()) {
         fail(ErrorKind::unavailable, "the import was cut off");
       }
-      pb::Run run = build_imported_run(parts, scheduler_.topology(), scheduler_.catalog());
-      *reply = loop_.call([&] { return scheduler_.adopt(std::move(run)); });
+      pb::Run run =
+          build_imported_run(parts, scheduler_.options().topology, scheduler_.options().catalog);
+      *reply = serving_.loop.call([&] { return serving_.store.add_ended_run(run, caller); });
     });
   }
 
-  grpc::Status Cancel(grpc::ServerContext* /*context*/, const pb::RunRequest* request,
+  grpc::Status Cancel(Context* context, const pb::RunRequest* request,
                       pb::RunSummary* reply) override {
-    return on_loop([&] { *reply = scheduler_.cancel(request->id()); });
-  }
-
-  grpc::Status ListNodes(grpc::ServerContext* /*context*/, const pb::ListNodesRequest* /*request*/,
-                         pb::NodeList* reply) override {
-    return on_loop([&] { *reply = scheduler_.list_nodes(); });
-  }
-
-  grpc::Status ForgetNodes(grpc::ServerContext* /*context*/, const pb::ForgetNodesRequest* request,
-                           pb::NodeList* reply) override {
-    return on_loop([&] {
-      scheduler_.forget_nodes(request->host_list());
-      *reply = scheduler_.list_nodes();
+    return on_loop(*context, Role::operate, [&](const Caller& caller) {
+      *reply = scheduler_.cancel(request->id(), caller);
     });
   }
 
-  grpc::Status ListRuns(grpc::ServerContext* /*context*/, const pb::ListRunsRequest* request,
-                        pb::RunList* reply) override {
-    return serve([&] { *reply = StoreReader(store_).list(request->limit()); });
+  grpc::Status ListNodes(Context* context, const pb::ListNodesRequest* request,
+                         pb::NodeList* reply) override {
+    return on_loop(*context, Role::view,
+                   [&](const Caller&) { *reply = scheduler_.list_nodes(request->after()); });
   }
 
-  grpc::Status Watch(grpc::ServerContext* context, const pb::RunRequest* request,
+  grpc::Status ForgetNodes(Context* context, const pb::ForgetNodesRequest* request,
+                           pb::NodeList* reply) override {
+    return on_loop(*context, Role::operate, [&](const Caller& caller) {
+      scheduler_.forget_nodes(request->host_list(), caller);
+      *reply = scheduler_.list_nodes("");
+    });
+  }
+
+  grpc::Status SetBaseline(Context* context, const pb::BaselineRequest* request,
+                           pb::RunSummary* reply) override {
+    return on_loop(*context, Role::operate, [&](const Caller& caller) {
+      *reply = serving_.store.set_baseline(request->id(), request->baseline(), caller);
+    });
+  }
+
+  grpc::Status ListRuns(Context* context, const pb::ListRunsRequest* request,
+                        pb::RunList* reply) override {
+    return serve(*context, Role::view,
+                 [&](const Caller&) { *reply = reader().list(request->limit()); });
+  }
+
+  grpc::Status History(Context* context, const pb::HistoryRequest* request,
+                       pb::NodeHistory* reply) override {
+    return serve(*context, Role::view, [&](const Caller&) {
+      *reply = reader().history(request->node(), request->limit());
+    });
+  }
+
+  grpc::Status Audit(Context* context, const pb::AuditRequest* request,
+                     pb::AuditLog* reply) override {
+    return serve(*context, Role::operate,
+                 [&](const Caller&) { *reply = reader().audit(request->limit()); });
+  }
+
+  grpc::Status Watch(Context* context, const pb::RunRequest* request,
                      grpc::ServerWriter<pb::RunProgress>* writer) override {
-    return serve([&] {
-      const auto board = loop_.call([&] { return scheduler_.board(request->id()); });
+    return serve(*context, Role::view, [&](const Caller&) {
+      const auto board = serving_.loop.call([&] { return scheduler_.board(request->id()); });
       ProgressBoard::Cursor cursor;
       while (!context->IsCancelled()) {
         const auto progress = board->next(cursor, std::chrono::milliseconds(100));
         if (progress && (!writer->Write(*progress) || has_ended(progress->state()))) {
           return;
         }
+        // Thousands of nodes report their phases, and no one reads that fast.
+        std::this_thread::sleep_for(std::chrono::milliseconds(progress ? 20 : 0));
       }
     });
   }
 
-  grpc::Status Show(grpc::ServerContext* /*context*/, const pb::RunRequest* request,
+  grpc::Status Show(Context* context, const pb::RunRequest* request,
                     grpc::ServerWriter<pb::RunPart>* writer) override {
-    return serve([&] {
-      pb::RunPart part;
-      *part.mutable_header() = StoreReader(store_).load(request->id());
-      google::protobuf::RepeatedPtrField<pb::Task> tasks;
-      tasks.Swap(part.mutable_header()->mutable_tasks());
-      writer->Write(part);
-      for (pb::Task& task : tasks) {
-        *part.mutable_task() = std::move(task);
-        writer->Write(part);
+    return serve(*context, Role::view,
+                 [&](const Caller&) { send_run(reader().load(request->id()), *writer); });
+  }
+
+  grpc::Status Backup(Context* context, const pb::BackupRequest* /*request*/,
+                      grpc::ServerWriter<pb::FileChunk>* writer) override {
+    return serve(*context, Role::operate, [&](const Caller& caller) {
+      serving_.loop.call([&] { serving_.store.record(caller, "backup", "the store"); });
+      std::ifstream copy = open_copy();
+      pb::FileChunk chunk;
+      for (bool is_heard = true; is_heard && copy.good(); is_heard = writer->Write(chunk)) {
+        chunk.mutable_data()->resize(kMiB);
+        chunk.mutable_data()->resize(copy.read(chunk.mutable_data()->data(), kMiB).gcount());
+      }
+      if (!copy.eof()) {
+        fail(ErrorKind::unavailable, "the copy of the store could not be read to its end");
       }
     });
   }
 
  private:
-  grpc::Status on_loop(const std::function<void()>& request) {
-    return serve([&] { loop_.call(request); });
+  using Request = std::function<void(const Caller&)>;
+
+  // Every call comes through here.
+  grpc::Status serve(const Context& context, Role role, const Request& request) const {
+    try {
+      request(serving_.access.require(context, role));
+      return grpc::Status::OK;
+    } catch (const Error& error) {
+      return to_status(error);
+    } catch (const std::exception& error) {
+      return to_status(Error(ErrorKind::failed, error.what()));
+    }
   }
 
-  EventLoop& loop_;
+  grpc::Status on_loop(const Context& context, Role role, const Request& request) const {
+    return serve(context, role,
+                 [&](const Caller& caller) { serving_.loop.call([&] { request(caller); }); });
+  }
+
+  StoreReader reader() const { return StoreReader(serving_.store_path); }
+
+  pb::Run draft(const pb::SubmitRequest& request) const {
+    return draft_run(request, scheduler_.options().catalog, scheduler_.options().topology,
+                     serving_.store_path);
+  }
+
+  // It has no name any more, so it goes when it is closed.
+  std::ifstream open_copy() const {
+    const TemporaryDirectory directory(fs::absolute(serving_.store_path).parent_path(), ".backup-");
+    reader().copy_to(directory.path() / "copy");
+    return {directory.path() / "copy", std::ios::binary};
+  }
+
+  static void send_run(pb::Run run, grpc::ServerWriter<pb::RunPart>& writer) {
+    send_in_parts(std::move(run), [&](const pb::RunPart& part) { return writer.Write(part); });
+  }
+
+  const Serving& serving_;
   Scheduler& scheduler_;
-  fs::path store_;
 };
 
 }  // namespace
 
-std::unique_ptr<grpc::Service> make_client_service(EventLoop& loop, Scheduler& scheduler,
-                                                   fs::path store) {
-  return std::make_unique<ClientService>(loop, scheduler, std::move(store));
+std::unique_ptr<grpc::Service> make_client_service(const Serving& serving) {
+  return std::make_unique<ClientService>(serving);
 }
 
 }  // namespace fabricbench

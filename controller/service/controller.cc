@@ -4,12 +4,18 @@
 #include <grpcpp/health_check_service_interface.h>
 #include <spdlog/spdlog.h>
 
+#include <grpcpp/resource_quota.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
 #include "common/rpc.h"
 #include "controller/service/agent_service.h"
 #include "controller/service/client_service.h"
 
 namespace fabricbench {
 namespace {
+
+// Each has a thread while it lasts. Agents have none.
+constexpr int kMaxClientCalls = 256;
 
 std::unique_ptr<grpc::ServerBuilder> make_builder(const Endpoint& listen, int* bound_port) {
   static std::once_flag once;
@@ -19,6 +25,12 @@ std::unique_ptr<grpc::ServerBuilder> make_builder(const Endpoint& listen, int* b
   });
   auto builder = std::make_unique<grpc::ServerBuilder>();
   listen_on(*builder, listen, bound_port);
+  builder->SetResourceQuota(grpc::ResourceQuota().SetMaxThreads(kMaxClientCalls));
+  // Each agent takes a descriptor, and the usual soft limit is 1024.
+  if (rlimit files{}; ::getrlimit(RLIMIT_NOFILE, &files) == 0 && !listen.is_unix_socket()) {
+    files.rlim_cur = files.rlim_max;
+    ::setrlimit(RLIMIT_NOFILE, &files);
+  }
   return builder;
 }
 
@@ -29,20 +41,28 @@ class Controller::State {
   explicit State(const ControllerOptions& options)
       : builder_(make_builder(options.listen, &port_)),
         store_(options.store),
-        scheduler_(store_, options.catalog, options.topology, options.standing),
-        loop_([this] { scheduler_.tick(); }),
-        clients_(make_client_service(loop_, scheduler_, options.store)),
-        agents_(make_agent_service(loop_, scheduler_)),
+        scheduler_(store_, {.catalog = options.catalog,
+                            .topology = options.topology,
+                            .standing = options.standing,
+                            .keep_samples_s = options.keep_samples_s}),
+        loop_([this] { scheduler_.tick(); }, [this] { scheduler_.settle(); }),
+        serving_{.loop = loop_,
+                 .scheduler = scheduler_,
+                 .store = store_,
+                 .store_path = options.store,
+                 .access = Access(options.listen)},
+        clients_(make_client_service(serving_)),
+        agents_(make_agent_service(serving_)),
         address_(options.listen.address) {
     builder_->RegisterService(clients_.get());
     builder_->RegisterService(agents_.get());
+    // Whoever can open a Unix socket has every role.
+    const mode_t usual_mask = ::umask(S_IRWXG | S_IRWXO);
     server_ = builder_->BuildAndStart();
+    ::umask(usual_mask);
     if (!server_) {
-      fail(
-          ErrorKind::unavailable,
-          "cannot listen on {}: the port is taken, the address is not this host's, or the key does "
-          "not match the certificate",
-          address_);
+      fail(ErrorKind::unavailable,
+           "cannot listen on {}: the port is taken, or the address is not this host's", address_);
     }
     for (const char* service :
          {pb::Controller::service_full_name(), pb::Agents::service_full_name()}) {
@@ -62,6 +82,8 @@ class Controller::State {
     loop_.call([this] { scheduler_.stop(); });
     // Agents' streams never end by themselves; the delay is for replies that are on their way.
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    // What the streams have posted refers to the services.
+    loop_.call([] {});
   }
 
   const std::string& address() const { return address_; }
@@ -73,6 +95,8 @@ class Controller::State {
   Store store_;
   Scheduler scheduler_;
   EventLoop loop_;
+  Serving serving_;
+
   std::unique_ptr<grpc::Service> clients_;
   std::unique_ptr<grpc::Service> agents_;
   std::string address_;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include <optional>
 #include "common/endpoint.h"
 #include "common/files.h"
 #include "common/names.h"
@@ -17,6 +18,7 @@ struct ControllerOptions {
   pb::Topology topology;
   // False for a controller that lives for one command; see Scheduler.
   bool standing = true;
+  std::optional<double> keep_samples_s;
 };
 
 // Serves clients and agents from construction to destruction.

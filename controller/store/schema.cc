@@ -28,7 +28,26 @@ CREATE TABLE runs (
   started_unix_ms INTEGER,
   finished_unix_ms INTEGER,
   origin TEXT NOT NULL,
+  baseline INTEGER NOT NULL DEFAULT 0,
+  -- How many of its tasks retention has been through; NULL once it has been through all.
+  thinned_tasks INTEGER DEFAULT 0,
   detail BLOB NOT NULL
+) STRICT;
+
+CREATE INDEX runs_to_thin ON runs (id) WHERE thinned_tasks IS NOT NULL;
+
+CREATE TABLE manifests (
+  run_id INTEGER PRIMARY KEY REFERENCES runs,
+  detail BLOB NOT NULL
+) STRICT;
+
+CREATE TABLE audit (
+  id INTEGER PRIMARY KEY,
+  unix_ms INTEGER NOT NULL,
+  who TEXT NOT NULL,
+  address TEXT NOT NULL,
+  action TEXT NOT NULL,
+  subject TEXT NOT NULL
 ) STRICT;
 
 CREATE TABLE tasks (
@@ -38,6 +57,7 @@ CREATE TABLE tasks (
   benchmark TEXT NOT NULL,
   backend TEXT NOT NULL,
   ranks INTEGER NOT NULL,
+  node_count INTEGER NOT NULL,
   status TEXT,
   reason TEXT,
   started_unix_ms INTEGER,

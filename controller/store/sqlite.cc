@@ -7,11 +7,28 @@ namespace {
 
 constexpr int kBusyTimeoutMs = 10'000;
 
+std::string advice_on(sqlite3* database) {
+  switch (sqlite3_errcode(database)) {
+    case SQLITE_FULL:
+      return "; free some space, or prune it";
+    case SQLITE_CORRUPT:
+      return "; it is damaged: restore a backup, or salvage a copy with sqlite3's .recover";
+    case SQLITE_NOTADB:
+      return "; if it was a store, it is damaged: restore a backup";
+    case SQLITE_READONLY:
+      return "; it and its directory must be writable";
+    case SQLITE_IOERR:
+      return "; the disk is failing, or a quota or a limit on file size is reached";
+    default:
+      return "";
+  }
+}
+
 [[noreturn]] void fail_sqlite(sqlite3* database) {
   const char* path = sqlite3_db_filename(database, "main");
   const bool wrong_file = sqlite3_errcode(database) == SQLITE_NOTADB;
-  fail(wrong_file ? ErrorKind::bad_input : ErrorKind::unavailable, "the store {}: {}",
-       path != nullptr ? path : "", sqlite3_errmsg(database));
+  fail(wrong_file ? ErrorKind::bad_input : ErrorKind::unavailable, "the store {}: {}{}",
+       path != nullptr ? path : "", sqlite3_errmsg(database), advice_on(database));
 }
 
 }  // namespace
@@ -73,6 +90,9 @@ Database::Database(const std::string& path, int flags) : handle_(nullptr, sqlite
                                            : sqlite3_errstr(status));
   }
   sqlite3_busy_timeout(opened, kBusyTimeoutMs);
+  if ((flags & SQLITE_OPEN_READWRITE) != 0 && sqlite3_db_readonly(opened, "main") == 1) {
+    fail(ErrorKind::bad_input, "the store {} is read-only", path);
+  }
 }
 
 void Database::execute(const std::string& sql) const {
@@ -86,7 +106,20 @@ std::int64_t Database::single_integer(const char* sql) const {
   return query.step() ? query.integer(0).value_or(0) : 0;
 }
 
+void Database::copy_to(const Database& target) const {
+  sqlite3_backup* backup = sqlite3_backup_init(target.handle_.get(), "main", handle_.get(), "main");
+  // In one step, so that it is from one moment and no write starts it over.
+  const int status = backup != nullptr ? sqlite3_backup_step(backup, -1) : SQLITE_ERROR;
+  if (sqlite3_backup_finish(backup) != SQLITE_OK || status != SQLITE_DONE) {
+    fail_sqlite(target.handle_.get());
+  }
+}
+
 void Database::in_transaction(const std::function<void()>& work) const {
+  if (sqlite3_get_autocommit(handle_.get()) == 0) {
+    work();
+    return;
+  }
   execute("BEGIN");
   try {
     work();

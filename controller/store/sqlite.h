@@ -65,8 +65,10 @@ class Database {
   // Any number of statements, without placeholders.
   void execute(const std::string& sql) const;
   std::int64_t single_integer(const char* sql) const;
-  // All of `work` takes effect, or none of it; and all that it reads is from one moment.
+  // All of `work` takes effect, or none of it; and all that it reads is from one moment. Within
+  // another transaction, it is part of that one.
   void in_transaction(const std::function<void()>& work) const;
+  void copy_to(const Database& target) const;
 
  private:
   std::unique_ptr<sqlite3, decltype(&sqlite3_close_v2)> handle_;

@@ -2,12 +2,17 @@
 
 #include <google/protobuf/util/field_mask_util.h>
 
+#include "common/clock.h"
 #include "common/error.h"
 #include "common/json.h"
+#include "common/text.h"
+#include "controller/store/local_disk.h"
 #include "controller/store/schema.h"
 
 namespace fabricbench {
 namespace {
+
+constexpr size_t kLongestSubject = 200;
 
 template <typename Value>
 std::optional<Value> if_present(bool present, const Value& value) {
@@ -23,6 +28,7 @@ StoreLock lock_store(const fs::path& path) {
     fail(ErrorKind::bad_input, "cannot make a store at {}: {}", path.string(),
          error ? error.message() : "it is a directory");
   }
+  require_local_disk(path);
   return StoreLock(path);
 }
 
@@ -32,30 +38,32 @@ Database open_for_writing(const fs::path& path) {
   // Checked before the journal mode, which would already change a file that is not ours.
   schema_version(database, path, schema_migrations().size());
   database.execute(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON");
+      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; "
+      "PRAGMA journal_size_limit = 67108864");
   migrate(database, path, schema_migrations());
   return database;
 }
 
-// The run without the parts that have tables of their own.
-Blob run_header(const pb::Run& run) {
-  google::protobuf::FieldMask fields;
-  for (int i = 0; i < pb::Run::descriptor()->field_count(); ++i) {
-    const auto* field = pb::Run::descriptor()->field(i);
-    if (field->name() != "tasks" && field->name() != "findings" && field->name() != "scaling" &&
-        (field->is_repeated() || pb::Run::GetReflection()->HasField(run, field))) {
-      fields.add_paths(field->name());
+// Serialises all but the named fields, and copies none of those.
+Blob blob_without(const google::protobuf::Message& message,
+                  std::initializer_list<std::string_view> left_out) {
+  std::vector<const google::protobuf::FieldDescriptor*> fields;
+  message.GetReflection()->ListFields(message, &fields);
+  google::protobuf::FieldMask kept;
+  for (const auto* field : fields) {
+    if (std::ranges::count(left_out, field->name()) == 0) {
+      kept.add_paths(field->name());
     }
   }
-  pb::Run header;
-  google::protobuf::util::FieldMaskUtil::MergeMessageTo(run, fields, {}, &header);
-  return blob_of(header);
+  const std::unique_ptr<google::protobuf::Message> rest(message.New());
+  google::protobuf::util::FieldMaskUtil::MergeMessageTo(message, kept, {}, rest.get());
+  return blob_of(*rest);
 }
 
 void write_run(const Database& database, const pb::Run& run) {
   database
       .prepare(
-          "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) "
+          "INSERT INTO runs VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, 0, 0, ?11) "
           "ON CONFLICT DO UPDATE SET "
           "state = ?3, verdict = ?4, started_unix_ms = ?8, finished_unix_ms = ?9, detail = ?11")
       .with(if_present(!run.id().empty(), run.id()), run.name(), name_of(run.state()),
@@ -63,7 +71,7 @@ void write_run(const Database& database, const pb::Run& run) {
             run.manifest().nodes_size(), run.submitted_unix_ms(),
             if_present(run.has_started_unix_ms(), run.started_unix_ms()),
             if_present(run.has_finished_unix_ms(), run.finished_unix_ms()), name_of(run.origin()),
-            run_header(run))
+            blob_without(run, {"tasks", "findings", "scaling", "manifest"}))
       .step();
 }
 
@@ -89,11 +97,10 @@ void write_points(const Database& database, const std::string& run_id, const pb:
 }
 
 void write_task(const Database& database, const std::string& run_id, const pb::Task& task) {
-  pb::Task detail = task;
-  detail.clear_points();
   database
       .prepare(
-          "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11) ON CONFLICT DO "
+          "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?12, ?7, ?8, ?9, ?10, ?11) ON "
+          "CONFLICT DO "
           "UPDATE SET "
           "status = ?7, reason = ?8, started_unix_ms = ?9, finished_unix_ms = ?10, detail = ?11")
       .with(run_id, task.id(), task.round(), task.benchmark(), name_of(task.backend()),
@@ -101,7 +108,8 @@ void write_task(const Database& database, const std::string& run_id, const pb::T
             if_present(task.status() != pb::TASK_STATUS_UNSPECIFIED, name_of(task.status())),
             if_present(task.has_reason(), task.reason()),
             if_present(task.has_started_unix_ms(), task.started_unix_ms()),
-            if_present(task.has_finished_unix_ms(), task.finished_unix_ms()), blob_of(detail))
+            if_present(task.has_finished_unix_ms(), task.finished_unix_ms()),
+            blob_without(task, {"points"}), task.nodes_size())
       .step();
   Statement insert_node = database.prepare("INSERT OR IGNORE INTO task_nodes VALUES (?, ?, ?)");
   for (const std::string& node : task.nodes()) {
@@ -125,7 +133,6 @@ void write_judgements(const Database& database, const pb::Run& run) {
 }
 
 void write_analysis(const Database& database, const pb::Run& run) {
-  write_run(database, run);
   write_judgements(database, run);
   int position = 0;
   Statement insert_scaling =
@@ -155,35 +162,65 @@ Store::Store(const fs::path& path, StoreLock lock)
     : StoreReader(open_for_writing(path)), lock_(std::move(lock)) {}
 
 void Store::create_run(pb::Run& run) {
-  write_run(database(), run);
-  run.set_id(std::to_string(database().single_integer("SELECT last_insert_rowid()")));
+  together([&] {
+    write_run(database(), run);
+    run.set_id(std::to_string(database().single_integer("SELECT last_insert_rowid()")));
+    save_manifest(run);
+  });
 }
 
-void Store::save_progress(const pb::Run& run, int first_new_task) {
-  database().in_transaction([&] {
+void Store::save_run(const pb::Run& run) {
+  together([&] {
     write_run(database(), run);
-    for (int i = first_new_task; i < run.tasks_size(); ++i) {
-      write_task(database(), run.id(), run.tasks(i));
+    if (run.has_verdict()) {
+      write_analysis(database(), run);
     }
   });
+}
+
+void Store::save_manifest(const pb::Run& run) {
+  database()
+      .prepare("INSERT OR REPLACE INTO manifests VALUES (?, ?)")
+      .with(run.id(), blob_of(run.manifest()))
+      .step();
 }
 
 void Store::save_task(const std::string& run_id, const pb::Task& task) {
-  database().in_transaction([&] { write_task(database(), run_id, task); });
+  together([&] { write_task(database(), run_id, task); });
 }
 
-void Store::finish_run(const pb::Run& run) {
-  database().in_transaction([&] { write_analysis(database(), run); });
-}
-
-void Store::add_ended_run(pb::Run& run) {
-  database().in_transaction([&] {
+pb::RunSummary Store::add_ended_run(pb::Run& run, const Caller& caller) {
+  run.set_submitted_by(printable(caller.name));
+  together([&] {
     create_run(run);
     for (const pb::Task& task : run.tasks()) {
-      write_task(database(), run.id(), task);
+      save_task(run.id(), task);
     }
-    write_analysis(database(), run);
+    save_run(run);
+    record(caller, run.origin() == pb::ORIGIN_IMPORTED ? "import" : "submit",
+           fmt::format("run {}: {}", run.id(), run.name()));
   });
+  return summary(run.id());
+}
+
+pb::RunSummary Store::set_baseline(const std::string& run, bool baseline, const Caller& caller) {
+  const std::string id = resolve(run);
+  if (!summary(id).has_verdict()) {
+    fail(ErrorKind::unavailable, "run {} has not ended", id);
+  }
+  together([&] {
+    database().prepare("UPDATE runs SET baseline = ? WHERE id = ?").with(baseline, id).step();
+    record(caller, baseline ? "pin" : "unpin", "run " + id);
+  });
+  return summary(id);
+}
+
+void Store::record(const Caller& caller, const std::string& action, const std::string& subject) {
+  database()
+      .prepare("INSERT INTO audit VALUES (NULL, ?, ?, ?, ?, ?)")
+      .with(now_unix_ms(), printable(caller.name), caller.address, action,
+            printable(subject.substr(0, kLongestSubject)))
+      .step();
 }
 
 void Store::save_node(const pb::Node& node) {

@@ -11,6 +11,16 @@
 
 namespace fabricbench {
 
+// Who asks for a change.
+struct Caller {
+  std::string name;
+  // Empty on this machine.
+  std::string address;
+};
+
+// Throws unavailable if the stored bytes are no such message.
+void merge_stored(const std::string& bytes, google::protobuf::Message& message);
+
 // Any number of these may be open beside the writer.
 class StoreReader {
  public:
@@ -21,12 +31,19 @@ class StoreReader {
   std::string resolve(const std::string& run) const;
   // Whole, with its points and samples. A task that is still running has no status.
   pb::Run load(const std::string& run) const;
+  // With its manifest, but no tasks, findings or scaling.
+  pb::Run load_header(const std::string& run) const;
   pb::RunSummary summary(const std::string& run) const;
   // Newest first; all of them if `limit` is 0.
   pb::RunList list(std::uint32_t limit) const;
   // Oldest first.
   std::vector<std::string> unfinished_runs() const;
   std::vector<pb::Node> nodes() const;
+  // The node's results in its latest `runs` runs; in all if that is 0. Throws not_found.
+  pb::NodeHistory history(const std::string& node, std::uint32_t runs) const;
+  pb::AuditLog audit(std::uint32_t limit) const;
+  // Writes the store as of one moment into an empty or new file, and checks the copy.
+  void copy_to(const fs::path& file) const;
 
  protected:
   explicit StoreReader(Database database) : database_(std::move(database)) {}
@@ -44,16 +61,25 @@ class Store : public StoreReader {
 
   const StoreLock& lock() const { return lock_; }
 
-  // Gives the run its id.
+  // What `writes` saves takes effect all at once, and costs one flush of the disk.
+  void together(const std::function<void()>& writes) { database().in_transaction(writes); }
+
+  // Gives the run its id, and saves it with its manifest.
   void create_run(pb::Run& run);
-  // Saves all of the run but its tasks, and those tasks from `first_new_task` on.
-  void save_progress(const pb::Run& run, int first_new_task);
-  // Replaces a task that was saved without a status.
+  // All of the run but its manifest and tasks. Once it has a verdict, that includes its findings,
+  // scaling and judgements, and it cannot be saved again.
+  void save_run(const pb::Run& run);
+  void save_manifest(const pb::Run& run);
+  // A new task, or one that was saved without a status.
   void save_task(const std::string& run_id, const pb::Task& task);
-  // Saves the run's state, findings, scaling and judgements.
-  void finish_run(const pb::Run& run);
   // All of the above at once, for a run that was imported or simulated.
-  void add_ended_run(pb::Run& run);
+  pb::RunSummary add_ended_run(pb::Run& run, const Caller& caller);
+
+  pb::RunSummary set_baseline(const std::string& run, bool baseline, const Caller& caller);
+  void record(const Caller& caller, const std::string& action, const std::string& subject);
+  // Does a small share of the thinning of runs that ended before that time and are no baseline.
+  // False if none was left to do.
+  bool thin_some(std::int64_t before_unix_ms);
 
   void save_node(const pb::Node& node);
   void forget_node(const std::string& name);

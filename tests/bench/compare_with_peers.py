@@ -110,6 +110,8 @@ class Comparison:
                     f"--bs={block}", "--size=64M", "--offset_increment=64M", "--numjobs=8",
                     "--overwrite=1", "--direct=1", "--ioengine=psync", "--end_fsync=1",
                     "--time_based", "--runtime=2", "--group_reporting", "--output-format=json",
+                    # Huge pages, as ours are. With small ones the kernel splits each 1M request.
+                    "--iomem_align=2097152", GLIBC_TUNABLES="glibc.malloc.hugetlb=1",
                 )  # fmt: skip
             side = "write" if "write" in mode else "read"
             return float(json.loads(text)["jobs"][0][side]["iops"])

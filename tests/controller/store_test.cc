@@ -24,7 +24,7 @@ TEST_F(StoreFile, GivesBackExactlyWhatItWasGiven) {
   run.set_state(pb::RUN_STATE_RUNNING);
   Store store(path);
   store.create_run(run);
-  store.save_progress(run, 0);
+  store.save_task(run.id(), run.tasks(0));
   EXPECT_THAT(store.unfinished_runs(), ElementsAre("1"));
 
   pb::Task& task = *run.mutable_tasks(0);
@@ -40,7 +40,7 @@ TEST_F(StoreFile, GivesBackExactlyWhatItWasGiven) {
   run.add_findings()->set_part("n1/gpu0");
   run.add_scaling()->set_efficiency(0.96);
   run.set_verdict(pb::VERDICT_FAIL);
-  store.finish_run(run);
+  store.save_run(run);
 
   EXPECT_TRUE(
       google::protobuf::util::MessageDifferencer::Equals(StoreReader(path).load("latest"), run));

@@ -21,10 +21,6 @@ class Cluster : public ProgramTest {
     wait_for_nodes(3);
   }
 
-  Json show(const std::string& id, int exit_code) {
-    return run_json("show --wait " + id + client(), exit_code);
-  }
-
   Process* controller = nullptr;
   std::vector<Process*> agents;
 };
@@ -145,30 +141,6 @@ TEST_F(Cluster, RefusesASecondControllerOrAgentAndStopsCleanly) {
     EXPECT_EQ(process->wait().exit_code, 0);
   }
   EXPECT_EQ(run("runs" + client()).exit_code, 3);
-}
-
-using MutualTls = ProgramTest;
-
-TEST_F(MutualTls, AdmitsOnlyHoldersOfTheAuthoritysCertificates) {
-  for (const char* name : {"ours", "theirs"}) {
-    fs::create_directory(path(name));
-    ASSERT_EQ(start_command({"openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt",
-                             "ec_paramgen_curve:P-256", "-nodes", "-subj",
-                             fmt::format("/CN={}", name), "-addext", "subjectAltName=IP:127.0.0.1",
-                             "-keyout", path(name) / "tls.key", "-out", path(name) / "tls.crt"})
-                  .wait()
-                  .exit_code,
-              0);
-    fs::copy(path("ours/tls.crt"), path(name) / "ca.crt");
-  }
-  start_controller("127.0.0.1:0", "--credentials " + path("ours").string());
-  start_agent("n1");
-  wait_for_nodes(1);
-  run_json(fmt::format("run {} {}", kShortJob, client()), 0);
-  EXPECT_EQ(run("runs --insecure --controller " + address()).exit_code, 3);
-  EXPECT_EQ(
-      run("runs --controller " + address() + " --credentials " + path("theirs").string()).exit_code,
-      3);
 }
 
 }  // namespace

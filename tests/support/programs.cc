@@ -50,7 +50,8 @@ std::vector<std::string> faults_in(const Json& result) {
 Process::Process(const std::vector<std::string>& command, const Variables& variables,
                  const fs::path& output_stem)
     : output_stem_(output_stem) {
-  std::vector<std::string> arguments = {"env", "--unset=FABRICBENCH_CONTROLLER"};
+  std::vector<std::string> arguments = {"env", "--unset=FABRICBENCH_CONTROLLER",
+                                        "--unset=FABRICBENCH_CREDENTIALS"};
   for (const auto& [name, value] : variables) {
     arguments.push_back(fmt::format("{}={}", name, value));
   }
@@ -129,9 +130,10 @@ Json ProgramTest::run_json(const std::string& arguments, int exit_code,
   return finished.json();
 }
 
-Process& ProgramTest::start_controller(const std::string& listen, const std::string& security) {
-  Process& controller = start(fmt::format("controller --listen {} --db {} {}", listen,
-                                          path("cluster.db").string(), security));
+Process& ProgramTest::start_controller(const std::string& listen, const std::string& security,
+                                       const std::string& options) {
+  Process& controller = start(fmt::format("controller --listen {} --db {} {} {}", listen,
+                                          path("cluster.db").string(), security, options));
   const std::string marker = "listening on ";
   EXPECT_TRUE(eventually([&] { return controller.err().find(marker) != std::string::npos; }))
       << controller.err();
@@ -143,8 +145,10 @@ Process& ProgramTest::start_controller(const std::string& listen, const std::str
 Process& ProgramTest::start_agent(const std::string& name, const std::string& options,
                                   const Variables& variables, const std::string& prefix) {
   const char* backend = options.find("--backend") == std::string::npos ? "--backend cpu" : "";
-  return start(fmt::format("agent --name {} {} {} {}", name, backend, options, client()), variables,
-               prefix);
+  const bool dials_by_itself = options.find("--controller") != std::string::npos;
+  return start(fmt::format("agent --name {} {} {} {}", name, backend, options,
+                           dials_by_itself ? "" : client()),
+               variables, prefix);
 }
 
 void ProgramTest::wait_for_nodes(size_t count) {

@@ -47,6 +47,7 @@ class Process {
   void signal(int number) const;
   Finished wait();
   std::string err() const;
+  pid_t pid() const { return pid_; }
 
  private:
   pid_t pid_ = -1;
@@ -69,13 +70,19 @@ class ProgramTest : public ::testing::Test {
 
   // Sets the address and options that the methods below, and client(), use.
   Process& start_controller(const std::string& listen = "127.0.0.1:0",
-                            const std::string& security = "--insecure");
+                            const std::string& security = "--insecure",
+                            const std::string& options = "");
   Process& start_agent(const std::string& name, const std::string& options = "",
                        const Variables& variables = {}, const std::string& prefix = "");
   void wait_for_nodes(size_t count);
   const std::string& address() const { return address_; }
   std::string client() const { return " --controller " + address_ + " " + security_; }
   std::string submit(const std::string& arguments);
+  // Waits for the run's end.
+  Json show(const std::string& id, int exit_code) {
+    return run_json("show --wait " + id + client(), exit_code);
+  }
+  void use_security(const std::string& options) { security_ = options; }
 
   // The workers and PMIx servers that this test has caused and that are still there.
   std::vector<pid_t> workers() const;

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <list>
+#include <memory>
+
+#include "agent/outbox.h"
+#include "agent/spool.h"
+#include "agent/task_runner.h"
+
+namespace fabricbench {
+
+// A node's running tasks, each on a thread of its own. They outlast a connection. Reports go to the
+// spool and then to the outbox. Safe to share between threads.
+class TaskTable {
+ public:
+  TaskTable(const NodeResources& node, Spool& spool, Outbox& outbox);
+  TaskTable(const TaskTable&) = delete;
+  TaskTable& operator=(const TaskTable&) = delete;
+  ~TaskTable();
+
+  // Ends whatever is in its way first.
+  void start(pb::TaskSpec task);
+  void deliver(const pb::ToAgent& message);
+  // Stops the tasks whose ranks wait for each other, which they cannot without the controller.
+  void interrupt_cooperating(const std::string& reason);
+  // Stops all tasks, waits until their workers are gone, and starts no more.
+  void close(const std::string& reason);
+
+  std::vector<std::string> attempts() const;
+  // Never waits.
+  bool is_busy() const { return unfinished_ > 0; }
+
+ private:
+  class RunningTask;
+
+  NodeResources node_;
+  Spool& spool_;
+  Outbox& outbox_;
+  std::atomic<int> unfinished_ = 0;
+  mutable std::mutex mutex_;
+  std::list<std::unique_ptr<RunningTask>> tasks_;
+  bool closed_ = false;
+};
+
+}  // namespace fabricbench

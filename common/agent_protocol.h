@@ -1,0 +1,22 @@
+// What agents and the controller must agree on, beyond agent_stream.proto.
+#pragma once
+
+#include <cstdint>
+
+#include "common/names.h"
+#include "proto/agent_stream.pb.h"
+
+namespace fabricbench {
+
+// Goes up when an agent and a controller from either side of a change could not work together.
+inline constexpr std::uint32_t kAgentProtocol = 1;
+inline constexpr double kHeartbeatS = 1;
+
+// Wrong data, or an error that only hardware causes.
+bool shows_hardware_failure(const pb::RankReport& report);
+
+// The task with every rank's number and node, and the details of the receiver's own. Throws
+// bad_input if the parts do not fit together.
+pb::TaskSpec expand_assignment(const pb::Assignment& assignment, const std::string& node);
+
+}  // namespace fabricbench

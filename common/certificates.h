@@ -1,0 +1,45 @@
+// X.509 certificates for mutual TLS. docs/security.md gives the rules.
+#pragma once
+
+#include <cstdint>
+#include <set>
+#include <string>
+#include <vector>
+
+namespace fabricbench {
+
+// A certificate has a role if its subject has the organization "fabricbench:ROLE".
+enum class Role : std::uint8_t {
+  agent,  // May speak for a node of any name.
+  node,   // May speak for the node that is its common name.
+  operate,
+  view,
+};
+
+// "agent", "node", "operator" or "viewer".
+std::string role_name(Role role);
+
+struct Identity {
+  std::string name;
+  std::set<Role> roles;
+};
+
+// Both in PEM.
+struct KeyedCertificate {
+  std::string certificate;
+  std::string key;
+};
+
+// It has no name and no role if the text is no certificate.
+Identity identity_in(const std::string& certificate);
+
+// Throws bad_input, calling it `what`, unless it is valid now and belongs to the key.
+void require_usable(const KeyedCertificate& pair, const std::string& what);
+
+KeyedCertificate make_authority(unsigned days);
+// For a client, or, with `hosts`, for a server of those names or addresses. Neither can act as the
+// other.
+KeyedCertificate issue_certificate(const KeyedCertificate& authority, const Identity& identity,
+                                   const std::vector<std::string>& hosts, unsigned days);
+
+}  // namespace fabricbench

@@ -1,0 +1,108 @@
+#include "controller/schedule/draft_run.h"
+
+#include <random>
+
+#include "common/error.h"
+#include "common/params.h"
+#include "common/version.h"
+#include "controller/job/request.h"
+#include "controller/topology/topology.h"
+
+namespace fabricbench {
+namespace {
+
+// All pairs of 256 nodes with 8 rails.
+constexpr size_t kMaxExhaustivePairs = 300'000;
+constexpr size_t kMaxNodeCases = 2'000'000;
+
+void copy_job(const pb::Run& original, const pb::SubmitRequest& request, pb::Run& run) {
+  if (!request.overrides().empty()) {
+    fail(ErrorKind::bad_input, "a rerun repeats its run's parameters, and takes no overrides");
+  }
+  if (original.origin() != pb::ORIGIN_MEASURED) {
+    fail(ErrorKind::bad_input, "run {} was {}, so it cannot be repeated", original.id(),
+         name_of(original.origin()));
+  }
+  if (original.manifest().has_topology()) {
+    *run.mutable_manifest()->mutable_topology() = original.manifest().topology();
+  }
+  run.set_rerun_of(original.id());
+  pb::Job& job = *run.mutable_manifest()->mutable_job() = original.manifest().job();
+  job.clear_selector();
+  job.clear_nodes();
+  for (const pb::Node& node : original.manifest().nodes()) {
+    job.add_nodes(node.name());
+  }
+  apply_request_options(request, job);
+}
+
+size_t most_cases(const pb::Step& step) {
+  size_t most = 1;
+  for (const pb::Variant& variant : step.variants()) {
+    size_t cases = 1;
+    for (const pb::Sweep& sweep : variant.sweeps()) {
+      cases *= sweep.values_size();
+    }
+    most = std::max(most, cases);
+  }
+  return most;
+}
+
+}  // namespace
+
+pb::Run draft_run(const pb::SubmitRequest& request, const pb::Catalog& catalog,
+                  const pb::Topology& topology, const fs::path& store) {
+  pb::Run run;
+  pb::Manifest& manifest = *run.mutable_manifest();
+  pb::Job& job = *manifest.mutable_job();
+  if (request.has_rerun_of()) {
+    copy_job(StoreReader(store).load_header(request.rerun_of()), request, run);
+  } else {
+    job = resolve_job(request, catalog);
+  }
+  if (request.has_topology()) {
+    complete_topology(*manifest.mutable_topology() = request.topology());
+  } else if (!topology.format().empty()) {
+    *manifest.mutable_topology() = topology;
+  }
+  if (!job.has_seed()) {
+    job.set_seed(std::random_device()());
+  }
+  for (const pb::Step& step : job.steps()) {
+    const pb::BenchmarkSpec* benchmark = find_benchmark(catalog, step.benchmark());
+    if (benchmark == nullptr) {
+      fail(ErrorKind::bad_input, "this version has no benchmark {}", step.benchmark());
+    }
+    if (find_benchmark(manifest.catalog(), step.benchmark()) == nullptr) {
+      *manifest.mutable_catalog()->add_benchmarks() = *benchmark;
+    }
+  }
+  manifest.set_version(build_version());
+  manifest.set_commit(build_commit());
+  run.set_name(job.name());
+  return run;
+}
+
+void require_bearable(const pb::Manifest& manifest, size_t rails) {
+  const size_t nodes = manifest.nodes_size();
+  size_t pairs = 0;
+  size_t node_cases = 0;
+  for (const pb::Step& step : manifest.job().steps()) {
+    const pb::Controls& controls = step.variants(0).controls();
+    pairs +=
+        controls.exhaustive() ? nodes * (nodes - 1) / 2 * (controls.has_rail() ? 1 : rails) : 0;
+    node_cases += nodes * most_cases(step);
+  }
+  if (pairs > kMaxExhaustivePairs) {
+    fail(ErrorKind::bad_input,
+         "all pairs make {} probes, and a run may have {}; divide the nodes, or choose one rail",
+         pairs, kMaxExhaustivePairs);
+  }
+  if (node_cases > kMaxNodeCases) {
+    fail(ErrorKind::bad_input,
+         "its cases times its nodes make {}, and a run may have {}; divide it", node_cases,
+         kMaxNodeCases);
+  }
+}
+
+}  // namespace fabricbench

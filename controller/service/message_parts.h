@@ -1,0 +1,14 @@
+#pragma once
+
+#include <functional>
+
+#include "common/names.h"
+#include "proto/client_api.pb.h"
+
+namespace fabricbench {
+
+// Gives the run to `send` in parts that stay well under gRPC's usual limit of 4 MiB. Stops if
+// `send` returns false.
+void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& send);
+
+}  // namespace fabricbench

@@ -1,0 +1,18 @@
+#pragma once
+
+#include "controller/schedule/event_loop.h"
+#include "controller/schedule/scheduler.h"
+#include "controller/service/access.h"
+
+namespace fabricbench {
+
+// What the gRPC services work with. The scheduler and the store may be touched only on the loop.
+struct Serving {
+  EventLoop& loop;
+  Scheduler& scheduler;
+  Store& store;
+  fs::path store_path;
+  Access access;
+};
+
+}  // namespace fabricbench

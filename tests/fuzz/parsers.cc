@@ -1,0 +1,178 @@
+#include "tests/fuzz/parsers.h"
+
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <array>
+
+#include "agent/kernel_log.h"
+#include "agent/secrets.h"
+#include "common/agent_protocol.h"
+#include "common/error.h"
+#include "common/host_list.h"
+#include "common/message_pipe.h"
+#include "common/text.h"
+#include "common/text_file.h"
+#include "common/units.h"
+#include "controller/fabric/layout.h"
+#include "controller/import/imported_run.h"
+#include "controller/import/logs.h"
+#include "controller/job/job_file.h"
+#include "controller/job/request.h"
+#include "controller/schedule/silent_peers.h"
+#include "controller/simulate/scenario.h"
+#include "controller/topology/topology.h"
+#include "kernels/benchmarks/registry.h"
+#include "proto/worker_pipe.pb.h"
+#include "tests/support/nccl_logs.h"
+
+namespace fabricbench {
+namespace {
+
+void require_property(bool holds, const char* property) {
+  if (!holds) {
+    throw std::logic_error(property);
+  }
+}
+
+const pb::Catalog& catalog() {
+  static const pb::Catalog built_in = built_in_catalog();
+  return built_in;
+}
+
+void fuzz_job(const std::string& bytes) { parse_job("job.yaml", bytes, {}, catalog()); }
+void fuzz_scenario(const std::string& bytes) { parse_scenario("scenario.yaml", bytes); }
+void fuzz_override(const std::string& bytes) {
+  parse_job("job.yaml", "benchmarks: [gemm, all_reduce, burn]", {bytes}, catalog());
+}
+void fuzz_duration(const std::string& bytes) {
+  require_property(parse_duration_s(bytes) >= 0, "a duration is not negative");
+}
+void fuzz_kernel_log(const std::string& bytes) { parse_xid_line(bytes); }
+void fuzz_tcp_table(const std::string& bytes) { silent_peer_in(bytes); }
+
+void fuzz_size(const std::string& bytes) {
+  const std::uint64_t size = parse_size_bytes(bytes);
+  require_property(parse_size_bytes(format_size(size)) == size, "a size reads back");
+}
+
+void fuzz_host_list(const std::string& bytes) {
+  std::vector<std::string> names = expand_host_list(bytes);
+  std::vector<std::string> again = expand_host_list(compress_host_list(names));
+  std::ranges::sort(names);
+  std::ranges::sort(again);
+  require_property(names == again, "a host list reads back");
+}
+
+void fuzz_text(const std::string& bytes) {
+  const std::string text = printable(without_secrets(decode_text(bytes), {}));
+  require_property(printable(text) == text, "printable text stays as it is");
+}
+
+void fuzz_topology(const std::string& bytes) {
+  const pb::Topology topology = parse_topology("topology", bytes);
+  std::vector<pb::Node> nodes(std::min(topology.nodes_size(), 64));
+  std::vector<const pb::Node*> members;
+  for (pb::Node& node : nodes) {
+    node.set_name(topology.nodes(static_cast<int>(members.size())).name());
+    members.push_back(&node);
+  }
+  const Layout layout(members, topology);
+  for (int node = 0; node < layout.node_count(); ++node) {
+    require_property(layout.length(0, node) == layout.length(node, 0), "a path has one length");
+  }
+}
+
+void fuzz_log(const std::string& bytes) {
+  std::vector<pb::ImportPart> parts;
+  for (pb::LoggedRun& run : parse_log("a.log", bytes, "")) {
+    *parts.emplace_back().mutable_run() = std::move(run);
+  }
+  build_imported_run(parts, {}, catalog());
+}
+
+void fuzz_worker_pipe(const std::string& bytes) {
+  std::array<int, 2> ends{};
+  require_property(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "there are sockets");
+  MessagePipe pipe{FileDescriptor(ends[0])};
+  write_all(FileDescriptor(ends[1]), std::string_view(bytes).substr(0, 4096), "the pipe");
+  for (pb::FromWorker message; pipe.receive(message);) {
+  }
+}
+
+void fuzz_assignment(const std::string& bytes) {
+  if (pb::Assignment assignment; assignment.ParseFromString(bytes)) {
+    expand_assignment(assignment, "n1");
+  }
+}
+
+std::string seed_assignment() {
+  pb::Roster roster;
+  roster.add_nodes("n1");
+  roster.add_rank_counts(1);
+  pb::Assignment assignment;
+  assignment.set_roster(roster.SerializeAsString());
+  assignment.mutable_task()->add_ranks()->set_node("n1");
+  return assignment.SerializeAsString();
+}
+
+std::vector<std::string> seed_jobs() {
+  std::vector<std::string> jobs = {
+      "{nodes: 'n[1-2]', selector: {a: b}, benchmarks: [{name: gemm, thresholds: [{metric: tflops, "
+      "min: 1, where: {shape: 64}}]}]}"};
+  for (const auto& [name, yaml] : built_in_suites()) {
+    jobs.push_back(yaml);
+  }
+  return jobs;
+}
+
+constexpr const char* kSeedJsonLog =
+    R"({"version": 1, "args": ["all_reduce_perf"], "config": {"devices": [{"rank": 0, "hostname": "n1", "device": 0}]},
+"results": [{"size": 8, "count": 2, "type": "float", "redop": "sum", "root": "-1",
+"out_of_place": {"time": 1, "alg_bw": 1, "bus_bw": 1, "nwrong": 0}}], "out_of_bounds": {"count": 0}, "average_bus_bandwidth": {"bandwidth": 1}})";
+
+}  // namespace
+
+const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
+  static const std::map<std::string, FuzzedParser> parsers = {
+      {"assignment", {fuzz_assignment, {seed_assignment()}}},
+      {"duration", {fuzz_duration, {"1h30m", "250 ms"}}},
+      {"host_list", {fuzz_host_list, {"n[01-03,7],r[1-2]g[8-11].a b"}}},
+      {"job", {fuzz_job, seed_jobs()}},
+      {"kernel_log",
+       {fuzz_kernel_log,
+        {"4,1,2,-;NVRM: Xid (PCI:0000:9b:00): 79, pid=1, gone",
+         "nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 20034, Fatal, link"}}},
+      {"log", {fuzz_log, {pair_log("n1", "n2", 44) + pair_log("n1", "n3", 4, 1), kSeedJsonLog}}},
+      {"override",
+       {fuzz_override, {"size=8..1G:4", "shape=64x8x8,1024..8192", "precision=1%", "duration=1m"}}},
+      {"scenario",
+       {fuzz_scenario,
+        {"nodes: 64\nleaves_per_pod: 2\nfaults:\n- {kind: uplink, switch: leaf1, loss: 5%}\n- "
+         "{kind: path, node: n1, peer: n2, loss: 9}"}}},
+      {"size", {fuzz_size, {"1.5GiB", "64 kb"}}},
+      {"tcp_table",
+       {fuzz_tcp_table,
+        {"0: 0:1D2E 0000000000000000FFFF000005004D0A:0050 01 0:0 01:0 00000005 0 0 1"}}},
+      {"text",
+       {fuzz_text, {std::string("\xff\xfe\x61\0\r\0", 6), "\xef\xbb\xbf\xc3\xa9 x://a:b@c"}}},
+      {"topology",
+       {fuzz_topology,
+        {"SwitchName=a Nodes=n[1-2]\nSwitchName=b Nodes=n[2-3]\nSwitchName=c Switches=a,b",
+         "BlockName=b Nodes=n1\nBlockSizes=1", "n1 slots=2\nn2:4",
+         "rails: 2\nswitches:\n- {name: a, nodes: n1, rail: 0, oversubscription: '2:1'}\n- {name: "
+         "b, switches: [a]}"}}},
+      {"worker_pipe", {fuzz_worker_pipe, {std::string("\x02\0\0\0\x40\x01", 6)}}}};
+  return parsers;
+}
+
+bool try_parsing(const FuzzedParser& parser, const std::string& bytes) {
+  try {
+    parser.parse(bytes);
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+}  // namespace fabricbench
