@@ -31,6 +31,8 @@ constexpr double kNcclStopS = 1.5;
 // Releasing a GPU's memory can take seconds. The controller's patience is longer than this.
 constexpr double kKillPatienceS = 15;
 constexpr int kPollMs = 20;
+// Thousands of nodes report to one controller.
+constexpr double kProgressIntervalS = 0.5;
 // A longer gap between two turns of the supervising loop means that the agent was frozen.
 constexpr double kLongestTurnS = 3;
 
@@ -377,7 +379,8 @@ class TaskRun {
         std::ranges::min_element(ranks_, {}, [](const LocalRank& local) {
           return std::pair(local.ended.has_value(), local.phase.cases_done());
         })->phase;
-    if (slowest.name() != reported_phase_) {
+    if (slowest.name() != reported_phase_ && seconds_since(reported_at_) >= kProgressIntervalS) {
+      reported_at_ = Clock::now();
       reported_phase_ = slowest.name();
       pb::FromAgent message;
       *message.mutable_phase() = slowest;
@@ -481,6 +484,7 @@ class TaskRun {
   std::vector<LocalRank> ranks_;
   std::vector<std::string> claimed_gpus_;
   std::string reported_phase_;
+  Clock::time_point reported_at_ = start_;
   bool aborted_ = false;
   bool was_frozen_ = false;
   bool reported_failure_ = false;

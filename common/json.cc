@@ -1,170 +1,223 @@
 #include "common/json.h"
 
-#include <absl/strings/str_replace.h>
 #include <fmt/format.h>
 
-#include <map>
+#include <algorithm>
+#include <cmath>
 #include <nlohmann/json.hpp>
 
 namespace fabricbench {
 namespace {
 
-using Json = nlohmann::ordered_json;
 using Field = google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
 
-Json message_json(const Message& message);
+// Writes straight into the text. A large run's tree would take several times its memory and time.
+class JsonWriter {
+ public:
+  explicit JsonWriter(bool indented) : indented_(indented) {}
 
-std::vector<const Field*> printed_fields(const Message& message) {
-  std::vector<const Field*> fields;
-  for (int i = 0; i < message.GetDescriptor()->field_count(); ++i) {
-    const Field* field = message.GetDescriptor()->field(i);
-    if (!field->has_presence() || message.GetReflection()->HasField(message, field)) {
-      fields.push_back(field);
+  std::string take() { return std::move(text_); }
+
+  void write(bool flag) { text_ += flag ? "true" : "false"; }
+  void write(std::integral auto number) { fmt::format_to(std::back_inserter(text_), "{}", number); }
+
+  void write(double number) {
+    const size_t start = text_.size();
+    if (!std::isfinite(number)) {
+      text_ += "null";
+      return;
+    }
+    fmt::format_to(std::back_inserter(text_), "{}", number);
+    text_ += text_.find_first_of(".e", start) == std::string::npos ? ".0" : "";
+  }
+
+  void write(const std::string& text) {
+    const bool is_plain = std::ranges::all_of(
+        text, [](unsigned char c) { return c >= ' ' && c <= '~' && c != '"' && c != '\\'; });
+    if (is_plain) {
+      text_.append(1, '"').append(text).append(1, '"');
+    } else {
+      text_ += nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
     }
   }
-  return fields;
-}
 
-Json value_json(const pb::Value& value) {
-  switch (value.kind_case()) {
-    case pb::Value::kInteger:
-      return value.integer();
-    case pb::Value::kNumber:
-      return value.number();
-    case pb::Value::kFlag:
-      return value.flag();
-    default:
-      return value.text();
+  void write(const pb::Value& value) {
+    switch (value.kind_case()) {
+      case pb::Value::kInteger:
+        write(value.integer());
+        break;
+      case pb::Value::kNumber:
+        write(value.number());
+        break;
+      case pb::Value::kFlag:
+        write(value.flag());
+        break;
+      default:
+        write(value.text());
+    }
   }
-}
 
-// Element `i` of a repeated field, or the only value of another.
-Json element_json(const Message& owner, const Field* field, int i) {
-  const auto& get = *owner.GetReflection();
-  const bool one = !field->is_repeated();
-  switch (field->cpp_type()) {
-    case Field::CPPTYPE_INT32:
-      return one ? get.GetInt32(owner, field) : get.GetRepeatedInt32(owner, field, i);
-    case Field::CPPTYPE_INT64:
-      return one ? get.GetInt64(owner, field) : get.GetRepeatedInt64(owner, field, i);
-    case Field::CPPTYPE_UINT32:
-      return one ? get.GetUInt32(owner, field) : get.GetRepeatedUInt32(owner, field, i);
-    case Field::CPPTYPE_UINT64:
-      return one ? get.GetUInt64(owner, field) : get.GetRepeatedUInt64(owner, field, i);
-    case Field::CPPTYPE_DOUBLE:
-      return one ? get.GetDouble(owner, field) : get.GetRepeatedDouble(owner, field, i);
-    case Field::CPPTYPE_FLOAT:
-      return one ? get.GetFloat(owner, field) : get.GetRepeatedFloat(owner, field, i);
-    case Field::CPPTYPE_BOOL:
-      return one ? get.GetBool(owner, field) : get.GetRepeatedBool(owner, field, i);
-    case Field::CPPTYPE_STRING:
-      return one ? get.GetString(owner, field) : get.GetRepeatedString(owner, field, i);
-    case Field::CPPTYPE_ENUM:
-      return enum_name(*field->enum_type(), one ? get.GetEnumValue(owner, field)
-                                                : get.GetRepeatedEnumValue(owner, field, i));
-    case Field::CPPTYPE_MESSAGE:
-      break;
+  template <typename Value>
+  void write(const google::protobuf::Map<std::string, Value>& map) {
+    std::vector<std::pair<const std::string*, const Value*>> entries;
+    entries.reserve(map.size());
+    for (const auto& [key, value] : map) {
+      entries.emplace_back(&key, &value);
+    }
+    std::ranges::sort(entries, [](const auto& a, const auto& b) { return *a.first < *b.first; });
+    open('{');
+    for (const auto& [key, value] : entries) {
+      write_key(*key);
+      write(*value);
+    }
+    close('}');
   }
-  return message_json(one ? get.GetMessage(owner, field) : get.GetRepeatedMessage(owner, field, i));
-}
 
-Json field_json(const Message& owner, const Field* field) {
-  if (!field->is_repeated()) {
-    return element_json(owner, field, 0);
+  void write_message(const Message& message) {
+    if (const auto* value = dynamic_cast<const pb::Value*>(&message)) {
+      write(*value);
+      return;
+    }
+    const auto& type = *message.GetDescriptor();
+    open('{');
+    for (int i = 0; i < type.field_count(); ++i) {
+      if (const Field* field = type.field(i);
+          !field->has_presence() || message.GetReflection()->HasField(message, field)) {
+        write_key(field->name());
+        write_field(message, field);
+      }
+    }
+    close('}');
   }
-  const int size = owner.GetReflection()->FieldSize(owner, field);
-  if (field->is_map()) {
-    std::map<std::string, Json> by_key;
-    for (int i = 0; i < size; ++i) {
+
+ private:
+  void write_field(const Message& owner, const Field* field) {
+    // Reflection copies a map to read it, and these two are most of a large run.
+    const auto* point = field->is_map() ? dynamic_cast<const pb::Point*>(&owner) : nullptr;
+    if (point != nullptr && field->number() <= pb::Point::kMetricsFieldNumber) {
+      field->number() == pb::Point::kParamsFieldNumber ? write(point->params())
+                                                       : write(point->metrics());
+    } else if (field->is_map()) {
+      write_map(owner, field);
+    } else if (field->is_repeated()) {
+      open('[');
+      for (int i = 0, size = owner.GetReflection()->FieldSize(owner, field); i < size; ++i) {
+        start_item();
+        write_element(owner, field, i);
+      }
+      close(']');
+    } else {
+      write_element(owner, field, 0);
+    }
+  }
+
+  void write_map(const Message& owner, const Field* field) {
+    std::map<std::string, const Message*> by_key;
+    for (int i = 0, size = owner.GetReflection()->FieldSize(owner, field); i < size; ++i) {
       const Message& entry = owner.GetReflection()->GetRepeatedMessage(owner, field, i);
-      by_key[entry.GetReflection()->GetString(entry, field->message_type()->map_key())] =
-          element_json(entry, field->message_type()->map_value(), 0);
+      by_key[entry.GetReflection()->GetString(entry, field->message_type()->map_key())] = &entry;
     }
-    return by_key;
+    open('{');
+    for (const auto& [key, entry] : by_key) {
+      write_key(key);
+      write_element(*entry, field->message_type()->map_value(), 0);
+    }
+    close('}');
   }
-  Json array = Json::array();
-  for (int i = 0; i < size; ++i) {
-    array.push_back(element_json(owner, field, i));
-  }
-  return array;
-}
 
-Json message_json(const Message& message) {
-  if (const auto* value = dynamic_cast<const pb::Value*>(&message)) {
-    return value_json(*value);
+  // Element `i` of a repeated field, or the only value of another.
+  void write_element(const Message& owner, const Field* field, int i) {
+    const auto& get = *owner.GetReflection();
+    const bool one = !field->is_repeated();
+    switch (field->cpp_type()) {
+      case Field::CPPTYPE_INT32:
+        write(one ? get.GetInt32(owner, field) : get.GetRepeatedInt32(owner, field, i));
+        break;
+      case Field::CPPTYPE_INT64:
+        write(one ? get.GetInt64(owner, field) : get.GetRepeatedInt64(owner, field, i));
+        break;
+      case Field::CPPTYPE_UINT32:
+        write(one ? get.GetUInt32(owner, field) : get.GetRepeatedUInt32(owner, field, i));
+        break;
+      case Field::CPPTYPE_UINT64:
+        write(one ? get.GetUInt64(owner, field) : get.GetRepeatedUInt64(owner, field, i));
+        break;
+      case Field::CPPTYPE_DOUBLE:
+        write(one ? get.GetDouble(owner, field) : get.GetRepeatedDouble(owner, field, i));
+        break;
+      case Field::CPPTYPE_FLOAT:
+        write(double{one ? get.GetFloat(owner, field) : get.GetRepeatedFloat(owner, field, i)});
+        break;
+      case Field::CPPTYPE_BOOL:
+        write(one ? get.GetBool(owner, field) : get.GetRepeatedBool(owner, field, i));
+        break;
+      case Field::CPPTYPE_STRING:
+        write(one ? get.GetString(owner, field) : get.GetRepeatedString(owner, field, i));
+        break;
+      case Field::CPPTYPE_ENUM:
+        write(enum_name(*field->enum_type(), one ? get.GetEnumValue(owner, field)
+                                                 : get.GetRepeatedEnumValue(owner, field, i)));
+        break;
+      case Field::CPPTYPE_MESSAGE:
+        write_message(one ? get.GetMessage(owner, field) : get.GetRepeatedMessage(owner, field, i));
+    }
   }
-  Json object = Json::object();
-  for (const Field* field : printed_fields(message)) {
-    object[field->name()] = field_json(message, field);
-  }
-  return object;
-}
 
-std::string dump(const Json& json, int indent) {
-  return json.dump(indent, ' ', false, Json::error_handler_t::replace);
+  void open(char bracket) {
+    text_ += bracket;
+    ++depth_;
+    is_empty_ = true;
+  }
+
+  void close(char bracket) {
+    --depth_;
+    if (!std::exchange(is_empty_, false)) {
+      break_line();
+    }
+    text_ += bracket;
+  }
+
+  void start_item() {
+    text_ += std::exchange(is_empty_, false) ? "" : ",";
+    break_line();
+  }
+
+  void write_key(const std::string& key) {
+    start_item();
+    write(key);
+    text_ += indented_ ? ": " : ":";
+  }
+
+  void break_line() {
+    if (indented_) {
+      text_.append(1, '\n').append(2 * depth_, ' ');
+    }
+  }
+
+  bool indented_;
+  std::string text_;
+  size_t depth_ = 0;
+  // Nothing has been written since the latest opening bracket.
+  bool is_empty_ = false;
+};
+
+template <typename Map>
+std::string compact_json(const Map& map) {
+  JsonWriter writer(false);
+  writer.write(map);
+  return writer.take();
 }
 
 }  // namespace
 
 std::string to_json(const Message& message) {
-  // The elements of a top-level list are converted one by one. A large run's tree would take
-  // several times the memory of its text.
-  const auto indented = [](const Json& json, const char* newline) {
-    return absl::StrReplaceAll(dump(json, 2), {{"\n", newline}});
-  };
-  std::string text = "{";
-  for (const Field* field : printed_fields(message)) {
-    text += fmt::format("{}\n  \"{}\": ", text.size() > 1 ? "," : "", field->name());
-    const int size = field->is_repeated() && !field->is_map()
-                         ? message.GetReflection()->FieldSize(message, field)
-                         : 0;
-    for (int i = 0; i < size; ++i) {
-      text +=
-          (i == 0 ? "[\n    " : ",\n    ") + indented(element_json(message, field, i), "\n    ");
-    }
-    text += size > 0 ? "\n  ]" : indented(field_json(message, field), "\n  ");
-  }
-  return text + "\n}\n";
+  JsonWriter writer(true);
+  writer.write_message(message);
+  return writer.take() + "\n";
 }
 
-std::string params_to_json(const Params& params) {
-  std::map<std::string, Json> by_key;
-  for (const auto& [key, value] : params) {
-    by_key[key] = value_json(value);
-  }
-  return dump(by_key, -1);
-}
-
-std::string metrics_to_json(const Metrics& metrics) { return dump(sorted(metrics), -1); }
-
-Params params_from_json(const std::string& text) {
-  Params params;
-  const Json object = Json::parse(text);
-  for (const auto& [key, value] : object.items()) {
-    if (value.is_number_integer()) {
-      params[key].set_integer(value.get<std::int64_t>());
-    } else if (value.is_number()) {
-      params[key].set_number(value.get<double>());
-    } else if (value.is_boolean()) {
-      params[key].set_flag(value.get<bool>());
-    } else {
-      params[key].set_text(value.get<std::string>());
-    }
-  }
-  return params;
-}
-
-Metrics metrics_from_json(const std::string& text) {
-  Metrics metrics;
-  const Json object = Json::parse(text);
-  for (const auto& [key, value] : object.items()) {
-    // JSON spells an infinite or undefined number null; neither is a measurement.
-    if (!value.is_null()) {
-      metrics[key] = value.get<double>();
-    }
-  }
-  return metrics;
-}
+std::string params_to_json(const Params& params) { return compact_json(params); }
+std::string metrics_to_json(const Metrics& metrics) { return compact_json(metrics); }
 
 }  // namespace fabricbench

@@ -15,10 +15,8 @@ using Metrics = google::protobuf::Map<std::string, double>;
 // field is left out; every other field is present.
 std::string to_json(const google::protobuf::Message& message);
 
-// The compact objects that the store keeps. Reading throws if the text is not such an object.
+// The compact objects that the store keeps.
 std::string params_to_json(const Params& params);
 std::string metrics_to_json(const Metrics& metrics);
-Params params_from_json(const std::string& text);
-Metrics metrics_from_json(const std::string& text);
 
 }  // namespace fabricbench

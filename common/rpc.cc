@@ -2,6 +2,7 @@
 
 #include <grpc/support/log.h>
 
+#include <absl/synchronization/mutex.h>
 #include <algorithm>
 #include <array>
 #include "common/certificates.h"
@@ -17,6 +18,15 @@ constexpr int kMaxMessageBytes = 64 * kMiB;
 constexpr int kLongestReconnectMs = 2000;
 constexpr unsigned kCertificateRefreshS = 2;
 constexpr int kKeepaliveMs = 20'000;
+constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>({
+    {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs},
+    {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
+    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+    // A fixed window, since probing for one adds a ping to nearly every small message.
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMiB},
+    {GRPC_ARG_ENABLE_CHANNELZ, 0},
+});
 
 struct Pem {
   std::string authority;
@@ -59,6 +69,9 @@ std::optional<Pem> read_credentials(const Endpoint& endpoint) {
   return pem;
 }
 
+// Debian's Abseil records the order of all locks, at a cost that grows with their number.
+void stop_lock_tracking() { absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore); }
+
 // A refused handshake looks like a closed connection.
 const char* handshake_advice(const grpc::Status& status) {
   const std::string text = to_lower(status.error_message());
@@ -84,13 +97,15 @@ std::shared_ptr<grpc::ServerCredentials> reloading_credentials(const fs::path& d
 }  // namespace
 
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
+  stop_lock_tracking();
   const auto pem = read_credentials(endpoint);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  arguments.SetInt(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  arguments.SetInt(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  for (const auto& [name, value] : kConnectionSettings) {
+    arguments.SetInt(name, value);
+  }
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
   // A new channel must not inherit the back-off of an earlier one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
@@ -103,6 +118,7 @@ std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
 }
 
 void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* bound_port) {
+  stop_lock_tracking();
   const auto credentials = read_credentials(endpoint)
                                ? reloading_credentials(fs::absolute(endpoint.credentials_directory))
                                : grpc::InsecureServerCredentials();
@@ -110,9 +126,9 @@ void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* boun
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
   // On by default, which would let a second controller take half of the connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs);
-  builder.AddChannelArgument(GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1);
-  builder.AddChannelArgument(GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0);
+  for (const auto& [name, value] : kConnectionSettings) {
+    builder.AddChannelArgument(name, value);
+  }
   builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
                              kKeepaliveMs / 4);
 }

@@ -56,7 +56,7 @@ ActiveRun::ActiveRun(pb::Run run, Store& store, const NodeTable& nodes)
       store_(store),
       nodes_(nodes),
       board_(std::make_shared<ProgressBoard>(run_.id())),
-      round_(nodes, [this](int index, const Attempt& attempt) { collect(index, attempt); }) {
+      round_(nodes, [this](int index, Attempt& attempt) { collect(index, attempt); }) {
   lease_.run_number = to_integer(run_.id()).value_or(0);
   lease_.priority = run_.manifest().job().priority();
   lease_.held = run_.has_started_unix_ms();
@@ -164,10 +164,13 @@ void ActiveRun::save() {
   if (!has_unsaved()) {
     return;
   }
+  std::vector<const pb::Task*> tasks;
+  tasks.reserve(changed_tasks_.size());
+  for (const int index : changed_tasks_) {
+    tasks.push_back(&run_.tasks(index));
+  }
   store_.together([&] {
-    for (const int index : changed_tasks_) {
-      store_.save_task(id(), run_.tasks(index));
-    }
+    store_.save_tasks(id(), tasks);
     if (manifest_changed_) {
       store_.save_manifest(run_);
     }
@@ -247,13 +250,15 @@ void ActiveRun::dispatch(const std::vector<int>& pending) {
   }
 }
 
-void ActiveRun::collect(int index, const Attempt& attempt) {
+void ActiveRun::collect(int index, Attempt& attempt) {
   pb::Task& task = *run_.mutable_tasks(index);
+  const bool repeat = attempt.may_be_repeated() && stop_reason_.empty() &&
+                      task.interruptions_size() + 1 < kMaxTries;
   complete_task(
       {.spec = attempt.spec(),
        .benchmark = *find_benchmark(run_.manifest().catalog(), task.benchmark()),
        .optional = run_.manifest().job().steps(static_cast<int>(task.step()) - 1).optional(),
-       .reports = attempt.reports(),
+       .reports = attempt.take_reports(),
        .absent_ranks = attempt.absent_ranks()},
       task);
   for (const std::string& node : task.nodes()) {
@@ -264,8 +269,7 @@ void ActiveRun::collect(int index, const Attempt& attempt) {
   }
   task.clear_attempt();
   changed_tasks_.insert(index);
-  if (attempt.may_be_repeated() && stop_reason_.empty() &&
-      task.interruptions_size() + 1 < kMaxTries) {
+  if (repeat) {
     board_->add_event(fmt::format("{}: to be tried again: {}", title_of(task), task.reason()));
     task = retry_of(task, attempt.spec());
     return;
@@ -304,7 +308,7 @@ void ActiveRun::conclude() {
   header_changed_ = true;
 }
 
-bool ActiveRun::receive(const std::string& node, const pb::FromAgent& message) {
+bool ActiveRun::receive(const std::string& node, pb::FromAgent& message) {
   const Attempt* attempt = round_.find(message.attempt(), node);
   if (attempt == nullptr) {
     note_late_report(node, message);

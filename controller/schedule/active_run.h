@@ -37,7 +37,7 @@ class ActiveRun {
   void save();
 
   // False if the message is of no attempt that the node has under way in this run.
-  bool receive(const std::string& node, const pb::FromAgent& message);
+  bool receive(const std::string& node, pb::FromAgent& message);
   void suspend_node(const std::string& node, const std::string& reason);
   void lose_node(const std::string& node, pb::TaskStatus status, const std::string& reason);
   void rejoin_node(const pb::Hello& hello);
@@ -55,7 +55,7 @@ class ActiveRun {
   bool awaits_nodes();
   void plan_round();
   void dispatch(const std::vector<int>& pending);
-  void collect(int index, const Attempt& attempt);
+  void collect(int index, Attempt& attempt);
   void note_late_report(const std::string& node, const pb::FromAgent& message);
   void stop_attempts(const std::string& reason);
   void conclude();

@@ -55,7 +55,7 @@ void Attempt::start() {
   }
 }
 
-void Attempt::receive(const std::string& node, const pb::FromAgent& message) {
+void Attempt::receive(const std::string& node, pb::FromAgent& message) {
   const auto member = waiting_.find(node);
   if (member == waiting_.end()) {
     return;
@@ -70,7 +70,7 @@ void Attempt::receive(const std::string& node, const pb::FromAgent& message) {
   } else if (message.has_interim()) {
     member->second.interim = message.interim();
   } else if (message.has_report()) {
-    accept(node, message.report());
+    accept(node, std::move(*message.mutable_report()));
   }
 }
 
@@ -91,6 +91,11 @@ void Attempt::gather(const std::string& node, const pb::Contribution& contributi
     message.mutable_gathered()->set_sequence(contribution.sequence());
     for (auto& [rank, blob] : gathering.blobs) {
       message.mutable_gathered()->add_blobs(std::move(blob));
+    }
+    // With NCCL all but the first are empty, and every node would get every rank's.
+    for (auto& blobs = *message.mutable_gathered()->mutable_blobs();
+         blobs.size() > 1 && blobs.rbegin()->empty();) {
+      blobs.RemoveLast();
     }
     gatherings_.erase(contribution.sequence());
     tell_waiting_nodes(std::move(message));

@@ -19,7 +19,8 @@ class Attempt {
 
   // Sends the task to its nodes. One that cannot take it counts as lost.
   void start();
-  void receive(const std::string& node, const pb::FromAgent& message);
+  // Takes a report out of the message.
+  void receive(const std::string& node, pb::FromAgent& message);
   // Tells the nodes that are still running to stop. Only the first call has an effect.
   void abort(pb::TaskStatus status, const std::string& reason, bool interrupted = false);
 
@@ -46,7 +47,7 @@ class Attempt {
 
   const pb::TaskSpec& spec() const { return spec_; }
   const pb::Phase& phase() const { return phase_; }
-  const std::map<std::string, pb::NodeReport>& reports() const { return reports_; }
+  std::map<std::string, pb::NodeReport> take_reports() { return std::move(reports_); }
   const std::vector<std::string>& lost_nodes() const { return lost_nodes_; }
   // The ranks that others were waiting for at a rendezvous that was never completed.
   std::vector<std::uint32_t> absent_ranks() const;

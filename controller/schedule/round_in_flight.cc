@@ -33,7 +33,7 @@ void RoundInFlight::resume(int task_index, pb::TaskSpec spec) {
   }
 }
 
-std::optional<int> RoundInFlight::receive(const std::string& node, const pb::FromAgent& message) {
+std::optional<int> RoundInFlight::receive(const std::string& node, pb::FromAgent& message) {
   apply({message.attempt()}, [&](Attempt& attempt) {
     attempt.receive(node, message);
     if (message.has_at_gate() && attempt.is_at_gate()) {

@@ -15,7 +15,7 @@ namespace fabricbench {
 class RoundInFlight {
  public:
   // Is given each attempt, with its task's index, once all of its nodes are accounted for.
-  using Collector = std::function<void(int, const Attempt&)>;
+  using Collector = std::function<void(int, Attempt&)>;
 
   RoundInFlight(const NodeTable& nodes, Collector collect)
       : nodes_(nodes), collect_(std::move(collect)) {}
@@ -28,7 +28,7 @@ class RoundInFlight {
   // For one that an earlier controller started.
   void resume(int task_index, pb::TaskSpec spec);
   // Returns the task's index if that attempt is still under way.
-  std::optional<int> receive(const std::string& node, const pb::FromAgent& message);
+  std::optional<int> receive(const std::string& node, pb::FromAgent& message);
 
   void for_node(const std::string& node, const std::function<void(Attempt&)>& action);
   void for_all(const std::function<void(Attempt&)>& action);

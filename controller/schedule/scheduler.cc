@@ -165,7 +165,7 @@ void Scheduler::forget_nodes(const std::string& host_list, const Caller& caller)
   }
 }
 
-void Scheduler::receive(const std::shared_ptr<AgentLink>& link, const pb::FromAgent& message) {
+void Scheduler::receive(const std::shared_ptr<AgentLink>& link, pb::FromAgent message) {
   const std::string node = nodes_.name_of_link(link.get());
   if (stopped_) {
     return;
@@ -243,27 +243,34 @@ void Scheduler::tick() {
   if (seconds_since(std::exchange(ticked_at_, Clock::now())) > kLongestTickS) {
     nodes_.excuse_all();
   }
+  std::vector<std::string> silent;
   for (ActiveRun& run : runs_) {
-    for (const std::string& node : run.enforce_deadlines()) {
-      drop_node(node, "its agent stopped answering");
-    }
+    std::ranges::move(run.enforce_deadlines(), std::back_inserter(silent));
+  }
+  if (options_.standing && !stopped_ && (!silent.empty() || Clock::now() >= next_peer_check_at_)) {
+    drop_unreachable_nodes();
+  }
+  for (const std::string& node : silent) {
+    drop_node(node, "its agent stopped answering");
   }
   queue_changed_ = true;
-  if (!options_.standing || stopped_ || seconds_since(chores_done_at_) < 1) {
-    return;
+  if (options_.keep_samples_s && !stopped_ && Clock::now() >= next_write_at_) {
+    try_writing([&] {
+      store_.thin_some(now_unix_ms() - static_cast<std::int64_t>(*options_.keep_samples_s * 1e3));
+    });
   }
-  chores_done_at_ = Clock::now();
+}
+
+void Scheduler::drop_unreachable_nodes() {
+  const auto start = Clock::now();
   for (const std::string& node : nodes_.mark_unreachable(silent_peers())) {
     for (ActiveRun& run : runs_) {
       run.lose_node(node, pb::TASK_STATUS_TIMEOUT, "its agent's host is unreachable");
     }
     drop_node(node, "its agent's host is unreachable");
   }
-  if (options_.keep_samples_s) {
-    try_writing([&] {
-      store_.thin_some(now_unix_ms() - static_cast<std::int64_t>(*options_.keep_samples_s * 1e3));
-    });
-  }
+  // The kernel's table is slow to read when it is long, and gets a hundredth of our time at most.
+  next_peer_check_at_ = Clock::now() + from_seconds(std::max(1.0, 100 * seconds_since(start)));
 }
 
 bool Scheduler::try_writing(const std::function<void()>& write) {

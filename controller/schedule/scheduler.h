@@ -42,7 +42,7 @@ class Scheduler {
   pb::NodeList list_nodes(const std::string& after) const;
   void forget_nodes(const std::string& host_list, const Caller& caller);
 
-  void receive(const std::shared_ptr<AgentLink>& link, const pb::FromAgent& message);
+  void receive(const std::shared_ptr<AgentLink>& link, pb::FromAgent message);
   void link_closed(const AgentLink* link);
   // Enforces deadlines.
   void tick();
@@ -55,6 +55,7 @@ class Scheduler {
   void choose_nodes(pb::Run& run) const;
   void admit(const std::shared_ptr<AgentLink>& link, const pb::Hello& hello);
   void drop_node(const std::string& name, const std::string& reason);
+  void drop_unreachable_nodes();
   void start_queued_runs();
   void advance(ActiveRun& run);
   // False, with the cause logged once, if `write` throws.
@@ -75,7 +76,7 @@ class Scheduler {
   std::string store_problem_;
   Clock::time_point next_write_at_;
   Clock::time_point ticked_at_ = Clock::now();
-  Clock::time_point chores_done_at_;
+  Clock::time_point next_peer_check_at_;
 };
 
 }  // namespace fabricbench

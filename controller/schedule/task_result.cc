@@ -17,13 +17,13 @@ namespace {
 constexpr std::int64_t kShortestEnergyWindowMs = 1000;
 
 // One for each of the task's ranks, in order. What a node says of another's ranks is ignored.
-std::vector<pb::RankReport> reports_by_rank(const TaskEvidence& evidence) {
+std::vector<pb::RankReport> take_reports_by_rank(TaskEvidence& evidence) {
   std::vector<pb::RankReport> ranks(evidence.spec.ranks_size());
-  for (const auto& [node, report] : evidence.reports) {
-    for (const pb::RankReport& entry : report.ranks()) {
+  for (auto& [node, report] : evidence.reports) {
+    for (pb::RankReport& entry : *report.mutable_ranks()) {
       const std::uint32_t rank = entry.rank().rank();
       if (rank < ranks.size() && evidence.spec.ranks(static_cast<int>(rank)).node() == node) {
-        ranks[rank] = entry;
+        ranks[rank] = std::move(entry);
       }
     }
   }
@@ -38,10 +38,12 @@ std::vector<pb::RankReport> reports_by_rank(const TaskEvidence& evidence) {
   return ranks;
 }
 
-void add_own_points(const std::vector<pb::RankReport>& ranks, pb::Task& task) {
-  for (const pb::RankReport& report : ranks) {
-    for (const pb::Point& measured : report.points()) {
-      pb::Point& point = *task.add_points() = measured;
+// Each leaves behind only which case it was.
+void take_own_points(std::vector<pb::RankReport>& ranks, pb::Task& task) {
+  for (pb::RankReport& report : ranks) {
+    for (pb::Point& measured : *report.mutable_points()) {
+      pb::Point& point = *task.add_points() = std::move(measured);
+      measured.set_case_index(point.case_index());
       point.set_rank(report.rank().rank());
       point.set_node(report.rank().node());
       if (!point.has_device()) {
@@ -49,8 +51,9 @@ void add_own_points(const std::vector<pb::RankReport>& ranks, pb::Task& task) {
       }
     }
   }
-  std::stable_sort(task.mutable_points()->begin(), task.mutable_points()->end(),
-                   [](const auto& a, const auto& b) { return a.case_index() < b.case_index(); });
+  std::stable_sort(
+      task.mutable_points()->pointer_begin(), task.mutable_points()->pointer_end(),
+      [](const pb::Point* a, const pb::Point* b) { return a->case_index() < b->case_index(); });
 }
 
 // A case counts as measured once every rank has checked it. Wrong data counts from any rank.
@@ -232,8 +235,8 @@ Ending ending_by_cases(const TaskEvidence& evidence, const std::vector<pb::RankR
 
 }  // namespace
 
-void complete_task(const TaskEvidence& evidence, pb::Task& task) {
-  const std::vector<pb::RankReport> ranks = reports_by_rank(evidence);
+void complete_task(TaskEvidence evidence, pb::Task& task) {
+  std::vector<pb::RankReport> ranks = take_reports_by_rank(evidence);
   task.clear_rank_details();
   // That of earlier tries goes last, where a search for the part's readings does not find it first.
   const auto earlier_telemetry = std::exchange(*task.mutable_telemetry(), {});
@@ -248,7 +251,7 @@ void complete_task(const TaskEvidence& evidence, pb::Task& task) {
   if (evidence.spec.scope() == pb::SCOPE_COLLECTIVE) {
     add_collective_points(ranks, task);
   } else {
-    add_own_points(ranks, task);
+    take_own_points(ranks, task);
     add_energy(evidence.benchmark, task);
   }
 

@@ -14,13 +14,13 @@ struct TaskEvidence {
   const pb::BenchmarkSpec& benchmark;
   // The step may leave out cases that the hardware cannot do.
   bool optional;
-  const std::map<std::string, pb::NodeReport>& reports;
+  std::map<std::string, pb::NodeReport> reports;
   std::vector<std::uint32_t> absent_ranks;
 };
 
 // Fills in a planned task from its nodes' reports. It is ok only if every rank ended well, and
 // every case was measured, checked and right.
-void complete_task(const TaskEvidence& evidence, pb::Task& task);
+void complete_task(TaskEvidence evidence, pb::Task& task);
 
 // The task as it was planned, with a record of the try that has ended.
 pb::Task retry_of(const pb::Task& ended, const pb::TaskSpec& spec);

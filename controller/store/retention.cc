@@ -39,16 +39,16 @@ int thin_points(const Database& database, const std::string& run_id, std::int64_
       .step();
   Statement insert = database.prepare(
       "INSERT INTO points SELECT run_id, task_id, position, node, device, params, metrics, wrong, "
-      "detail, judgements, ? "
+      "?, judgements "
       "FROM thinning WHERE rowid = ?");
   int count = 0;
-  for (Statement row = database.prepare("SELECT rowid, samples FROM thinning"); row.step();
+  for (Statement row = database.prepare("SELECT rowid, detail FROM thinning"); row.step();
        ++count) {
-    pb::Point samples;
-    merge_stored(row.bytes(1), samples);
-    thin(*samples.mutable_samples_us());
-    thin(*samples.mutable_sustained_samples_us());
-    insert.with(Blob{samples.SerializeAsString()}, row.integer(0)).step();
+    pb::Point point;
+    merge_stored(row.bytes(1), point);
+    thin(*point.mutable_samples_us());
+    thin(*point.mutable_sustained_samples_us());
+    insert.with(Blob{point.SerializeAsString()}, row.integer(0)).step();
   }
   return count;
 }

@@ -84,7 +84,6 @@ CREATE TABLE points (
   wrong INTEGER,
   detail BLOB NOT NULL,
   judgements BLOB,
-  samples BLOB,
   PRIMARY KEY (run_id, task_id, position),
   FOREIGN KEY (run_id, task_id) REFERENCES tasks
 ) STRICT;

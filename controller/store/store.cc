@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/field_mask_util.h>
 
+#include <future>
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/json.h"
@@ -13,6 +14,7 @@ namespace fabricbench {
 namespace {
 
 constexpr size_t kLongestSubject = 200;
+constexpr size_t kTasksPerSlice = 64;
 
 template <typename Value>
 std::optional<Value> if_present(bool present, const Value& value) {
@@ -38,8 +40,10 @@ Database open_for_writing(const fs::path& path) {
   // Checked before the journal mode, which would already change a file that is not ours.
   schema_version(database, path, schema_migrations().size());
   database.execute(
-      "PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA foreign_keys = ON; "
-      "PRAGMA journal_size_limit = 67108864");
+      "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA "
+      "foreign_keys = ON; "
+      "PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint "
+      "= 4096");
   migrate(database, path, schema_migrations());
   return database;
 }
@@ -75,48 +79,73 @@ void write_run(const Database& database, const pb::Run& run) {
       .step();
 }
 
-void write_points(const Database& database, const std::string& run_id, const pb::Task& task) {
-  Statement insert =
-      database.prepare("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)");
-  for (int position = 0; position < task.points_size(); ++position) {
-    const pb::Point& point = task.points(position);
-    pb::Point detail = point;
-    pb::Point samples;
-    samples.mutable_samples_us()->Swap(detail.mutable_samples_us());
-    samples.mutable_sustained_samples_us()->Swap(detail.mutable_sustained_samples_us());
-    detail.clear_params();
-    detail.clear_metrics();
-    detail.clear_judgements();
-    insert
-        .with(run_id, task.id(), position, if_present(point.has_node(), point.node()),
-              if_present(point.has_device(), point.device()), params_to_json(point.params()),
-              metrics_to_json(point.metrics()), if_present(point.has_wrong(), point.wrong()),
-              blob_of(detail), blob_of(samples))
-        .step();
+struct EncodedPoint {
+  std::string params;
+  std::string metrics;
+  Blob detail;
+};
+
+struct EncodedTask {
+  Blob detail;
+  std::vector<EncodedPoint> points;
+};
+
+std::vector<EncodedTask> encode(std::span<const pb::Task* const> tasks) {
+  std::vector<EncodedTask> encoded;
+  for (const pb::Task* task : tasks) {
+    auto& points =
+        encoded
+            .emplace_back(EncodedTask{task->points().empty() ? blob_of(*task)
+                                                             : blob_without(*task, {"points"})})
+            .points;
+    for (const pb::Point& point : task->points()) {
+      points.push_back(
+          {params_to_json(point.params()), metrics_to_json(point.metrics()), blob_of(point)});
+    }
   }
+  return encoded;
 }
 
-void write_task(const Database& database, const std::string& run_id, const pb::Task& task) {
-  database
-      .prepare(
-          "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?12, ?7, ?8, ?9, ?10, ?11) ON "
-          "CONFLICT DO "
-          "UPDATE SET "
-          "status = ?7, reason = ?8, started_unix_ms = ?9, finished_unix_ms = ?10, detail = ?11")
-      .with(run_id, task.id(), task.round(), task.benchmark(), name_of(task.backend()),
-            task.ranks(),
-            if_present(task.status() != pb::TASK_STATUS_UNSPECIFIED, name_of(task.status())),
-            if_present(task.has_reason(), task.reason()),
-            if_present(task.has_started_unix_ms(), task.started_unix_ms()),
-            if_present(task.has_finished_unix_ms(), task.finished_unix_ms()),
-            blob_without(task, {"points"}), task.nodes_size())
-      .step();
-  Statement insert_node = database.prepare("INSERT OR IGNORE INTO task_nodes VALUES (?, ?, ?)");
-  for (const std::string& node : task.nodes()) {
-    insert_node.with(node, run_id, task.id()).step();
+// Prepared once for all the tasks of a transaction.
+class TaskWriter {
+ public:
+  explicit TaskWriter(const Database& database)
+      : task_(database.prepare("INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?12, ?7, ?8, ?9, "
+                               "?10, ?11) ON CONFLICT DO UPDATE SET "
+                               "status = ?7, reason = ?8, started_unix_ms = ?9, finished_unix_ms = "
+                               "?10, detail = ?11")),
+        node_(database.prepare("INSERT OR IGNORE INTO task_nodes VALUES (?, ?, ?)")),
+        point_(database.prepare("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)")) {}
+
+  void write(const std::string& run_id, const pb::Task& task, const EncodedTask& encoded) {
+    task_
+        .with(run_id, task.id(), task.round(), task.benchmark(), name_of(task.backend()),
+              task.ranks(),
+              if_present(task.status() != pb::TASK_STATUS_UNSPECIFIED, name_of(task.status())),
+              if_present(task.has_reason(), task.reason()),
+              if_present(task.has_started_unix_ms(), task.started_unix_ms()),
+              if_present(task.has_finished_unix_ms(), task.finished_unix_ms()), encoded.detail,
+              task.nodes_size())
+        .step();
+    for (const std::string& node : task.nodes()) {
+      node_.with(node, run_id, task.id()).step();
+    }
+    for (int position = 0; position < task.points_size(); ++position) {
+      const pb::Point& point = task.points(position);
+      const EncodedPoint& row = encoded.points[position];
+      point_
+          .with(run_id, task.id(), position, if_present(point.has_node(), point.node()),
+                if_present(point.has_device(), point.device()), row.params, row.metrics,
+                if_present(point.has_wrong(), point.wrong()), row.detail)
+          .step();
+    }
   }
-  write_points(database, run_id, task);
-}
+
+ private:
+  Statement task_;
+  Statement node_;
+  Statement point_;
+};
 
 void write_judgements(const Database& database, const pb::Run& run) {
   Statement update = database.prepare(
@@ -185,17 +214,31 @@ void Store::save_manifest(const pb::Run& run) {
       .step();
 }
 
-void Store::save_task(const std::string& run_id, const pb::Task& task) {
-  together([&] { write_task(database(), run_id, task); });
+void Store::save_tasks(const std::string& run_id, std::span<const pb::Task* const> tasks) {
+  const auto slice_at = [&](size_t first) {
+    return tasks.subspan(first, std::min(kTasksPerSlice, tasks.size() - first));
+  };
+  together([&] {
+    TaskWriter writer(database());
+    // Encoding takes as long as inserting, so another thread does the next slice meanwhile.
+    auto next = std::async(std::launch::deferred, encode, slice_at(0));
+    for (size_t first = 0; first < tasks.size(); first += kTasksPerSlice) {
+      const std::vector<EncodedTask> encoded = next.get();
+      if (first + kTasksPerSlice < tasks.size()) {
+        next = std::async(std::launch::async, encode, slice_at(first + kTasksPerSlice));
+      }
+      for (size_t i = 0; i < encoded.size(); ++i) {
+        writer.write(run_id, *tasks[first + i], encoded[i]);
+      }
+    }
+  });
 }
 
 pb::RunSummary Store::add_ended_run(pb::Run& run, const Caller& caller) {
   run.set_submitted_by(printable(caller.name));
   together([&] {
     create_run(run);
-    for (const pb::Task& task : run.tasks()) {
-      save_task(run.id(), task);
-    }
+    save_tasks(run.id(), {run.tasks().data(), static_cast<size_t>(run.tasks_size())});
     save_run(run);
     record(caller, run.origin() == pb::ORIGIN_IMPORTED ? "import" : "submit",
            fmt::format("run {}: {}", run.id(), run.name()));

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include <span>
 #include "common/names.h"
 #include "controller/store/sqlite.h"
 #include "controller/store/store_lock.h"
@@ -70,8 +71,8 @@ class Store : public StoreReader {
   // scaling and judgements, and it cannot be saved again.
   void save_run(const pb::Run& run);
   void save_manifest(const pb::Run& run);
-  // A new task, or one that was saved without a status.
-  void save_task(const std::string& run_id, const pb::Task& task);
+  // New tasks, or ones that were saved without a status.
+  void save_tasks(const std::string& run_id, std::span<const pb::Task* const> tasks);
   // All of the above at once, for a run that was imported or simulated.
   pb::RunSummary add_ended_run(pb::Run& run, const Caller& caller);
 

@@ -1,5 +1,5 @@
 #include "common/error.h"
-#include "common/json.h"
+
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/store/schema.h"
@@ -71,16 +71,15 @@ void load_details(const Database& database, const char* sql, const std::string& 
 
 void load_points(const Database& database, pb::Run& run) {
   Statement row = database.prepare(
-      "SELECT params, metrics, detail, judgements, samples FROM points "
+      "SELECT detail, judgements FROM points "
       "WHERE run_id = ? AND task_id = ? ORDER BY position");
   for (pb::Task& task : *run.mutable_tasks()) {
     for (row.with(run.id(), task.id()); row.step();) {
       pb::Point& point = *task.add_points();
-      *point.mutable_params() = params_from_json(row.bytes(0));
-      *point.mutable_metrics() = metrics_from_json(row.bytes(1));
-      for (const int column : {2, 3, 4}) {
-        merge_stored(row.bytes(column), point);
-      }
+      merge_stored(row.bytes(0), point);
+      // Those of a run that was stored only once it had been judged are in both.
+      point.clear_judgements();
+      merge_stored(row.bytes(1), point);
     }
   }
 }
@@ -90,12 +89,14 @@ void add_history(Statement& points, const pb::HistoryEntry& task, pb::NodeHistor
                  size_t& bytes) {
   const int first = history.entries_size();
   while (bytes < kMaxHistoryBytes && points.step()) {
+    pb::Point point;
+    merge_stored(points.bytes(0), point);
     pb::HistoryEntry& entry = *history.add_entries() = task;
-    if (const std::string device = points.bytes(0); !device.empty()) {
-      entry.set_device(device);
+    if (point.has_device()) {
+      entry.set_device(point.device());
     }
-    *entry.mutable_params() = params_from_json(points.bytes(1));
-    *entry.mutable_metrics() = metrics_from_json(points.bytes(2));
+    entry.mutable_params()->swap(*point.mutable_params());
+    entry.mutable_metrics()->swap(*point.mutable_metrics());
     bytes += entry.ByteSizeLong();
   }
   if (history.entries_size() == first) {
@@ -195,7 +196,7 @@ pb::NodeHistory StoreReader::history(const std::string& node, std::uint32_t runs
       "(SELECT DISTINCT run_id FROM task_nodes WHERE node = ?1 ORDER BY run_id DESC LIMIT ?2)) "
       "ORDER BY n.run_id DESC, n.task_id");
   Statement points = database_.prepare(
-      "SELECT device, params, metrics FROM points WHERE run_id = ? AND task_id = ? AND (node IS "
+      "SELECT detail FROM points WHERE run_id = ? AND task_id = ? AND (node IS "
       "NULL OR node = ?) ORDER BY position");
   size_t bytes = 0;
   for (row.with(node, runs == 0 ? -1 : std::int64_t{runs});

@@ -104,7 +104,7 @@ class Scale : public ProgramTest {
     print_row("gemm: points", static_cast<double>(points));
     print_row("gemm: points stored a second",
               static_cast<double>(points) * 1e3 /
-                  static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()));
+                  static_cast<double>(run.finished_unix_ms() - run.tasks(0).started_unix_ms()));
     return points;
   }
 

@@ -83,8 +83,7 @@ class SyntheticStream final : public grpc::ClientBidiReactor<pb::FromAgent, pb::
 
   void go_on(pb::FromAgent reply) {
     Work& work = work_.at(reply.attempt());
-    reply.mutable_phase()->set_name("measuring");
-    send(reply);
+
     if (work.gates_left-- > 0) {
       reply.set_at_gate(true);
       send(reply);

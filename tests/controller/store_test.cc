@@ -24,7 +24,7 @@ TEST_F(StoreFile, GivesBackExactlyWhatItWasGiven) {
   run.set_state(pb::RUN_STATE_RUNNING);
   Store store(path);
   store.create_run(run);
-  store.save_task(run.id(), run.tasks(0));
+  store.save_tasks(run.id(), {run.tasks().data(), 1});
   EXPECT_THAT(store.unfinished_runs(), ElementsAre("1"));
 
   pb::Task& task = *run.mutable_tasks(0);
@@ -35,7 +35,7 @@ TEST_F(StoreFile, GivesBackExactlyWhatItWasGiven) {
   (*point.mutable_metrics())["time_us"] = 0.1 + 0.2;
   point.add_samples_us(1.0 / 3);
   point.set_wrong(5'000'000'000);
-  store.save_task(run.id(), task);
+  store.save_tasks(run.id(), {run.tasks().data(), 1});
   point.add_judgements()->set_metric("time_us");
   run.add_findings()->set_part("n1/gpu0");
   run.add_scaling()->set_efficiency(0.96);

@@ -92,7 +92,9 @@ TEST_F(Limits, LargeListsAndRunsArriveWholeInSmallMessages) {
     }
     agent.send(report);
   }
-  EXPECT_EQ(show(id, 0), run_json("show 1 --db " + path("cluster.db").string(), 0));
+  const Finished remote = run("show 1 --wait --format json" + client());
+  EXPECT_EQ(remote.exit_code, 0);
+  EXPECT_TRUE(remote.out == run("show 1 --format json --db " + path("cluster.db").string()).out);
 
   // A client with gRPC's own limit.
   const auto stub =

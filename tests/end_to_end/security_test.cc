@@ -154,14 +154,16 @@ TEST_F(Secured, ANewAuthorityTakesOverWithoutARestart) {
   const Process& agent = start_agent("n1", dial("../n1"));
   ASSERT_TRUE(eventually([&] { return agent.err().find("one authority") != std::string::npos; }))
       << agent.err();
-  fs::copy(path("certs/nodes/n1"), path("n1"), fs::copy_options::overwrite_existing);
+  fs::copy(path("certs/nodes/n1"), path("n1"),
+           fs::copy_options::overwrite_existing | fs::copy_options::recursive);
   wait_for_nodes(1);
 }
 
 TEST_F(Secured, TheAuditRecordSaysWhoDidWhat) {
   start_agent("n1", dial("nodes/n1"));
   wait_for_nodes(1);
-  const std::string id = submit("burn --set shape=64 --set duration=1h");
+  const std::string id =
+      submit("gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=1h");
   run_json("cancel " + id + dial("operator"), 0);
   const Json result = show(id, 3);
   EXPECT_EQ(result["submitted_by"], "alice");
@@ -171,7 +173,7 @@ TEST_F(Secured, TheAuditRecordSaysWhoDidWhat) {
     lines.push_back(join({entry["who"], entry["action"], entry["subject"]}, " "));
     EXPECT_THAT(entry["address"], HasSubstr("127.0.0.1:"));
   }
-  EXPECT_THAT(lines, ::testing::ElementsAre("operator cancel run 1", "alice submit run 1: burn"));
+  EXPECT_THAT(lines, ::testing::ElementsAre("operator cancel run 1", "alice submit run 1: gemm"));
 }
 
 using Confinement = ProgramTest;

@@ -12,7 +12,8 @@ namespace {
 
 constexpr const char* kSlowCollective =
     "all_reduce --set size=1K,2K --set budget=1s --set precision=0";
-constexpr const char* kSlowBurn = "burn --set shape=128 --set duration=2s --nodes n1";
+constexpr const char* kSlowGemm =
+    "gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=2s --nodes n1";
 
 class ServiceFault : public RestartableCluster {
  protected:
@@ -51,7 +52,7 @@ class ServiceFault : public RestartableCluster {
 
 TEST_F(ServiceFault, AResultThatEndsWhileTheControllerIsDownIsStoredOnceWithoutARetry) {
   start_cluster(1);
-  const std::string id = submit(kSlowBurn);
+  const std::string id = submit(kSlowGemm);
   await_workers(1);
   stop(controller, SIGKILL);
   ASSERT_TRUE(eventually([&] { return spooled("n1") == 1; }));
@@ -96,7 +97,8 @@ TEST_F(ServiceFault, ACollectiveIsTriedAgainAfterAPartition) {
 
 TEST_F(ServiceFault, ACancelOutlastsTheController) {
   start_cluster(1);
-  const std::string id = submit("burn --set shape=128 --set duration=1h");
+  const std::string id =
+      submit("gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=1h");
   await_workers(1);
   relays.at("n1").partition();
   run_json("cancel " + id + client(), 0);
@@ -128,7 +130,7 @@ TEST_F(ServiceFault, AFrozenAgentIsNamedAndTheRunGoesOnWithoutIt) {
 
 TEST_F(ServiceFault, AReportFromBehindAPartitionIsRecognisedAsLate) {
   start_cluster(1);
-  const std::string id = submit(std::string(kSlowBurn) + " --set timeout=5s");
+  const std::string id = submit(std::string(kSlowGemm) + " --set timeout=5s");
   await_workers(1);
   relays.at("n1").partition();
   const Json result = show(id, 3);
@@ -187,7 +189,7 @@ TEST_F(ServiceFault, AMachineThatRebootsUnderLoadGetsNoSecondTry) {
   const std::string root = "--host-root " + path("root").string();
   write_text(path("root/proc/sys/kernel/random/boot_id"), "first");
   start_cluster(1, root);
-  const std::string id = submit(kSlowBurn);
+  const std::string id = submit(kSlowGemm);
   await_workers(1);
   stop(agents["n1"], SIGKILL);
   write_text(path("root/proc/sys/kernel/random/boot_id"), "second");

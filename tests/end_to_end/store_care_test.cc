@@ -28,7 +28,8 @@ class StoreCare : public RestartableCluster {
 
 TEST_F(StoreCare, ARunWaitsOutAFullDiskAndLosesNothing) {
   start_cluster(1);
-  const std::string id = submit("burn --set shape=128 --set duration=1s");
+  const std::string id =
+      submit("gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=1s");
   await_workers(1);
   limit_file_size(fs::file_size(path("cluster.db-wal")));
   Process& watcher = start("show --wait --format json " + id + client());
@@ -84,7 +85,7 @@ TEST_F(StoreCare, AStoreOnNfsIsRefused) {
 TEST_F(StoreCare, ALiveStoreIsBackedUpThroughItsControllerOrItsFile) {
   start_cluster(1);
   const Json result = show(submit(kSampledJob), 0);
-  submit("burn --set shape=128 --set duration=1h");
+  submit("gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=1h");
   for (const std::string& source : {client(), db()}) {
     fs::remove(path("copy.db"));
     ASSERT_EQ(run("backup " + path("copy.db").string() + source).exit_code, 0);
