@@ -9,7 +9,8 @@ deploy/setup.sh install clang-19 libclang-rt-19-dev libomp-19-dev
 cmake --preset fuzz --log-level=NOTICE
 cmake --build --preset fuzz
 cd build-fuzz
-(($# > 0)) && parsers=("$@") || mapfile -t parsers < <(tests/fuzz_parsers)
+parsers=("$@")
+(($# > 0)) || mapfile -t parsers < <(tests/fuzz_parsers)
 status=0
 for parser in "${parsers[@]}"; do
   mkdir -p "corpus/$parser"
