@@ -30,7 +30,7 @@ std::ptrdiff_t shared_depth(const fs::path& one, const fs::path& other) {
   std::error_code ignored;
   const fs::path a = fs::canonical(one, ignored);
   const fs::path b = fs::canonical(other, ignored);
-  return std::distance(a.begin(), std::mismatch(a.begin(), a.end(), b.begin(), b.end()).first);
+  return std::distance(a.begin(), std::ranges::mismatch(a, b).in1);
 }
 
 // Of equally near GPUs, the one with the fewest rails so far.

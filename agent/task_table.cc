@@ -55,8 +55,8 @@ class TaskTable::RunningTask {
   std::jthread thread_;
 };
 
-TaskTable::TaskTable(const NodeResources& node, Spool& spool, Outbox& outbox)
-    : node_(node), spool_(spool), outbox_(outbox) {}
+TaskTable::TaskTable(NodeResources node, Spool& spool, Outbox& outbox)
+    : node_(std::move(node)), spool_(spool), outbox_(outbox) {}
 
 TaskTable::~TaskTable() = default;
 

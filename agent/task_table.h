@@ -14,7 +14,7 @@ namespace fabricbench {
 // spool and then to the outbox. Safe to share between threads.
 class TaskTable {
  public:
-  TaskTable(const NodeResources& node, Spool& spool, Outbox& outbox);
+  TaskTable(NodeResources node, Spool& spool, Outbox& outbox);
   TaskTable(const TaskTable&) = delete;
   TaskTable& operator=(const TaskTable&) = delete;
   ~TaskTable();

@@ -97,6 +97,7 @@ class Case {
       rivals.insert(rivals.begin(), blame_.part);
     }
     std::vector<Part> parts;
+    parts.reserve(rivals.size() + 1);
     for (const FabricPart& rival : rivals) {
       parts.push_back(name_part(diagnosis_, rival, blame_.on_all_rails, blame_.by_load));
     }
@@ -260,6 +261,7 @@ class Case {
     }
     if (layout_.rail_count() > 1) {
       std::vector<std::string> rails;
+      rails.reserve(blame_.hypotheses.size());
       for (const Hypothesis* hypothesis : blame_.hypotheses) {
         rails.push_back(std::to_string(hypothesis->part.rail));
       }

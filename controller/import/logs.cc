@@ -157,7 +157,7 @@ const std::vector<std::string>& logged_collectives() {
 
 std::string collective_of_program(const std::string& program) {
   const std::string file = to_lower(program.substr(program.rfind('/') + 1));
-  std::string name = file.substr(0, file.find("_perf"));
+  const std::string name = file.substr(0, file.find("_perf"));
   return std::ranges::count(logged_collectives(), name) > 0 ? name : "";
 }
 

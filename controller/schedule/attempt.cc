@@ -105,11 +105,10 @@ void Attempt::gather(const std::string& node, const pb::Contribution& contributi
 void Attempt::accept(const std::string& node, pb::NodeReport report) {
   const std::vector<std::uint32_t> own = std::move(waiting_.extract(node).mapped().ranks);
   auto& ranks = *report.mutable_ranks();
-  ranks.erase(std::remove_if(ranks.begin(), ranks.end(),
-                             [&](const pb::RankReport& entry) {
-                               return !std::ranges::binary_search(own, entry.rank().rank());
-                             }),
-              ranks.end());
+  const auto is_foreign = [&](const pb::RankReport& entry) {
+    return !std::ranges::binary_search(own, entry.rank().rank());
+  };
+  ranks.erase(std::ranges::remove_if(ranks, is_foreign).begin(), ranks.end());
   const pb::NodeReport& kept = reports_[node] = std::move(report);
   for (const pb::RankReport& entry : kept.ranks()) {
     const pb::Rank& rank = entry.rank();

@@ -42,7 +42,8 @@ std::vector<pb::RankReport> take_reports_by_rank(TaskEvidence& evidence) {
 void take_own_points(std::vector<pb::RankReport>& ranks, pb::Task& task) {
   for (pb::RankReport& report : ranks) {
     for (pb::Point& measured : *report.mutable_points()) {
-      pb::Point& point = *task.add_points() = std::move(measured);
+      pb::Point& point = *task.add_points();
+      point.Swap(&measured);
       measured.set_case_index(point.case_index());
       point.set_rank(report.rank().rank());
       point.set_node(report.rank().node());

@@ -53,7 +53,7 @@ void require_sound(const pb::Switch& entry, const SwitchIndex& switches) {
   }
   if (entry.rail() >= kMaxRails ||
       (entry.has_oversubscription() &&
-       !(std::isfinite(entry.oversubscription()) && entry.oversubscription() > 0))) {
+       (!std::isfinite(entry.oversubscription()) || entry.oversubscription() <= 0))) {
     fail(ErrorKind::bad_input, "switch {} has an impossible rail or oversubscription",
          entry.name());
   }

@@ -29,8 +29,8 @@ double status_number(const Process& process, const std::string& key) {
 double cpu_s(const Process& process) {
   clockid_t clock = 0;
   timespec time{};
-  ::clock_getcpuclockid(process.pid(), &clock);
-  ::clock_gettime(clock, &time);
+  EXPECT_TRUE(::clock_getcpuclockid(process.pid(), &clock) == 0 &&
+              ::clock_gettime(clock, &time) == 0);
   return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
 }
 

@@ -45,15 +45,15 @@ class Secured : public ProgramTest {
     void* tag = nullptr;
     bool ok = false;
     const auto wait = [&] { return queue.Next(&tag, &ok) && ok; };
-    stream->StartCall(&tag);
+    stream->StartCall(&queue);
     wait();
     const grpc::Slice nothing;
-    stream->WriteLast(grpc::ByteBuffer(&nothing, 1), {}, &tag);
+    stream->WriteLast(grpc::ByteBuffer(&nothing, 1), {}, &queue);
     wait();
-    for (grpc::ByteBuffer reply; stream->Read(&reply, &tag), wait();) {
+    for (grpc::ByteBuffer reply; stream->Read(&reply, &queue), wait();) {
     }
     grpc::Status status;
-    stream->Finish(&status, &tag);
+    stream->Finish(&status, &queue);
     wait();
     return status.error_code();
   }
@@ -182,8 +182,7 @@ TEST_F(Confinement, AJobCannotNameACommandPathOrVariable) {
   for (const char* job : {"{env: {A: b}, benchmarks: [gemm]}", "benchmarks: [{name: /bin/sh}]",
                           "benchmarks: [{name: storage, params: {path: /etc}}]",
                           "benchmarks: [{name: all_reduce, params: {NCCL_NET_PLUGIN: x.so}}]",
-                          "benchmarks: [{name: all_reduce, params: {algorithm: "
-                          "'ring;OMPI_MCA_mca_base_param_files=x'}}]"}) {
+                          "benchmarks: [{name: all_reduce, params: {algorithm: 'ring;A=b'}}]"}) {
     write_text(path("job.yaml"), job);
     EXPECT_EQ(run("run --dry-run " + path("job.yaml").string()).exit_code, 2) << job;
   }
