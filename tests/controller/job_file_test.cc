@@ -79,7 +79,7 @@ TEST(JobFile, RefusalsNameFileLineAndTheNearestName) {
       {"benchmarks: []", "1 to 256"},
       {"benchmarks: [gemm", "not valid YAML"},
       {"benchmarks: &a [*a]", "expected 'key: value'"},
-      {std::string(5000, '['), "not valid YAML"},
+      {std::string(5000, '['), "nested 32 deep"},
       {", a", "job.yaml"},
       {"", "empty"}};
   for (const auto& entry : cases) {
