@@ -18,6 +18,10 @@ if(FABRICBENCH_SANITIZE)
   add_compile_options(-fsanitize=${FABRICBENCH_SANITIZE} -fno-sanitize-recover=all
                       -fno-omit-frame-pointer)
   add_link_options(-fsanitize=${FABRICBENCH_SANITIZE})
+  if(FABRICBENCH_SANITIZE MATCHES thread)
+    # Protobuf's headers would lay out maps otherwise than its library was built to.
+    add_compile_options(-U__SANITIZE_THREAD__)
+  endif()
 endif()
 
 set(WITH_CUDA OFF)
