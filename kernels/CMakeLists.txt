@@ -19,6 +19,10 @@ fb_library(fb_cpu
           cpu/mpi_communicator.cc
   LINK fb_worker OpenMP::OpenMP_CXX PkgConfig::openblas PkgConfig::mpi)
 target_compile_definitions(fb_cpu PRIVATE OMPI_SKIP_MPICXX)
+if(FABRICBENCH_SANITIZE MATCHES thread)
+  # The sanitizer cannot see OpenMP's barriers, and crashes in the resolvers of vector clones.
+  target_compile_options(fb_cpu PRIVATE -fno-sanitize=thread)
+endif()
 fb_program(fabricbench-worker-cpu SOURCES cpu/main.cc LINK fb_cpu)
 
 if(WITH_CUDA)
