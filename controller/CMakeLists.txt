@@ -1,9 +1,11 @@
 file(GLOB suites CONFIGURE_DEPENDS job/suites/*.yaml)
 fb_library(fb_job
-  SOURCES job/job_file.cc job/param_values.cc job/request.cc job/yaml_node.cc
+  SOURCES job/job_file.cc job/models.cc job/param_values.cc job/request.cc job/yaml_node.cc
           topology/line_formats.cc topology/topology.cc topology/yaml_format.cc
   LINK fb_common PkgConfig::yaml)
 fb_embed(fb_job suites.inc ${suites})
+file(GLOB models CONFIGURE_DEPENDS job/models/*.yaml)
+fb_embed(fb_job models.inc ${models})
 
 fb_library(fb_fabric
   SOURCES fabric/blame.cc fabric/diagnosis.cc fabric/inference.cc fabric/layout.cc
