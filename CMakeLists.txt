@@ -23,6 +23,8 @@ foreach(folder proto common kernels agent controller cli)
   add_subdirectory(${folder})
 endforeach()
 
+include(cmake/packaging.cmake)
+
 if(FABRICBENCH_TESTS)
   enable_testing()
   add_subdirectory(tests)

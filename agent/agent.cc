@@ -24,6 +24,8 @@ namespace {
 
 // How long a stopping agent waits for its last reports to be acknowledged.
 constexpr double kDrainS = 3;
+// How long a one-shot agent goes on dialling a controller that it has lost.
+constexpr double kOneShotLingerS = 5;
 constexpr const char* kStoppedReason = "its agent was stopped";
 
 using Stream = grpc::ClientReaderWriter<pb::FromAgent, pb::ToAgent>;
@@ -55,6 +57,9 @@ class Agent::State {
   explicit State(AgentOptions options) : options_(std::move(options)) {
     require_valid_node_name(options_.name);
     open_channel(options_.controller);  // Reports a bad address or bad credentials at once.
+    if (options_.kubernetes) {
+      options_.labels.merge(kubernetes_labels(options_.name));
+    }
     prepare_directories();
     inventory_ = take_inventory(options_, *monitor_);
     // A copy of the directory on another machine must not pass for this agent.
@@ -64,7 +69,8 @@ class Agent::State {
                                  .inventory = inventory_,
                                  .monitor = *monitor_,
                                  .scratch_root = scratch_root_,
-                                 .claims = claims_},
+                                 .claims = claims_,
+                                 .tenants = tenants_},
                    *spool_, outbox_);
     for (const auto& [backend, problem] : inventory_.backend_problems()) {
       spdlog::warn("the {} backend cannot be used: {}", backend, problem);
@@ -76,6 +82,8 @@ class Agent::State {
   void run(const std::stop_token& stop) {
     Backoff backoff;
     std::string last_error;
+    const auto start = Clock::now();
+    std::optional<Clock::time_point> lost_at;
     while (!stop.stop_requested()) {
       bool welcomed = false;
       const grpc::Status status = serve_one_connection(stop, welcomed);
@@ -89,6 +97,15 @@ class Agent::State {
                                  : to_error(status, options_.controller).what());
       }
       last_error = status.error_message();
+      lost_at = welcomed ? Clock::now() : lost_at;
+      if (options_.one_shot_wait_s && lost_at && seconds_since(*lost_at) > kOneShotLingerS) {
+        break;
+      }
+      if (options_.one_shot_wait_s && !lost_at &&
+          seconds_since(start) > *options_.one_shot_wait_s) {
+        fail(ErrorKind::unavailable, "the first node, {}, never came: {}",
+             options_.controller.host(), last_error);
+      }
       std::mutex mutex;
       std::unique_lock lock(mutex);
       std::condition_variable_any().wait_for(
@@ -253,6 +270,7 @@ class Agent::State {
   std::unique_ptr<GpuMonitor> monitor_ = open_gpu_monitor();
   pb::Inventory inventory_;
   NodeClaims claims_;
+  Tenants tenants_{options_, inventory_, *monitor_, claims_};
   Outbox outbox_;
   std::optional<Spool> spool_;
   std::optional<TaskTable> tasks_;

@@ -29,6 +29,8 @@ class GpuMonitor {
   virtual std::optional<std::string> other_use(const pb::Gpu& /*gpu*/) const {
     return std::nullopt;
   }
+  // How many processes have a context on it, ours included; 0 if that cannot be read.
+  virtual unsigned process_count(const pb::Gpu& /*gpu*/) const { return 0; }
   virtual pb::HealthReading health(const pb::Gpu& /*gpu*/) const { return {}; }
   virtual std::optional<pb::TelemetrySample> sample(const pb::Gpu& /*gpu*/) const {
     return std::nullopt;

@@ -208,6 +208,12 @@ pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& moni
   inventory.set_shares_gpu(options.share_gpu);
   inventory.set_gpus_restricted(!options.gpus.empty());
   inventory.set_storage_allowed(!options.storage_directory.empty());
+  for (const pb::CustomBenchmark& custom : options.config.benchmarks()) {
+    *inventory.add_custom_benchmarks() = custom.spec();
+  }
+  for (const pb::LoadTarget& target : options.config.targets()) {
+    inventory.add_load_targets(target.name());
+  }
   return inventory;
 }
 

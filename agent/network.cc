@@ -1,11 +1,13 @@
 #include "agent/network.h"
 
+#include <arpa/inet.h>
 #include <fmt/format.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <netdb.h>
 #include <netinet/in.h>
 #include <sys/socket.h>
+#include <unistd.h>
 
 #include <memory>
 
@@ -166,6 +168,19 @@ pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic)
                  "np_cnp_sent", "rp_cnp_handled"},
                 reading);
   return reading;
+}
+
+std::string own_address(const Endpoint& controller) {
+  std::array<char, 256> text{};
+  const auto source =
+      controller.is_unix_socket() ? std::nullopt : source_address_toward(controller.host());
+  // On the controller's own host, that may be a loopback address.
+  if (source && ntohl(*source) >> 24U != IN_LOOPBACKNET) {
+    ::inet_ntop(AF_INET, &*source, text.data(), text.size());
+  } else {
+    ::gethostname(text.data(), text.size() - 1);
+  }
+  return text.data();
 }
 
 std::optional<std::string> default_interface(const Endpoint& controller) {

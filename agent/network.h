@@ -22,4 +22,7 @@ pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic)
 // failing that the first that has an IPv4 address and is not a loopback. Sends nothing.
 std::optional<std::string> default_interface(const Endpoint& controller);
 
+// This node's IPv4 address on the way to the controller, or else its host name.
+std::string own_address(const Endpoint& controller);
+
 }  // namespace fabricbench

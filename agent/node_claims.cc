@@ -19,6 +19,11 @@ void NodeClaims::release_gpu(const std::string& uuid) {
   claimed_gpus_.extract(uuid);
 }
 
+size_t NodeClaims::holders(const std::string& uuid) {
+  const std::scoped_lock lock(mutex_);
+  return claimed_gpus_.count(uuid);
+}
+
 void NodeClaims::add_stuck_worker(pid_t pid) {
   const std::scoped_lock lock(workers_mutex_);
   stuck_workers_.push_back(pid);

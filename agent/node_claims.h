@@ -19,6 +19,8 @@ class NodeClaims {
   std::optional<std::string> claim_gpu(
       const std::string& uuid, const std::function<std::optional<std::string>()>& other_use);
   void release_gpu(const std::string& uuid);
+  // How many of our tasks hold it.
+  size_t holders(const std::string& uuid);
 
   // For a worker that outlived SIGKILL. While one remains, the node runs nothing.
   void add_stuck_worker(pid_t pid);

@@ -106,14 +106,22 @@ class NvmlMonitor final : public GpuMonitor {
     }
   }
 
+  unsigned process_count(const pb::Gpu& gpu) const override {
+    nvmlDevice_t device = find(gpu);
+    unsigned processes = 0;
+    // With no room for them, it only counts.
+    const bool any =
+        device != nullptr && FB_NVML(nvmlDeviceGetComputeRunningProcesses_v3)(
+                                 device, &processes, nullptr) == NVML_ERROR_INSUFFICIENT_SIZE;
+    return any ? std::max(1U, processes) : 0;
+  }
+
   std::optional<std::string> other_use(const pb::Gpu& gpu) const override {
     nvmlDevice_t device = find(gpu);
     if (device == nullptr) {
       return std::nullopt;
     }
-    unsigned processes = 0;
-    if (FB_NVML(nvmlDeviceGetComputeRunningProcesses_v3)(device, &processes, nullptr) ==
-        NVML_ERROR_INSUFFICIENT_SIZE) {
+    if (process_count(gpu) > 0) {
       return "another process is running on it";
     }
     // A container sees no processes but its own. Utilisation alone proves nothing, since it lags

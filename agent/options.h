@@ -7,6 +7,7 @@
 #include "common/endpoint.h"
 #include "common/files.h"
 #include "common/names.h"
+#include "proto/worker_pipe.pb.h"
 
 namespace fabricbench {
 
@@ -32,6 +33,15 @@ struct AgentOptions {
   // Where the host's sys, proc and dev are found.
   fs::path host_root = "/";
   bool sample_telemetry = true;
+  // Custom benchmarks, and the endpoints that load_test may send to.
+  pb::AgentConfig config;
+  // A tenant has the node while this file exists, or this directory has entries.
+  fs::path busy_file;
+  // Take the node's labels, and its tenants, from the Kubernetes API.
+  bool kubernetes = false;
+  // For an agent that serves one run: it waits this long for its controller, leaves soon after the
+  // controller has, and takes being stopped for a preemption.
+  std::optional<double> one_shot_wait_s;
 
   fs::path worker_path(pb::Backend kind) const {
     return worker_directory / ("fabricbench-worker-" + name_of(kind));

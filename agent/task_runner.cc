@@ -1,7 +1,6 @@
 #include "agent/task_runner.h"
 
 #include <absl/strings/str_replace.h>
-#include <sys/eventfd.h>
 
 #include <unistd.h>
 
@@ -10,7 +9,8 @@
 #include <memory>
 #include <thread>
 
-#include "agent/secrets.h"
+#include "agent/local_rank.h"
+#include "agent/network.h"
 #include "agent/telemetry.h"
 #include "agent/worker_environment.h"
 #include "common/agent_protocol.h"
@@ -35,30 +35,6 @@ constexpr int kPollMs = 20;
 constexpr double kProgressIntervalS = 0.5;
 // A longer gap between two turns of the supervising loop means that the agent was frozen.
 constexpr double kLongestTurnS = 3;
-
-struct LocalRank {
-  pb::RankReport report;
-  std::vector<pb::Gpu> gpus;
-  std::unique_ptr<ChildProcess> worker;
-  pb::Phase phase;
-  std::optional<Clock::time_point> ended;
-
-  const pb::Rank& rank() const { return report.rank(); }
-};
-
-// These are a worker's own words, and it has the agent's environment.
-void blot_secrets(pb::Rank& rank) {
-  const Environment environment = current_environment();
-  if (rank.has_reason()) {
-    rank.set_reason(without_secrets(rank.reason(), environment));
-  }
-  if (rank.has_output_tail()) {
-    rank.set_output_tail(without_secrets(rank.output_tail(), environment));
-  }
-  for (auto& [name, value] : *rank.mutable_conditions()) {
-    value = without_secrets(value, environment);
-  }
-}
 
 class TaskRun {
  public:
@@ -86,6 +62,7 @@ class TaskRun {
     try {
       require_no_stuck_worker();
       skip_busy_gpus();
+      skip_busy_node();
       telemetry.emplace(node_.options, node_.inventory, node_.monitor, gpus_in_use(),
                         pinned_interface(task_, node_.options.name));
       start();
@@ -94,9 +71,20 @@ class TaskRun {
       end_all(pb::TASK_STATUS_FAILED, printable(error.what()));
     }
     const Clock::time_point deadline = kill_children();
+    for (LocalRank& local : ranks_) {
+      if (!local.clean_up(deadline)) {
+        node_.claims.add_stuck_worker(local.worker->pid());
+      }
+    }
+    // Looked for once more, since a tenant can slow or crash a worker before the watch has seen it.
+    if (tenant_watch_ && !preemption_) {
+      note_tenant(node_.tenants.find());
+    }
     pb::NodeReport report;
     for (LocalRank& local : ranks_) {
-      clean_up(local, deadline);
+      if (preemption_) {
+        local.yield_to_tenant(*preemption_);
+      }
       blot_secrets(*local.report.mutable_rank());
       *report.add_ranks() = std::move(local.report);
     }
@@ -154,6 +142,32 @@ class TaskRun {
     release_if_one_failed();
   }
 
+  void skip_busy_node() {
+    if (!task_.yield_to_tenants()) {
+      return;
+    }
+    const auto skipped =
+        std::ranges::find(ranks_, pb::TASK_STATUS_SKIPPED,
+                          [](const LocalRank& local) { return local.rank().status(); });
+    const auto tenant = skipped != ranks_.end() ? skipped->rank().reason() : node_.tenants.find();
+    if (!tenant) {
+      tenant_watch_.emplace(node_.tenants);
+      return;
+    }
+    for (LocalRank& local : ranks_) {
+      local.ended.reset();
+      end(local, pb::TASK_STATUS_SKIPPED, "the node is busy: " + *tenant);
+      local.report.mutable_rank()->set_yielded(true);
+    }
+  }
+
+  void note_tenant(const std::optional<std::string>& tenant) {
+    if (tenant && !preemption_) {
+      preemption_ = "a tenant has arrived: " + *tenant;
+      end_all(pb::TASK_STATUS_PREEMPTED, *preemption_);
+    }
+  }
+
   std::vector<pb::Gpu> gpus_in_use() const {
     std::vector<pb::Gpu> gpus;
     for (const LocalRank& local : ranks_) {
@@ -171,10 +185,19 @@ class TaskRun {
     launch.set_rank(local.rank().rank());
     launch.mutable_gpus()->Add(local.gpus.begin(), local.gpus.end());
     launch.set_storage_directory(storage_ ? storage_->path().string() : "");
+    *launch.mutable_config() = node_.options.config;
+    if (std::ranges::count(node_.inventory.custom_benchmarks(), task_.benchmark(),
+                           &pb::BenchmarkSpec::name) > 0) {
+      launch.set_address(task_.loopback() ? "127.0.0.1" : own_address(node_.options.controller));
+    }
     return message;
   }
 
   void start() {
+    if (std::ranges::all_of(ranks_,
+                            [](const LocalRank& local) { return local.ended.has_value(); })) {
+      return;
+    }
     scratch_ = std::make_unique<TemporaryDirectory>(node_.scratch_root, "task-");
     if (task_.needs_storage()) {
       if (node_.options.storage_directory.empty()) {
@@ -240,6 +263,7 @@ class TaskRun {
       for (const pb::ToAgent& message : inbox_.take()) {
         obey(message);
       }
+      note_tenant(tenant_watch_ ? tenant_watch_->arrival() : std::nullopt);
       release_if_one_failed();
       enforce_deadlines();
       report_progress();
@@ -276,7 +300,7 @@ class TaskRun {
         break;
       }
       if (message.has_phase()) {
-        local.phase = message.phase();
+        local.enter(message.phase(), seconds_since(start_));
       } else if (message.has_contribution()) {
         forward(message.contribution());
       } else if (message.has_at_gate()) {
@@ -332,6 +356,9 @@ class TaskRun {
   void obey(const pb::ToAgent& message) {
     if (message.has_abort()) {
       aborted_ = true;
+      if (message.abort().status() == pb::TASK_STATUS_PREEMPTED) {
+        preemption_ = message.abort().reason();
+      }
       end_all(message.abort().status(), message.abort().reason(), message.abort().interrupted());
       return;
     }
@@ -454,23 +481,6 @@ class TaskRun {
     return Clock::now() + from_seconds(kKillPatienceS);
   }
 
-  void clean_up(LocalRank& local, Clock::time_point deadline) const {
-    if (!local.worker) {
-      return;
-    }
-    pb::Rank& rank = *local.report.mutable_rank();
-    if (!local.worker->kill(deadline)) {
-      node_.claims.add_stuck_worker(local.worker->pid());
-      rank.set_status(pb::TASK_STATUS_FAILED);
-      rank.set_hardware_fault(true);
-      rank.set_reason(
-          trim(rank.reason() + " (the worker is stuck in the kernel and cannot be killed)"));
-    }
-    if (rank.status() != pb::TASK_STATUS_OK && !local.worker->output_tail().empty()) {
-      rank.set_output_tail(local.worker->output_tail());
-    }
-  }
-
   const NodeResources& node_;
   const pb::TaskSpec& task_;
   TaskInbox& inbox_;
@@ -484,6 +494,9 @@ class TaskRun {
   std::vector<LocalRank> ranks_;
   std::vector<std::string> claimed_gpus_;
   std::string reported_phase_;
+  std::optional<TenantWatch> tenant_watch_;
+  // Why the task gave way.
+  std::optional<std::string> preemption_;
   Clock::time_point reported_at_ = start_;
   bool aborted_ = false;
   bool was_frozen_ = false;
@@ -491,21 +504,6 @@ class TaskRun {
 };
 
 }  // namespace
-
-TaskInbox::TaskInbox() : signal_(::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK)) {}
-
-void TaskInbox::push(pb::ToAgent message) {
-  const std::scoped_lock lock(mutex_);
-  messages_.push_back(std::move(message));
-  ::eventfd_write(signal_.get(), 1);
-}
-
-std::deque<pb::ToAgent> TaskInbox::take() {
-  const std::scoped_lock lock(mutex_);
-  eventfd_t ignored = 0;
-  ::eventfd_read(signal_.get(), &ignored);
-  return std::exchange(messages_, {});
-}
 
 std::string storage_prefix(const AgentOptions& options) {
   // No node name holds a "+", so nodes that share the directory cannot match each other's.

@@ -9,6 +9,8 @@
 #include "agent/gpu_monitor.h"
 #include "agent/node_claims.h"
 #include "agent/options.h"
+#include "agent/task_inbox.h"
+#include "agent/tenants.h"
 #include "proto/agent_stream.pb.h"
 
 namespace fabricbench {
@@ -20,21 +22,7 @@ struct NodeResources {
   GpuMonitor& monitor;
   fs::path scratch_root;
   NodeClaims& claims;
-};
-
-// Carries the controller's messages to a running task's thread.
-class TaskInbox {
- public:
-  TaskInbox();
-  void push(pb::ToAgent message);
-  std::deque<pb::ToAgent> take();
-  // Readable while there is something to take.
-  int descriptor() const { return signal_.get(); }
-
- private:
-  FileDescriptor signal_;
-  std::mutex mutex_;
-  std::deque<pb::ToAgent> messages_;
+  Tenants& tenants;
 };
 
 using Uplink = std::function<void(pb::FromAgent)>;

@@ -19,11 +19,11 @@ class TaskTable::RunningTask {
   bool is_finished() const { return finished_; }
   void deliver(const pb::ToAgent& message) { inbox_.push(message); }
 
-  void interrupt(const std::string& reason) {
+  void interrupt(const std::string& reason, pb::TaskStatus status = pb::TASK_STATUS_CANCELLED) {
     pb::ToAgent message;
-    message.mutable_abort()->set_status(pb::TASK_STATUS_CANCELLED);
+    message.mutable_abort()->set_status(status);
     message.mutable_abort()->set_reason(reason);
-    message.mutable_abort()->set_interrupted(true);
+    message.mutable_abort()->set_interrupted(status == pb::TASK_STATUS_CANCELLED);
     deliver(message);
   }
 
@@ -93,7 +93,8 @@ void TaskTable::close(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
   for (const auto& task : tasks_) {
-    task->interrupt(reason);
+    task->interrupt(reason, node_.options.one_shot_wait_s ? pb::TASK_STATUS_PREEMPTED
+                                                          : pb::TASK_STATUS_CANCELLED);
   }
   tasks_.clear();
 }

@@ -1,12 +1,14 @@
 # CLI11 and gRPC are both slow to compile, so no file includes both.
-fb_library(fb_client SOURCES client.cc local_cluster.cc progress_display.cc session.cc signals.cc
-  LINK fb_agent fb_benchmarks fb_controller fb_json fb_report)
+fb_library(fb_client SOURCES client.cc local_cluster.cc one_shot.cc progress_display.cc session.cc
+                            signals.cc
+  LINK fb_agent fb_benchmarks fb_controller fb_export)
 
 fb_program(fabricbench
   SOURCES agent_command.cc benchmarks_command.cc cancel_command.cc common_options.cc
           controller_command.cc import_command.cc main.cc nodes_command.cc run_command.cc
           audit_command.cc backup_command.cc baseline_command.cc certs_command.cc
-          history_command.cc prune_command.cc
+          history_command.cc prune_command.cc compare_command.cc completion_command.cc
+          once_command.cc output_commands.cc schedule_command.cc
           runs_command.cc show_command.cc simulate_command.cc topology_command.cc
   LINK fb_client fb_simulate CLI11::CLI11)
-set_target_properties(fabricbench PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+set_target_properties(fabricbench PROPERTIES UNITY_BUILD_BATCH_SIZE 40)

@@ -32,15 +32,12 @@ Command agent_command(CLI::App& program) {
       ->required()
       ->option_text("HOST:PORT");
   add_security_options(*parser, options->agent.controller);
-  parser->add_option("--name", options->agent.name, "The node's name (default: its host name)")
-      ->option_text("NAME");
-  parser->add_option("--label", options->labels, "For --selector to match; repeatable")
-      ->allow_extra_args(false)
-      ->option_text("KEY=VALUE");
+  add_node_options(*parser, options->agent, options->labels);
   parser
       ->add_option("--state-dir", options->agent.state_directory,
                    "For the agent's own files (default: a temporary one)")
       ->option_text("DIR");
+
   add_agent_options(*parser, options->agent, "Options");
   parser->footer(
       "Example:\n  fabricbench agent --controller head:7470 --insecure --label rack=a1 --interface "

@@ -48,8 +48,8 @@ int run_baseline(const BaselineOptions& options) {
 
 Command baseline_command(CLI::App& program) {
   const auto options = std::make_shared<BaselineOptions>();
-  CLI::App* parser =
-      program.add_subcommand("baseline", "Pin runs, which retention then leaves whole");
+  CLI::App* parser = program.add_subcommand(
+      "baseline", "Pin a run, for drift to be measured from and retention to leave whole");
   parser->add_option("action", options->action)
       ->required()
       ->transform(CLI::IsMember({"add", "remove", "list"}, CLI::ignore_case))

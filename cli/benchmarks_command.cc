@@ -13,7 +13,8 @@ struct BenchmarksOptions {
 };
 
 int describe_benchmarks(const BenchmarksOptions& options) {
-  const pb::Catalog catalog = built_in_catalog();
+  const pb::Catalog catalog =
+      options.client.is_remote() ? Client(options.client.controller).catalog() : built_in_catalog();
   const std::string name = to_lower(options.name);
   if (name.empty()) {
     print_result(options.client, catalog, [&] { return render_catalog(catalog); });
@@ -35,7 +36,7 @@ Command benchmarks_command(CLI::App& program) {
   CLI::App* parser =
       program.add_subcommand("benchmarks", "List the suites and benchmarks, or describe one");
   parser->add_option("name", options->name, "A suite or a benchmark");
-  // Accepted like every client command's, though the answer is this program's own.
+
   add_client_options(*parser, options->client);
   parser->footer(
       "Examples:\n  fabricbench benchmarks gemm\n  fabricbench benchmarks node > my-job.yaml");

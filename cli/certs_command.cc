@@ -1,3 +1,5 @@
+#include <absl/strings/escaping.h>
+
 #include "agent/inventory.h"
 #include "cli/commands.h"
 #include "common/certificates.h"
@@ -72,6 +74,22 @@ void write_pair(const fs::path& stem, const KeyedCertificate& pair) {
   replace_file(stem.string() + ".crt", pair.certificate, kPublicFile);
 }
 
+// A viewer also gets a token for browsers and Prometheus, of which the controller keeps the hash.
+// It stays the same when the certificate is renewed.
+void write_token(const fs::path& directory, const Order& order) {
+  const fs::path file = directory / order.folder / "token";
+  if (order.identity.roles.contains(Role::view) && !fs::exists(file)) {
+    const std::string token = make_token();
+    const fs::path hashes = directory / "controller/http-tokens";
+    const std::string earlier = fs::exists(hashes) ? trim(read_file(hashes, kMiB)) + "\n" : "";
+    replace_file(hashes,
+                 fmt::format("{}{}  {}\n", earlier, absl::BytesToHexString(sha256(token)),
+                             join(words(order.identity.name), " ")),
+                 kPrivateFile);
+    replace_file(file, token + "\n", kPrivateFile);
+  }
+}
+
 int run_certs(const CertsOptions& options) {
   const fs::path stem = options.directory / "authority/ca";
   const bool first_time = !fs::exists(stem.parent_path());
@@ -87,7 +105,8 @@ int run_certs(const CertsOptions& options) {
   require_usable(authority, stem.string() + ".crt");
   // All are made before any is written, so that a bad name leaves nothing behind.
   std::map<fs::path, KeyedCertificate> issued;
-  for (const Order& order : orders_for(options, first_time)) {
+  const std::vector<Order> orders = orders_for(options, first_time);
+  for (const Order& order : orders) {
     issued[options.directory / order.folder] =
         issue_certificate(authority, order.identity, order.hosts, options.days);
   }
@@ -98,6 +117,9 @@ int run_certs(const CertsOptions& options) {
     write_pair(folder / "tls", pair);
     replace_file(folder / "ca.crt", authority.certificate, kPublicFile);
     fmt::print("{}\n", folder.string());
+  }
+  for (const Order& order : orders) {
+    write_token(options.directory, order);
   }
   return kExitPass;
 }

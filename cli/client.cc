@@ -153,6 +153,28 @@ pb::AuditLog Client::audit(std::uint32_t limit) const {
   return connection_->call(&Connection::Stub::Audit, request);
 }
 
+pb::FleetHealth Client::fleet() const {
+  return connection_->call(&Connection::Stub::Fleet, pb::FleetRequest());
+}
+
+pb::Catalog Client::catalog() const {
+  return connection_->call(&Connection::Stub::ListBenchmarks, pb::CatalogRequest());
+}
+
+pb::ScheduleList Client::add_schedule(const pb::Schedule& schedule) const {
+  return connection_->call(&Connection::Stub::AddSchedule, schedule);
+}
+
+pb::ScheduleList Client::remove_schedule(const std::string& name) const {
+  pb::RemoveScheduleRequest request;
+  request.set_name(printable(name));
+  return connection_->call(&Connection::Stub::RemoveSchedule, request);
+}
+
+pb::ScheduleList Client::schedules() const {
+  return connection_->call(&Connection::Stub::ListSchedules, pb::ListSchedulesRequest());
+}
+
 void Client::backup(const std::function<void(std::string_view)>& on_bytes) const {
   grpc::ClientContext context;
   const auto reader = connection_->stub().Backup(&context, {});

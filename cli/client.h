@@ -33,6 +33,11 @@ class Client {
   pb::NodeHistory history(const std::string& node, std::uint32_t runs) const;
   pb::RunSummary set_baseline(const std::string& run, bool baseline) const;
   pb::AuditLog audit(std::uint32_t limit) const;
+  pb::FleetHealth fleet() const;
+  pb::Catalog catalog() const;
+  pb::ScheduleList add_schedule(const pb::Schedule& schedule) const;
+  pb::ScheduleList remove_schedule(const std::string& name) const;
+  pb::ScheduleList schedules() const;
   void backup(const std::function<void(std::string_view)>& on_bytes) const;
 
  private:

@@ -8,6 +8,7 @@
 
 #include "agent/options.h"
 #include "cli/session.h"
+#include "controller/alert/options.h"
 
 namespace fabricbench {
 
@@ -24,27 +25,54 @@ Command baseline_command(CLI::App& program);
 Command benchmarks_command(CLI::App& program);
 Command cancel_command(CLI::App& program);
 Command certs_command(CLI::App& program);
+Command compare_command(CLI::App& program);
+Command completion_command(CLI::App& program);
 Command controller_command(CLI::App& program);
+Command export_command(CLI::App& program);
 Command history_command(CLI::App& program);
 Command import_command(CLI::App& program);
 Command nodes_command(CLI::App& program);
+Command once_command(CLI::App& program);
 Command prune_command(CLI::App& program);
+Command report_command(CLI::App& program);
 Command rerun_command(CLI::App& program);
 Command run_command(CLI::App& program);
 Command runs_command(CLI::App& program);
+Command schedule_command(CLI::App& program);
 Command show_command(CLI::App& program);
 Command simulate_command(CLI::App& program);
 Command topology_command(CLI::App& program);
+Command trace_command(CLI::App& program);
 
 void add_security_options(CLI::App& parser, Endpoint& endpoint);
-void add_format_option(CLI::App& parser, ClientOptions& options);
+using Formats = std::vector<std::string>;
+// The first is the default. Every document has the usual ones.
+const Formats& usual_formats();
+// For what has a verdict.
+const Formats& formats_with_junit();
+void add_format_option(CLI::App& parser, ClientOptions& options,
+                       const Formats& formats = usual_formats());
 void add_topology_option(CLI::App& parser, std::string& file);
 // --controller, --db, --format and the security options.
-void add_client_options(CLI::App& parser, ClientOptions& options);
+void add_client_options(CLI::App& parser, ClientOptions& options,
+                        const Formats& formats = usual_formats());
+void add_output_option(CLI::App& parser, std::string& file, const std::string& by_default);
+CLI::Option* add_percent_option(CLI::App& parser, const std::string& name, const std::string& help,
+                                const std::function<void(double)>& set);
+// What `controller` and `once` both take.
+void add_alert_options(CLI::App& parser, WebhookOptions& webhook, QuarantineOptions& quarantine);
+// --name, --label and --kubernetes.
+void add_node_options(CLI::App& parser, AgentOptions& options, std::vector<std::string>& labels);
 // What `agent` and the local agents of `run` both take.
 void add_agent_options(CLI::App& parser, AgentOptions& options, const std::string& group);
 // Fills in what the parser could not: the workers' directory defaults to the program's own.
 AgentOptions finish_agent_options(AgentOptions options);
+
+// A suite, a benchmark or a file, with --set values. A file is read here.
+pb::SubmitRequest request_for(const std::string& target, const std::vector<std::string>& overrides);
+
+// The built-in benchmarks and those of an agent's configuration.
+pb::Catalog catalog_with(const pb::AgentConfig& config);
 
 // KEY=VALUE pairs. Throws bad_input, naming `option`.
 std::map<std::string, std::string> parse_labels(const std::vector<std::string>& pairs,

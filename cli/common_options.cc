@@ -2,8 +2,12 @@
 
 #include "cli/commands.h"
 #include "common/error.h"
+#include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/job/request.h"
+#include "controller/job/yaml_node.h"
+#include "kernels/benchmarks/registry.h"
 
 namespace fabricbench {
 
@@ -16,10 +20,63 @@ void add_security_options(CLI::App& parser, Endpoint& endpoint) {
   parser.add_flag("--insecure", endpoint.insecure, "Use TCP with no encryption or authentication");
 }
 
-void add_format_option(CLI::App& parser, ClientOptions& options) {
-  parser.add_option("--format", options.format, "The form of the output")
-      ->transform(CLI::IsMember({"table", "json"}, CLI::ignore_case))
-      ->option_text("table|json");
+const Formats& usual_formats() {
+  static const Formats formats = {"table", "json", "csv", "markdown"};
+  return formats;
+}
+
+const Formats& formats_with_junit() {
+  static const Formats formats = {"table", "json", "csv", "markdown", "junit"};
+  return formats;
+}
+
+void add_format_option(CLI::App& parser, ClientOptions& options, const Formats& formats) {
+  if (!formats.empty()) {
+    options.format = formats.front();
+    parser.add_option("--format", options.format, "The form of the output")
+        ->transform(CLI::IsMember(formats, CLI::ignore_case))
+        ->option_text(join(formats, "|"));
+  }
+}
+
+void add_output_option(CLI::App& parser, std::string& file, const std::string& by_default) {
+  parser.add_option("-o,--output", file, "Write it here (default: " + by_default + ")")
+      ->type_name("FILE");
+}
+
+CLI::Option* add_percent_option(CLI::App& parser, const std::string& name, const std::string& help,
+                                const std::function<void(double)>& set) {
+  const auto read = [name, set](const std::string& text) {
+    const double percent =
+        to_finite_number(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0))).value_or(-1);
+    if (percent < 0 || percent > 100) {
+      throw CLI::ValidationError(name, "write a percentage, such as 5%");
+    }
+    set(percent);
+  };
+  return parser.add_option_function<std::string>(name, read, help)->option_text("PERCENT");
+}
+
+void add_alert_options(CLI::App& parser, WebhookOptions& webhook, QuarantineOptions& quarantine) {
+  parser
+      .add_option("--webhook", webhook.url, "Post to this when a finding is new, worse or resolved")
+      ->envname("FABRICBENCH_WEBHOOK")
+      ->option_text("URL");
+  parser.add_option("--webhook-format", webhook.format, "The form of what is posted")
+      ->transform(CLI::IsMember({"json", "slack"}, CLI::ignore_case))
+      ->option_text("json|slack");
+  CLI::Option* manager = parser
+                             .add_option("--quarantine", quarantine.manager,
+                                         "Cordon or drain a node that has a confirmed fault")
+                             ->transform(CLI::IsMember({"kubernetes", "slurm"}, CLI::ignore_case))
+                             ->option_text("kubernetes|slurm");
+  add_percent_option(parser, "--quarantine-limit", "The largest share of the nodes (default: 5%)",
+                     [&quarantine](double percent) { quarantine.limit_percent = percent; })
+      ->needs(manager);
+  parser
+      .add_flag("--quarantine-dry-run", quarantine.dry_run,
+                "Only say which nodes would be taken out")
+      ->needs(manager);
 }
 
 void add_topology_option(CLI::App& parser, std::string& file) {
@@ -27,7 +84,7 @@ void add_topology_option(CLI::App& parser, std::string& file) {
       ->type_name("FILE");
 }
 
-void add_client_options(CLI::App& parser, ClientOptions& options) {
+void add_client_options(CLI::App& parser, ClientOptions& options, const Formats& formats) {
   parser
       .add_option("--controller", options.controller.address,
                   "The controller; without one, work on this machine")
@@ -38,7 +95,17 @@ void add_client_options(CLI::App& parser, ClientOptions& options) {
       .add_option("--db", options.store,
                   "The store when there is no controller (default: under XDG_STATE_HOME)")
       ->type_name("FILE");
-  add_format_option(parser, options);
+  add_format_option(parser, options, formats);
+}
+
+void add_node_options(CLI::App& parser, AgentOptions& options, std::vector<std::string>& labels) {
+  parser.add_option("--name", options.name, "The node's name (default: its host name)")
+      ->option_text("NAME");
+  parser.add_option("--label", labels, "For --selector to match; repeatable")
+      ->allow_extra_args(false)
+      ->option_text("KEY=VALUE");
+  parser.add_flag("--kubernetes", options.kubernetes,
+                  "Take the node's labels and tenants from the Kubernetes API");
 }
 
 void add_agent_options(CLI::App& parser, AgentOptions& options, const std::string& group) {
@@ -84,6 +151,10 @@ void add_agent_options(CLI::App& parser, AgentOptions& options, const std::strin
           .add_option("--host-root", options.host_root,
                       "Where the host's sys, proc and dev are mounted")
           ->option_text("DIR"),
+      parser
+          .add_option("--busy-file", options.busy_file,
+                      "A tenant has the node while this file exists, or this directory has entries")
+          ->option_text("PATH"),
       parser.add_flag_callback(
           "--no-telemetry", [&options] { options.sample_telemetry = false; },
           "Do not sample clocks and power during tasks")};
@@ -97,6 +168,33 @@ AgentOptions finish_agent_options(AgentOptions options) {
                                  ? fs::read_symlink("/proc/self/exe").parent_path()
                                  : fs::absolute(options.worker_directory);
   return options;
+}
+
+pb::SubmitRequest request_for(const std::string& target,
+                              const std::vector<std::string>& overrides) {
+  pb::SubmitRequest request;
+  // A stray file called "gemm" must not change what `run gemm` means.
+  const bool built_in = built_in_suites().contains(to_lower(target)) ||
+                        find_benchmark(built_in_catalog(), to_lower(target)) != nullptr;
+  if (std::error_code ignored; !built_in && (target.find_first_of("/.") != std::string::npos ||
+                                             fs::is_regular_file(target, ignored))) {
+    request.mutable_file()->set_name(printable(target));
+    request.mutable_file()->set_yaml(read_file(target, kMaxYamlBytes));
+  } else {
+    request.set_name(printable(target));
+  }
+  for (const std::string& pair : overrides) {
+    request.add_overrides(printable(pair));
+  }
+  return request;
+}
+
+pb::Catalog catalog_with(const pb::AgentConfig& config) {
+  pb::Catalog catalog = built_in_catalog();
+  for (const pb::CustomBenchmark& custom : config.benchmarks()) {
+    *catalog.add_benchmarks() = custom.spec();
+  }
+  return catalog;
 }
 
 std::map<std::string, std::string> parse_labels(const std::vector<std::string>& pairs,

@@ -13,6 +13,10 @@ struct ControllerCommandOptions {
   ClientOptions client;
   std::string topology_file;
   std::optional<std::string> keep_samples;
+  std::string http_address;
+  std::string http_tokens;
+  WebhookOptions webhook;
+  QuarantineOptions quarantine;
 };
 
 int serve_controller(const ControllerCommandOptions& options) {
@@ -27,7 +31,11 @@ int serve_controller(const ControllerCommandOptions& options) {
            options.topology_file.empty() ? pb::Topology() : read_topology(options.topology_file),
        .keep_samples_s = options.keep_samples
                              ? std::optional(parse_age_s(*options.keep_samples, "--keep-samples"))
-                             : std::nullopt});
+                             : std::nullopt,
+       .http_address = options.http_address,
+       .http_tokens = options.http_tokens,
+       .webhook = options.webhook,
+       .quarantine = options.quarantine});
   stopped.wait();
   return kExitPass;
 }
@@ -52,6 +60,13 @@ Command controller_command(CLI::App& program) {
       ->add_option("--keep-samples", options->keep_samples,
                    "Thin the raw samples of older runs (default: keep all)")
       ->option_text("AGE");
+  parser->add_option("--http", options->http_address, "Serve the dashboard and the metrics here")
+      ->option_text("HOST:PORT");
+  parser
+      ->add_option("--http-tokens", options->http_tokens,
+                   "Who may read them (default: http-tokens among the credentials)")
+      ->type_name("FILE");
+  add_alert_options(*parser, options->webhook, options->quarantine);
   add_security_options(*parser, options->client.controller);
   parser->footer(
       "Example:\n  fabricbench controller --listen 0.0.0.0:7470 --db results.db --insecure");

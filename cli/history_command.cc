@@ -1,4 +1,6 @@
 #include "cli/commands.h"
+#include "controller/history/history.h"
+#include "controller/report/fleet_listings.h"
 #include "controller/report/listings.h"
 #include "controller/store/store.h"
 #include "kernels/benchmarks/registry.h"
@@ -13,12 +15,21 @@ struct HistoryOptions {
 };
 
 int run_history(const HistoryOptions& options) {
+  const ClientOptions& client = options.client;
+  if (options.node.empty()) {
+    const pb::FleetHealth health = client.is_remote()
+                                       ? Client(client.controller).fleet()
+                                       : fleet_health(StoreReader(client.store_path()));
+    print_result(client, health, [&] { return render_fleet(health); });
+    return kExitPass;
+  }
   const pb::NodeHistory history =
-      options.client.is_remote()
-          ? Client(options.client.controller).history(options.node, options.limit)
-          : StoreReader(options.client.store_path()).history(options.node, options.limit);
-  print_result(options.client, history,
-               [&] { return render_history(history, built_in_catalog()); });
+      client.is_remote()
+          ? Client(client.controller).history(options.node, options.limit)
+          : node_history(StoreReader(client.store_path()), options.node, options.limit);
+  print_result(client, history, [&] {
+    return render_node_record(history) + render_history(history, built_in_catalog());
+  });
   return kExitPass;
 }
 
@@ -26,8 +37,9 @@ int run_history(const HistoryOptions& options) {
 
 Command history_command(CLI::App& program) {
   const auto options = std::make_shared<HistoryOptions>();
-  CLI::App* parser = program.add_subcommand("history", "List one node's results, newest run first");
-  parser->add_option("node", options->node, "Its name")->required();
+  CLI::App* parser = program.add_subcommand(
+      "history", "Show one node's findings, trends and results, or rank repeat offenders");
+  parser->add_option("node", options->node, "Its name (default: the findings of all nodes)");
   parser->add_option("--limit", options->limit, "How many runs (default: 20; 0 for as many as fit)")
       ->option_text("N");
   add_client_options(*parser, options->client);

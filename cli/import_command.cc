@@ -59,7 +59,7 @@ Command import_command(CLI::App& program) {
       ->option_text("NAME");
   add_topology_option(*parser, options->topology);
   parser->add_flag("--strict", options->strict, "A run with no reference makes it inconclusive");
-  add_client_options(*parser, options->client);
+  add_client_options(*parser, options->client, formats_with_junit());
   parser->footer(R"(Examples:
   fabricbench import pairwise-logs/ --topology /etc/slurm/topology.conf
   kubectl logs nccl-test-launcher | fabricbench import - --benchmark all_reduce)");

@@ -43,12 +43,15 @@ int run_program(int argc, char** argv) {
 
 Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
   const std::vector<Command> commands = {
-      run_command(program),        show_command(program),    runs_command(program),
-      rerun_command(program),      cancel_command(program),  nodes_command(program),
-      benchmarks_command(program), import_command(program),  topology_command(program),
-      simulate_command(program),   history_command(program), baseline_command(program),
-      controller_command(program), agent_command(program),   certs_command(program),
-      audit_command(program),      backup_command(program),  prune_command(program)};
+      run_command(program),        show_command(program),     runs_command(program),
+      rerun_command(program),      cancel_command(program),   nodes_command(program),
+      benchmarks_command(program), import_command(program),   topology_command(program),
+      simulate_command(program),   history_command(program),  baseline_command(program),
+      controller_command(program), agent_command(program),    certs_command(program),
+      audit_command(program),      backup_command(program),   prune_command(program),
+      report_command(program),     compare_command(program),  export_command(program),
+      trace_command(program),      schedule_command(program), once_command(program),
+      completion_command(program)};
   if (argc < 2) {
     std::cerr << program.help();
     return kExitBadInput;

@@ -48,7 +48,7 @@ void add_submission_options(CLI::App& parser, RunOptions& options) {
                   "A result with no reference makes the run inconclusive");
   parser.add_flag("--detach", options.detach, "Print the run's id and return");
   add_topology_option(parser, options.topology);
-  add_client_options(parser, options.client);
+  add_client_options(parser, options.client, formats_with_junit());
   parser.add_option("--local-agents", options.local_agents, "Pose as this many nodes")
       ->check(CLI::Range(1U, 256U))
       ->option_text("N")
@@ -64,16 +64,16 @@ void require_consistent(const CLI::App& parser, const RunOptions& options) {
            option->get_name());
     }
   }
+  if ((options.detach || options.dry_run) && options.client.format == "junit") {
+    fail(ErrorKind::bad_input,
+         "--format junit needs a verdict, which --detach and --dry-run do not give");
+  }
   if (options.detach && !options.client.is_remote()) {
     fail(ErrorKind::bad_input, "--detach needs a --controller to carry the run on");
   }
 }
 
-pb::SubmitRequest request_options(const RunOptions& options) {
-  pb::SubmitRequest request;
-  for (const std::string& pair : options.overrides) {
-    request.add_overrides(printable(pair));
-  }
+pb::SubmitRequest with_options(pb::SubmitRequest request, const RunOptions& options) {
   const auto selector = parse_labels(options.selector, "--selector");
   request.mutable_selector()->insert(selector.begin(), selector.end());
   if (options.host_list) {
@@ -92,16 +92,6 @@ pb::SubmitRequest request_options(const RunOptions& options) {
   return request;
 }
 
-// A stray file called "gemm" must not change what `run gemm` means.
-bool names_a_file(const std::string& target) {
-  const std::string name = to_lower(target);
-  std::error_code ignored;
-  const bool built_in =
-      built_in_suites().contains(name) || find_benchmark(built_in_catalog(), name) != nullptr;
-  return !built_in &&
-         (target.find_first_of("/.") != std::string::npos || fs::is_regular_file(target, ignored));
-}
-
 // With no cluster to ask, the nodes that a job names are taken to be like this machine.
 pb::Run plan_without_controller(const RunOptions& options, const pb::Job& job) {
   const LocalCluster cluster(std::nullopt, finish_agent_options(options.agent),
@@ -111,7 +101,7 @@ pb::Run plan_without_controller(const RunOptions& options, const pb::Job& job) {
   run.set_name(job.name());
   pb::Manifest& manifest = *run.mutable_manifest();
   *manifest.mutable_job() = job;
-  *manifest.mutable_catalog() = built_in_catalog();
+  *manifest.mutable_catalog() = catalog_with(options.agent.config);
   if (!options.topology.empty()) {
     *manifest.mutable_topology() = read_topology(options.topology);
   }
@@ -165,16 +155,29 @@ int submit_and_follow(const RunOptions& options, const pb::SubmitRequest& reques
   return print_run(options.client, client.show(wait_for_run(client, run.id())));
 }
 
-int start_run(const RunOptions& options) {
-  pb::SubmitRequest request = request_options(options);
-  if (names_a_file(options.target)) {
-    request.mutable_file()->set_name(printable(options.target));
-    request.mutable_file()->set_yaml(read_file(options.target, kMaxYamlBytes));
-  } else {
-    request.set_name(printable(options.target));
+pb::Job checked_job(const RunOptions& options, const pb::SubmitRequest& request) {
+  try {
+    return resolve_job(request, catalog_with(options.agent.config));
+  } catch (const Error& refusal) {
+    if (!options.client.is_remote()) {
+      throw;
+    }
+    // It may name a benchmark that only the controller's agents have.
+    pb::Catalog catalog;
+    try {
+      catalog = Client(options.client.controller).catalog();
+    } catch (const Error&) {
+      throw Error(refusal);
+    }
+    return resolve_job(request, catalog);
   }
+}
+
+int start_run(const RunOptions& options) {
+  const pb::SubmitRequest request =
+      with_options(request_for(options.target, options.overrides), options);
   // The controller checks it too; doing so here refuses bad input before anything is started.
-  const pb::Job job = resolve_job(request, built_in_catalog());
+  const pb::Job job = checked_job(options, request);
   if (!options.dry_run) {
     return submit_and_follow(options, request);
   }
@@ -185,11 +188,11 @@ int start_run(const RunOptions& options) {
 }
 
 int start_rerun(RunOptions options) {
-  pb::SubmitRequest request = request_options(options);
+  pb::SubmitRequest request = with_options({}, options);
   request.set_rerun_of(printable(options.target));
   if (!options.client.is_remote()) {
     // This machine poses as the same nodes as it did then.
-    const pb::Run original = StoreReader(options.client.store_path()).load(options.target);
+    const pb::Run original = StoreReader(options.client.store_path()).load_header(options.target);
     const auto& nodes = original.manifest().nodes();
     if (!options.local_agents && nodes.size() > 1 && nodes[0].name().starts_with("local")) {
       options.local_agents = nodes.size();

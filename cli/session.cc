@@ -1,16 +1,34 @@
 #include "cli/session.h"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <cstdio>
 
+#include <list>
 #include "cli/progress_display.h"
 #include "common/error.h"
 #include "common/json.h"
+#include "controller/export/escaping.h"
+#include "controller/export/exports.h"
 #include "controller/report/run_report.h"
+#include "controller/store/store.h"
 #include "controller/store/store_lock.h"
 
 namespace fabricbench {
+
+namespace {
+
+const pb::Run& keep_until_exit(pb::Run run) {
+  // A task that is still running has no status to show.
+  auto& tasks = *run.mutable_tasks();
+  tasks.erase(std::ranges::remove(tasks, pb::TASK_STATUS_UNSPECIFIED, &pb::Task::status).begin(),
+              tasks.end());
+  static auto& kept = *new std::list<pb::Run>;
+  return kept.emplace_back(std::move(run));
+}
+
+}  // namespace
 
 fs::path ClientOptions::store_path() const {
   if (!store.empty()) {
@@ -33,9 +51,28 @@ std::unique_ptr<Client> find_controller(const ClientOptions& options) {
   return holder.is_unix_socket() ? std::make_unique<Client>(holder) : nullptr;
 }
 
-void print_result(const ClientOptions& options, const google::protobuf::Message& message,
-                  const std::function<std::string()>& render) {
-  const std::string text = options.format == "json" ? to_json(message) : render();
+const pb::Run& load_run(const ClientOptions& options, const std::string& run) {
+  return keep_until_exit(options.is_remote() ? Client(options.controller).show(run)
+                                             : StoreReader(options.store_path()).load(run));
+}
+
+void write_output(const std::string& file, const std::string& text) {
+  if (std::error_code error; !file.empty() && file != "-") {
+    if (fs::is_directory(file, error) ||
+        !fs::is_directory(fs::absolute(file).parent_path(), error)) {
+      fail(ErrorKind::bad_input, "cannot write {}: it is a directory, or its own does not exist",
+           file);
+    }
+    if (fs::is_other(file, error)) {
+      // A device or a pipe must not be replaced.
+      write_all(FileDescriptor(::open(file.c_str(), O_WRONLY | O_CLOEXEC)), text, file);
+    } else {
+      replace_file(fs::weakly_canonical(file), text,
+                   fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_read |
+                       fs::perms::others_read);
+    }
+    return;
+  }
   const bool written =
       std::fwrite(text.data(), 1, text.size(), stdout) == text.size() && std::fflush(stdout) == 0;
   // A reader such as `head` may stop when it has enough.
@@ -44,15 +81,39 @@ void print_result(const ClientOptions& options, const google::protobuf::Message&
   }
 }
 
+void print_result(const ClientOptions& options, const google::protobuf::Message& message,
+                  const std::function<std::string()>& render) {
+  std::string text;
+  if (options.format == "csv") {
+    for (const auto& row : tabulate(message)) {
+      text += csv_row(row);
+    }
+  } else if (options.format == "markdown") {
+    text = markdown_table(tabulate(message));
+  } else {
+    text = options.format == "json" ? to_json(message) : render();
+  }
+  write_output("", text);
+}
+
+std::string format_run(const pb::Run& run, const std::string& format, bool colour) {
+  const std::map<std::string, std::string (*)(const pb::Run&)> writers = {
+      {"csv", run_as_csv},
+      {"markdown", run_as_markdown},
+      {"junit", run_as_junit},
+      {"nccl-tests", run_as_nccl_tests}};
+  if (const auto write = lookup(writers, format)) {
+    return (*write)(run);
+  }
+  return format == "json" ? to_json(run) : render_run(run, colour);
+}
+
 int print_run(const ClientOptions& options, pb::Run run) {
-  // A task that is still running has no status to show.
-  auto& tasks = *run.mutable_tasks();
-  tasks.erase(std::ranges::remove(tasks, pb::TASK_STATUS_UNSPECIFIED, &pb::Task::status).begin(),
-              tasks.end());
+  const pb::Run& kept = keep_until_exit(std::move(run));
   const bool colour = ::isatty(STDOUT_FILENO) == 1 && !environment_variable("NO_COLOR") &&
                       environment_variable("TERM") != "dumb";
-  print_result(options, run, [&] { return render_run(run, colour); });
-  switch (run.verdict()) {
+  write_output("", format_run(kept, options.format, colour));
+  switch (kept.verdict()) {
     case pb::VERDICT_PASS:
       return kExitPass;
     case pb::VERDICT_DEGRADED:

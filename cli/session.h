@@ -30,9 +30,19 @@ struct ClientOptions {
 // if there is neither.
 std::unique_ptr<Client> find_controller(const ClientOptions& options);
 
-// Writes `message` as JSON, or else what `render` gives, to stdout. Throws if that fails.
+// From the controller that was named, or else from the store. It lasts as long as the process,
+// since freeing a large run takes longer than printing it.
+const pb::Run& load_run(const ClientOptions& options, const std::string& run);
+
+// To that file, all at once; to stdout if the name is empty or "-". Throws if that fails.
+void write_output(const std::string& file, const std::string& text);
+
+// Writes `message` to stdout in the chosen format, for which a table is what `render` gives.
 void print_result(const ClientOptions& options, const google::protobuf::Message& message,
                   const std::function<std::string()>& render);
+// The run in any format that there is for one.
+std::string format_run(const pb::Run& run, const std::string& format, bool colour = false);
+
 // Prints the run and returns the exit code of its verdict.
 int print_run(const ClientOptions& options, pb::Run run);
 

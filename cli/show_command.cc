@@ -39,7 +39,7 @@ Command show_command(CLI::App& program) {
   CLI::App* parser = program.add_subcommand("show", "Print a run, and exit with its verdict");
   parser->add_option("run", options->run, "An id, or 'latest'")->required();
   parser->add_flag("--wait", options->wait, "Wait for it to end");
-  add_client_options(*parser, options->client);
+  add_client_options(*parser, options->client, formats_with_junit());
   parser->footer("Example:\n  fabricbench show latest --wait --format json");
   return {.parser = parser, .run = [options] { return show_run(*options); }};
 }

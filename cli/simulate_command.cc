@@ -46,7 +46,7 @@ Command simulate_command(CLI::App& program) {
   parser->add_option("--seed", options->seed, "In place of the scenario's")->option_text("N");
   parser->add_option("--db", options->client.store, "Store the run here (default: nowhere)")
       ->type_name("FILE");
-  add_format_option(*parser, options->client);
+  add_format_option(*parser, options->client, formats_with_junit());
   parser->footer("Example:\n  fabricbench simulate deploy/scenarios/five-faults.yaml");
   return {.parser = parser, .run = [options] { return run_simulation(*options); }};
 }

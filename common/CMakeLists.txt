@@ -13,4 +13,6 @@ fb_library(fb_common
 
 fb_library(fb_json SOURCES json.cc LINK fb_common nlohmann_json::nlohmann_json)
 fb_library(fb_certificates SOURCES certificates.cc LINK fb_common OpenSSL::Crypto)
+fb_library(fb_http SOURCES http_client.cc kubernetes.cc
+  LINK fb_common CURL::libcurl nlohmann_json::nlohmann_json)
 fb_library(fb_rpc SOURCES rpc.cc LINK fb_certificates fb_proto_services absl::synchronization)

@@ -9,7 +9,7 @@
 namespace fabricbench {
 
 // Goes up when an agent and a controller from either side of a change could not work together.
-inline constexpr std::uint32_t kAgentProtocol = 1;
+inline constexpr std::uint32_t kAgentProtocol = 2;
 inline constexpr double kHeartbeatS = 1;
 
 // Wrong data, or an error that only hardware causes.

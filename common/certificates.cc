@@ -1,7 +1,10 @@
 #include "common/certificates.h"
 
+#include <absl/strings/escaping.h>
 #include <openssl/err.h>
 #include <openssl/pem.h>
+#include <openssl/rand.h>
+#include <openssl/sha.h>
 #include <openssl/x509v3.h>
 
 #include <memory>
@@ -193,6 +196,22 @@ void require_usable(const KeyedCertificate& pair, const std::string& what) {
          early ? "is not valid until" : "expired on",
          printed([&](BIO* out) { return ASN1_TIME_print(out, early ? start : end); }));
   }
+}
+
+std::string sha256(std::string_view bytes) {
+  std::string digest(SHA256_DIGEST_LENGTH, '\0');
+  SHA256(reinterpret_cast<const unsigned char*>(bytes.data()), bytes.size(),
+         reinterpret_cast<unsigned char*>(digest.data()));
+  return digest;
+}
+
+std::string make_token() {
+  std::string bytes(32, '\0');
+  if (RAND_bytes(reinterpret_cast<unsigned char*>(bytes.data()), static_cast<int>(bytes.size())) !=
+      1) {
+    fail(ErrorKind::failed, "OpenSSL has no random numbers");
+  }
+  return absl::BytesToHexString(bytes);
 }
 
 KeyedCertificate make_authority(unsigned days) {

@@ -36,6 +36,10 @@ Identity identity_in(const std::string& certificate);
 // Throws bad_input, calling it `what`, unless it is valid now and belongs to the key.
 void require_usable(const KeyedCertificate& pair, const std::string& what);
 
+std::string sha256(std::string_view bytes);
+// 256 random bits as hexadecimal digits.
+std::string make_token();
+
 KeyedCertificate make_authority(unsigned days);
 // For a client, or, with `hosts`, for a server of those names or addresses. Neither can act as the
 // other.

@@ -217,6 +217,12 @@ std::string to_json(const Message& message) {
   return writer.take() + "\n";
 }
 
+std::string to_compact_json(const Message& message) {
+  JsonWriter writer(false);
+  writer.write_message(message);
+  return writer.take();
+}
+
 std::string params_to_json(const Params& params) { return compact_json(params); }
 std::string metrics_to_json(const Metrics& metrics) { return compact_json(metrics); }
 

@@ -18,5 +18,7 @@ std::string to_json(const google::protobuf::Message& message);
 // The compact objects that the store keeps.
 std::string params_to_json(const Params& params);
 std::string metrics_to_json(const Metrics& metrics);
+// The same for any message, on one line.
+std::string to_compact_json(const google::protobuf::Message& message);
 
 }  // namespace fabricbench

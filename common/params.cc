@@ -45,7 +45,9 @@ pb::Value flag_value(bool value) {
 }
 
 bool same_value(const pb::Value& left, const pb::Value& right) {
-  return left.SerializeAsString() == right.SerializeAsString();
+  return left.kind_case() == right.kind_case() && left.integer() == right.integer() &&
+         left.number() == right.number() && left.flag() == right.flag() &&
+         left.text() == right.text();
 }
 
 std::string param_name(const std::string& key) {

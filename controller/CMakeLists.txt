@@ -1,11 +1,12 @@
 file(GLOB suites CONFIGURE_DEPENDS job/suites/*.yaml)
 fb_library(fb_job
-  SOURCES job/job_file.cc job/models.cc job/param_values.cc job/request.cc job/yaml_node.cc
+  SOURCES job/cron.cc job/job_file.cc job/models.cc job/param_values.cc job/request.cc job/yaml_node.cc
           topology/line_formats.cc topology/topology.cc topology/yaml_format.cc
   LINK fb_common PkgConfig::yaml)
 fb_embed(fb_job suites.inc ${suites})
 file(GLOB models CONFIGURE_DEPENDS job/models/*.yaml)
 fb_embed(fb_job models.inc ${models})
+set_target_properties(fb_job PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
 fb_library(fb_fabric
   SOURCES fabric/blame.cc fabric/diagnosis.cc fabric/inference.cc fabric/layout.cc
@@ -43,20 +44,42 @@ fb_library(fb_schedule
           schedule/gate.cc schedule/round_in_flight.cc
           schedule/leases.cc schedule/node_table.cc schedule/progress_board.cc
           schedule/scheduler.cc schedule/silent_peers.cc schedule/task_result.cc
-  LINK fb_plan fb_store fb_version spdlog::spdlog)
+          schedule/timetable.cc
+  LINK fb_history fb_plan fb_version spdlog::spdlog)
+set_target_properties(fb_schedule PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+
+fb_library(fb_history
+  SOURCES history/change_detection.cc history/drift.cc history/faults.cc history/history.cc
+          history/readings.cc history/test_ages.cc
+  LINK fb_analysis fb_store)
+
+fb_library(fb_alert SOURCES alert/cluster_manager.cc alert/notifier.cc alert/quarantine.cc
+  LINK fb_http fb_store spdlog::spdlog)
+
+fb_library(fb_web SOURCES web/http_server.cc web/metrics.cc web/web_service.cc
+  LINK fb_export fb_schedule PkgConfig::microhttpd PkgConfig::prometheus)
 
 fb_library(fb_store
-  SOURCES store/local_disk.cc store/retention.cc store/schema.cc store/sqlite.cc store/store.cc store/store_lock.cc store/store_reader.cc
+  SOURCES store/local_disk.cc store/records.cc store/retention.cc store/schema.cc store/sqlite.cc
+          store/store.cc store/store_lock.cc store/store_reader.cc
   LINK fb_json SQLite::SQLite3)
 
 fb_library(fb_report
-  SOURCES report/fabric_tables.cc report/listings.cc report/result_tables.cc report/run_report.cc
-          report/table.cc
-  LINK fb_job)
+  SOURCES report/fabric_tables.cc report/fleet_listings.cc report/listings.cc report/pair_grid.cc
+          report/result_tables.cc report/run_report.cc report/table.cc
+          compare/comparison.cc compare/comparison_text.cc
+  LINK fb_history)
+
+file(GLOB assets CONFIGURE_DEPENDS report/html/*.js report/html/*.css)
+fb_library(fb_export
+  SOURCES export/escaping.cc export/junit.cc export/nccl_table.cc export/tables.cc export/trace.cc
+          report/html/pages.cc report/html/report_data.cc
+  LINK fb_certificates fb_report)
+fb_embed(fb_export assets.inc ${assets} ${CHART_JS})
 
 fb_library(fb_controller
   SOURCES service/access.cc service/agent_service.cc service/client_service.cc
           service/controller.cc service/message_parts.cc
-  LINK fb_import fb_schedule fb_rpc ${GRPC_REFLECTION_LIBRARY})
+  LINK fb_alert fb_import fb_rpc fb_web ${GRPC_REFLECTION_LIBRARY})
 # Nothing refers to the services' descriptor, which reflection serves, so the linker would drop it.
 target_link_options(fb_controller INTERFACE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)

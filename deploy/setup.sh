@@ -9,6 +9,7 @@ build_packages=(
   libgrpc++-dev libprotobuf-dev protobuf-compiler protobuf-compiler-grpc libabsl-dev
   libboost-dev libcli11-dev libfmt-dev libspdlog-dev libsqlite3-dev libyaml-cpp-dev
   nlohmann-json3-dev libhwloc-dev libopenblas-openmp-dev libopenmpi-dev libpmix-dev libssl-dev
+  libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev prometheus-cpp-dev libjs-chart.js tzdata
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl)
 
@@ -16,6 +17,7 @@ usage() {
   cat >&2 <<TEXT
 usage: deploy/setup.sh run [ARGUMENT]...    then: fabricbench run ARGUMENT...
        deploy/setup.sh test [ARGUMENT]...   then: ctest ARGUMENT..., such as -L gpu
+       deploy/setup.sh deb                  then: leaves a package in build/
        deploy/setup.sh install PACKAGE...   only installs those that are missing
 TEXT
   exit 2
@@ -90,6 +92,11 @@ case $action in
     install_missing "${build_packages[@]}" "${test_packages[@]}"
     build "${FABRICBENCH_PRESET:-test}"
     exec ctest --preset test "$@"
+    ;;
+  deb)
+    install_missing "${build_packages[@]}" dpkg-dev file
+    build release
+    exec cpack --config build/CPackConfig.cmake -B build
     ;;
   install) install_missing "$@" ;;
   *) usage ;;

@@ -172,6 +172,10 @@ void analyze(pb::Run& run) {
   if (run.unmeasured().empty() && run.tasks().empty()) {
     analysis.unmeasured("none of the job's benchmarks applies to these nodes");
   }
+  give_verdict(run);
+}
+
+void give_verdict(pb::Run& run) {
   std::stable_sort(run.mutable_findings()->begin(), run.mutable_findings()->end(),
                    [](const auto& a, const auto& b) { return a.severity() > b.severity(); });
   run.set_verdict(verdict_of(run));

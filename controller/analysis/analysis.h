@@ -8,4 +8,7 @@ namespace fabricbench {
 // nothing but the run. docs/judging.md gives the rules.
 void analyze(pb::Run& run);
 
+// Sorts the findings and sets the verdict anew, after findings have been added to an analysed run.
+void give_verdict(pb::Run& run);
+
 }  // namespace fabricbench

@@ -181,6 +181,23 @@ std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest) {
   return findings;
 }
 
+std::vector<std::string> node_changes(const pb::Node& before, const pb::Node& after) {
+  const Facts then = all_facts(before);
+  const Facts now = all_facts(after);
+  Facts either = then;
+  either.insert(now.begin(), now.end());
+  either.erase("the agent");
+  std::vector<std::string> changes;
+  for (const auto& [name, value] : either) {
+    if (fact_or_unset(then, name) != fact_or_unset(now, name)) {
+      changes.push_back(fmt::format("{}{} went from {} to {}",
+                                    name == "driver" || name == "kernel" ? "the " : "", name,
+                                    fact_or_unset(then, name), fact_or_unset(now, name)));
+    }
+  }
+  return changes;
+}
+
 std::vector<std::string> manifest_differences(const pb::Manifest& before,
                                               const pb::Manifest& after) {
   std::vector<std::string> lines;

@@ -15,4 +15,7 @@ std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest);
 std::vector<std::string> manifest_differences(const pb::Manifest& before,
                                               const pb::Manifest& after);
 
+// "the driver went from 570.1 to 580.2", for everything that has changed on one node.
+std::vector<std::string> node_changes(const pb::Node& before, const pb::Node& after);
+
 }  // namespace fabricbench

@@ -121,6 +121,9 @@ void report_conditions(Analysis& analysis, const Diagnosis& diagnosis,
   if (diagnosis.set().rules.imported) {
     return;
   }
+  if (diagnosis.set().rules.cross_switch_flows) {
+    analysis.note("no uplink was loaded, since the job limits the flows between switches");
+  }
   if (topology.rails_size() > layout.rail_count()) {
     analysis.unmeasured(
         fmt::format("the topology has {}, but the agents have {}; give each agent "

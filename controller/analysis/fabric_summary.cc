@@ -116,7 +116,10 @@ void cover_switches(const Diagnosis& diagnosis, const std::vector<int>& rails,
       count_part(crossed, *coverage.mutable_uplinks());
       count_part(was_loaded, *coverage.mutable_uplinks_under_load());
       const ProbeRules& rules = diagnosis.set().rules;
-      if (!crossed || (!was_loaded && !rules.exhaustive && !rules.imported)) {
+      *(crossed ? coverage.add_crossed_uplinks() : coverage.add_uncrossed_uplinks()) =
+          switch_name(layout, group, rail) + "/uplink";
+      if (!crossed ||
+          (!was_loaded && !rules.exhaustive && !rules.imported && !rules.cross_switch_flows)) {
         coverage.add_untested(switch_name(layout, group, rail) +
                               (crossed ? "/uplink under load" : "/uplink"));
       }

@@ -121,7 +121,14 @@ std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSettin
     add_screening(round, setting.seed);
   }
   // Two nodes have no second round of screening to do.
-  if (round.pairings().empty() && setting.number <= kMaxDiagnosisRounds) {
+  if (!round.pairings().empty() || setting.number > kMaxDiagnosisRounds) {
+    return round.pairings();
+  }
+  if (diagnosis.set().rules.cross_switch_flows) {
+    add_retests(round);
+    add_missing_ports(round);
+    add_missing_crossings(round, 1);
+  } else {
     add_loads_and_retests(round, setting.number);
   }
   return round.pairings();

@@ -19,7 +19,7 @@ bool lacks_gpudirect(const pb::Rank& rank) {
 bool says_nothing(const pb::Node& node, const pb::Rank& rank, bool gpudirect_is_usual) {
   // Only an agent that reports gives the time.
   const bool lost = !rank.has_elapsed_s();
-  return lost || rank.interrupted() || rank.status() == pb::TASK_STATUS_SKIPPED ||
+  return lost || rank.interrupted() || rank.yielded() || rank.status() == pb::TASK_STATUS_SKIPPED ||
          rank.status() == pb::TASK_STATUS_UNSUPPORTED || fell_back_to_sockets(node, rank) ||
          (gpudirect_is_usual && lacks_gpudirect(rank));
 }

@@ -79,6 +79,8 @@ struct ProbeRules {
   // The probes come from logs, so none can be repeated.
   bool imported = false;
   bool exhaustive = false;
+  // At most this many probes cross between switches at once, and no uplink is loaded.
+  std::optional<size_t> cross_switch_flows;
 };
 
 struct ProbeSet {

@@ -257,15 +257,20 @@ void add_missing_crossings(Round& round, int lowest_height) {
   const Diagnosis& diagnosis = round.diagnosis();
   const Layout& layout = round.layout();
   const absl::flat_hash_set<FabricPart> tested = diagnosis.tested_parts();
-  ProbeChooser chooser(round);
+  std::vector<FabricPart> uplinks;
   for (const SwitchGroup& parent : layout.switches()) {
     for (size_t i = 0; parent.height >= lowest_height && i < parent.children.size(); ++i) {
       for (const int rail : round.rails()) {
-        const FabricPart uplink = uplink_part(parent.children[i], rail);
-        if (!tested.contains(uplink) && !round.is_crossed(uplink.a, rail)) {
-          chooser.add_probe({uplink});
-        }
+        uplinks.push_back(uplink_part(parent.children[i], rail));
       }
+    }
+  }
+  std::ranges::stable_sort(uplinks, {},
+                           [&](const FabricPart& uplink) { return round.recency(uplink); });
+  ProbeChooser chooser(round);
+  for (const FabricPart& uplink : uplinks) {
+    if (!tested.contains(uplink) && !round.is_crossed(uplink.a, uplink.rail)) {
+      chooser.add_probe({uplink});
     }
   }
 }

@@ -14,6 +14,10 @@ constexpr int kNodesPerQuietBlock = 16;
 // With outliers as common as this, the order of names says nothing of the cabling.
 constexpr double kDisorderlyOutlierRate = 0.15;
 
+bool crosses_switches(const std::vector<FabricPart>& links) {
+  return std::ranges::count(links, FabricPartKind::uplink, &FabricPart::kind) > 0;
+}
+
 }  // namespace
 
 Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
@@ -21,6 +25,7 @@ Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
       screening_(setting.number <= kScreeningRounds || diagnosis.set().rules.exhaustive),
       usable_(layout().port_count()),
       taken_(layout().port_count()),
+      uplink_recency_(setting.uplink_recency),
       random_((std::uint64_t{setting.seed} << 32U) + setting.number) {
   for (int rail = 0; rail < layout().rail_count(); ++rail) {
     if (setting.rail.value_or(rail) != rail) {
@@ -65,6 +70,10 @@ bool Round::has_room(int a, int b, int rail) const {
   }
   std::vector<FabricPart> links;
   list_shared_links(a, b, rail, links);
+  if (crosses_switches(links) &&
+      crossings_ >= diagnosis_.set().rules.cross_switch_flows.value_or(SIZE_MAX)) {
+    return false;
+  }
   return std::ranges::all_of(links, [&](const FabricPart& link) {
     if (link.kind == FabricPartKind::boundary) {
       return !flows_.contains(link);
@@ -96,6 +105,7 @@ void Round::take(const Pairing& pairing, int weight) {
   for (const FabricPart& link : links) {
     flows_[link] = std::min(kFullLoad, flows_[link] + weight);
   }
+  crossings_ += crosses_switches(links) ? 1 : 0;
   pairings_.push_back(pairing);
 }
 

@@ -26,6 +26,8 @@ struct RoundSetting {
   std::vector<bool> available;
   // Only this rail is tested.
   std::optional<int> rail;
+  // When each uplink was tested before this run, as a rank from 1 for the longest ago.
+  absl::flat_hash_map<FabricPart, int> uplink_recency;
 };
 
 class Round {
@@ -57,6 +59,10 @@ class Round {
 
   // Repeatable from the seed and the round.
   size_t random_below(size_t bound) { return random_() % bound; }
+  // 0 for an uplink that no earlier run has tested.
+  int recency(const FabricPart& uplink) const {
+    return lookup(uplink_recency_, uplink).value_or(0);
+  }
 
  private:
   void list_shared_links(int a, int b, int rail, std::vector<FabricPart>& links) const;
@@ -71,6 +77,8 @@ class Round {
   // By uplink; the unknown links among unplaced nodes count as one.
   absl::flat_hash_map<FabricPart, int> flows_;
   std::vector<Pairing> pairings_;
+  absl::flat_hash_map<FabricPart, int> uplink_recency_;
+  size_t crossings_ = 0;
   std::mt19937_64 random_;
 };
 

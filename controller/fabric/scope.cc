@@ -17,6 +17,9 @@ DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend
   const pb::Controls& controls = variant_for(planned, backend).controls();
   DiagnosisScope scope{.rules = {.tolerance = controls.tolerance_percent() / 100,
                                  .exhaustive = controls.exhaustive()}};
+  if (run.manifest().job().has_cross_switch_flows()) {
+    scope.rules.cross_switch_flows = run.manifest().job().cross_switch_flows();
+  }
   if (controls.has_rail()) {
     scope.rail = static_cast<int>(controls.rail());
   }

@@ -286,6 +286,14 @@ void read_job_settings(const Entries& entries, pb::Job& job) {
       job.set_strict(node.flag());
     } else if (key == "skip_faulty") {
       job.set_skip_faulty(node.flag());
+    } else if (key == "yield_to_tenants") {
+      job.set_yield_to_tenants(node.flag());
+    } else if (key == "track_drift") {
+      job.set_track_drift(node.flag());
+    } else if (key == "time_budget") {
+      job.set_time_budget_s(read_duration_s(node, 7 * 86400));
+    } else if (key == "cross_switch_flows") {
+      job.set_cross_switch_flows(static_cast<std::uint32_t>(node.integer(1, 1e6)));
     } else if (key == "seed") {
       job.set_seed(static_cast<std::uint32_t>(node.integer(0, UINT32_MAX)));
     } else if (key == "wait_for_nodes") {
@@ -293,6 +301,27 @@ void read_job_settings(const Entries& entries, pb::Job& job) {
     } else if (key == "gpus_per_node") {
       job.set_gpus_per_node(static_cast<std::uint32_t>(node.integer(1, 256)));
     }
+  }
+}
+
+// These two belong to the job, and no benchmark has them.
+void take_job_overrides(Settings& overrides, pb::Job& job) {
+  const auto take = [&](const char* name, pb::ParamType type, double least,
+                        double most) -> std::optional<pb::Value> {
+    const auto entry = overrides.extract(name);
+    try {
+      return entry ? std::optional(parse_single_value(param_spec(name, type, least, most),
+                                                      entry.mapped().text))
+                   : std::nullopt;
+    } catch (const Error& error) {
+      fail(ErrorKind::bad_input, "{}: {}", entry.mapped().origin, error.what());
+    }
+  };
+  if (const auto budget = take("time_budget", pb::PARAM_TYPE_DURATION, 0, 7 * 86400)) {
+    job.set_time_budget_s(budget->number());
+  }
+  if (const auto flows = take("cross_switch_flows", pb::PARAM_TYPE_INTEGER, 1, 1e6)) {
+    job.set_cross_switch_flows(static_cast<std::uint32_t>(flows->integer()));
   }
 }
 
@@ -326,7 +355,8 @@ pb::Job parse_job(const std::string& file_name, const std::string& yaml,
   const YamlNode root = YamlNode::parse(file_name, yaml);
   const Entries entries =
       root.entries({"name", "benchmarks", "nodes", "selector", "priority", "strict", "seed",
-                    "wait_for_nodes", "gpus_per_node", "skip_faulty"});
+                    "wait_for_nodes", "gpus_per_node", "skip_faulty", "time_budget",
+                    "cross_switch_flows", "yield_to_tenants", "track_drift"});
   if (!entries.contains("benchmarks")) {
     root.refuse("a job needs a 'benchmarks' list");
   }
@@ -337,11 +367,17 @@ pb::Job parse_job(const std::string& file_name, const std::string& yaml,
   pb::Job job;
   job.set_name(printable(std::filesystem::path(file_name).stem().string()));
   read_job_settings(entries, job);
-  const Settings settings = read_overrides(overrides);
+  Settings settings = read_overrides(overrides);
+  take_job_overrides(settings, job);
   for (const YamlNode& step : steps) {
     read_steps(step, settings, catalog, job);
     if (static_cast<size_t>(job.steps_size()) > kMaxSteps) {
       step.refuse(fmt::format("with its suites, the job has more than {} steps", kMaxSteps));
+    }
+  }
+  for (const pb::Step& step : job.steps()) {
+    if (job.has_cross_switch_flows() && step.variants(0).controls().exhaustive()) {
+      root.refuse("an exhaustive diagnosis cannot keep to cross_switch_flows");
     }
   }
   require_overrides_apply(settings, job, catalog);

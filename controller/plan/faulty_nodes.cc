@@ -18,6 +18,13 @@ bool is_part_of_a_node(const pb::Finding& finding) {
 
 FaultyNodes faulty_nodes(const pb::Run& run, std::uint32_t step) {
   FaultyNodes faulty;
+  for (int i = 0; run.manifest().job().yield_to_tenants() && i < run.tasks_size(); ++i) {
+    for (const pb::Rank& rank : run.tasks(i).rank_details()) {
+      if (rank.yielded()) {
+        faulty.try_emplace(rank.node(), rank.reason());
+      }
+    }
+  }
   if (!run.manifest().job().skip_faulty() || run.tasks().empty()) {
     return faulty;
   }

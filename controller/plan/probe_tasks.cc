@@ -2,6 +2,7 @@
 
 #include <set>
 
+#include "controller/analysis/fabric_names.h"
 #include "controller/fabric/pairing.h"
 #include "controller/fabric/scope.h"
 #include "controller/job/param_values.h"
@@ -20,6 +21,22 @@ pb::Controls probe_controls(const pb::Variant& variant) {
                            (static_cast<double>(expand_cases(variant).size()) * case_s));
   }
   return controls;
+}
+
+absl::flat_hash_map<FabricPart, int> uplink_recency(const Layout& layout,
+                                                    const pb::Manifest& manifest) {
+  std::map<std::string, int> places;
+  for (const std::string& name : manifest.uplinks_by_age()) {
+    places.emplace(name, places.size() + 1);
+  }
+  absl::flat_hash_map<FabricPart, int> recency;
+  for (int group = 0; !places.empty() && group < std::ssize(layout.switches()); ++group) {
+    for (int rail = 0; rail < layout.rail_count(); ++rail) {
+      recency[uplink_part(group, rail)] =
+          lookup(places, switch_name(layout, group, rail) + "/uplink").value_or(0);
+    }
+  }
+  return recency;
 }
 
 void add_end(const pb::Node& node, const pb::Rail& rail, pb::Task& task) {
@@ -52,7 +69,8 @@ std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Ba
   RoundSetting setting{.number = static_cast<std::uint32_t>(rounds.size() + 1),
                        .seed = run.manifest().job().seed(),
                        .available = std::vector<bool>(layout.node_count()),
-                       .rail = scope.rail};
+                       .rail = scope.rail,
+                       .uplink_recency = uplink_recency(layout, run.manifest())};
   for (const pb::Node* node : usable) {
     setting.available[layout.find_node(node->name())] = true;
   }

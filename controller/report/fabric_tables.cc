@@ -18,8 +18,8 @@ std::string number_if(bool present, double value) { return present ? format_numb
 
 std::string render_paths(const pb::Fabric& fabric) {
   Table table;
-  table.add_row({"benchmark", "rail", "switches", "probes", "median GB/s", "lowest", "expected",
-                 "link", "latency us"});
+  table.add_row({"benchmark", "rail", "switches", "probes", "GB/s", "lowest", "expected", "link",
+                 "latency us"});
   for (const pb::PathClass& paths : fabric.paths()) {
     table.add_row(
         {paths.benchmark() == "fabric_probe" ? "" : paths.benchmark(), paths.rail(),
@@ -31,7 +31,7 @@ std::string render_paths(const pb::Fabric& fabric) {
          number_if(paths.has_link_gb_per_s(), paths.link_gb_per_s()),
          number_if(paths.has_latency_us(), paths.latency_us())});
   }
-  return fabric.paths().empty() ? "" : table.render(2);
+  return fabric.paths().empty() ? "" : table.render_narrow(2, 3);
 }
 
 std::string render_loads(const pb::Fabric& fabric) {
@@ -56,7 +56,9 @@ std::string render_loads(const pb::Fabric& fabric) {
   }
   const std::string which =
       shown < loads.size() ? fmt::format(": the lowest {} of {}", shown, loads.size()) : "";
-  return loads.empty() ? "" : fmt::format("\nUplinks under load{}\n{}", which, table.render(2));
+  return loads.empty()
+             ? ""
+             : fmt::format("\nUplinks under load{}\n{}", which, table.render_narrow(2, 2));
 }
 
 std::string render_coverage(const pb::Coverage& coverage) {

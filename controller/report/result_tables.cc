@@ -98,17 +98,35 @@ std::string place_of(const Result& result, bool with_node) {
   return with_node ? point.node() + "/" + device : device;
 }
 
+bool have_same_params(const pb::Point& a, const pb::Point& b) {
+  return a.params().size() == b.params().size() &&
+         std::all_of(a.params().begin(), a.params().end(), [&](const auto& entry) {
+           const auto other = b.params().find(entry.first);
+           return other != b.params().end() && same_value(entry.second, other->second);
+         });
+}
+
 // The results of one step on one backend.
 class StepTable {
  public:
   StepTable(const pb::BenchmarkSpec& benchmark, Results results) : results_(std::move(results)) {
     std::map<std::string, std::set<std::string>> values;
     std::set<std::string> nodes;
+    const Result* previous = nullptr;
     for (const Result& result : results_) {
-      for (const auto& [key, value] : result.point->params()) {
-        values[key].insert(format_param(key, value));
+      if (previous == nullptr || previous->task != result.task) {
+        nodes.insert(result.task->nodes().begin(), result.task->nodes().end());
       }
-      nodes.insert(result.task->nodes().begin(), result.task->nodes().end());
+      if (previous == nullptr || !have_same_params(*previous->point, *result.point)) {
+        for (const auto& [key, value] : result.point->params()) {
+          values[key].insert(format_param(key, value));
+        }
+      }
+      // Only whether there are few of them matters.
+      if (places_.size() <= kMostDevicesListed) {
+        places_.insert(place_of(result, true));
+      }
+      previous = &result;
     }
     nodes_ = to_vector(nodes);
     values.erase("requested_size_bytes");
@@ -119,9 +137,7 @@ class StepTable {
         fixed_ += fmt::format(" {}={}", param_name(key), only);
       }
     }
-    for (const Result& result : results_) {
-      places_.insert(place_of(result, true));
-    }
+
     for (const pb::MetricSpec& metric : benchmark.metrics()) {
       if (metric.headline()) {
         metrics_.push_back(metric.name());
@@ -151,7 +167,7 @@ class StepTable {
         add_own_row(table, result);
       }
     }
-    text += table.render(2);
+    text += table.render_narrow(2, 1 + swept_.size());
     std::set<std::string> remarks;
     for (const Result& result : results_) {
       remarks.insert(result.point->remarks().begin(), result.point->remarks().end());
@@ -197,19 +213,23 @@ class StepTable {
   void add_summary_rows(Table& table) const {
     std::vector<std::vector<std::string>> order;
     std::map<std::vector<std::string>, Results> by_case;
+    Results* alike = nullptr;
     for (const Result& result : results_) {
-      const auto key = swept_cells(*result.point);
-      if (by_case[key].empty()) {
-        order.push_back(key);
+      if (alike == nullptr || !have_same_params(*alike->back().point, *result.point)) {
+        const auto key = swept_cells(*result.point);
+        alike = &by_case[key];
+        if (alike->empty()) {
+          order.push_back(key);
+        }
       }
-      by_case[key].push_back(result);
+      alike->push_back(result);
     }
     for (const auto& key : order) {
       Results usual = by_case.at(key);
       std::erase_if(usual, is_exception);
       if (!usual.empty()) {
         const size_t unjudged = std::ranges::count_if(usual, [](const Result& result) {
-          return judgement_cell(*result.point) == "not judged";
+          return result.point->judgements().empty() && result.point->metrics().count("time_us") > 0;
         });
         const std::string outcome = unjudged == 0 ? "ok" : fmt::format("{} not judged", unjudged);
         add_row(table, fmt::format("median of {}", usual.size()), usual, outcome);
@@ -232,12 +252,11 @@ class StepTable {
 
 std::string render_scaling(const pb::Run& run) {
   Table table;
-  table.add_row({"benchmark", "size", "nodes", "GB/s", "efficiency"});
+  table.add_row({"benchmark", "case", "nodes", "rate", "efficiency"});
   std::set<std::string> denominators;
   for (const pb::Scaling& entry : run.scaling()) {
-    const auto size = lookup(entry.params(), "size_bytes");
-    table.add_row({entry.benchmark(), size ? format_param("size_bytes", *size) : "",
-                   std::to_string(entry.nodes()), format_number(entry.value()),
+    table.add_row({entry.benchmark(), scaling_case(entry), std::to_string(entry.nodes()),
+                   format_number(entry.value()),
                    entry.nodes() == entry.baseline_nodes()
                        ? "baseline"
                        : fmt::format("{:.1f}%", 100 * entry.efficiency())});
@@ -248,6 +267,12 @@ std::string render_scaling(const pb::Run& run) {
 }
 
 }  // namespace
+
+std::string scaling_case(const pb::Scaling& entry) {
+  const auto size = lookup(entry.params(), "size_bytes");
+  return size ? format_param("size_bytes", *size)
+              : lookup(entry.params(), "scaling").value_or(pb::Value()).text();
+}
 
 std::string render_results(const pb::Run& run) {
   std::map<std::pair<std::uint32_t, pb::Backend>, Results> steps;

@@ -5,10 +5,13 @@
 
 #include <set>
 
+#include <cmath>
+#include <ranges>
 #include "common/host_list.h"
 #include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/report/pair_grid.h"
 #include "controller/report/result_tables.h"
 #include "controller/report/table.h"
 
@@ -16,33 +19,22 @@ namespace fabricbench {
 namespace {
 
 constexpr int kEvidenceShown = 3;
+constexpr int kUntestedShown = 12;
 constexpr size_t kOutputLinesShown = 6;
 
 std::string headline(const pb::Run& run, bool colour) {
-  std::string word =
+  const std::string plain =
       absl::AsciiStrToUpper(run.has_verdict() ? name_of(run.verdict()) : name_of(run.state()));
+  std::string word = plain;
   if (colour && run.has_verdict()) {
     const std::map<pb::Verdict, int> ansi = {{pb::VERDICT_PASS, 32}, {pb::VERDICT_FAIL, 31}};
     word = fmt::format("\033[1;{}m{}\033[0m", lookup(ansi, run.verdict()).value_or(33), word);
   }
-  const std::string origin = run.origin() == pb::ORIGIN_MEASURED ? "" : name_of(run.origin()) + " ";
-  std::string text =
-      fmt::format("{}  {}: {} on {}", word, trim(origin + "run " + run.id()), printable(run.name()),
-                  count_of(run.manifest().nodes_size(), "node"));
-  if (run.origin() != pb::ORIGIN_IMPORTED && !run.fabrics().empty()) {
-    text += ", " + count_of(run.rounds(), "round");
-  }
-  if (run.has_started_unix_ms() && run.has_finished_unix_ms()) {
-    text += ", " + format_duration(
-                       static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
-  }
-  return text + "\n";
+  return word + wrap(plain + "  ", run_title(run)).substr(plain.size());
 }
 
 std::string render_finding(const pb::Finding& finding) {
-  std::string text = wrap("  ", fmt::format("[{}] {} {}", name_of(finding.severity()),
-                                            name_of(finding.kind()), finding.part())) +
-                     wrap("    ", finding.summary());
+  std::string text = wrap("  ", finding_title(finding)) + wrap("    ", finding.summary());
   int others = 0;
   for (const pb::Evidence& evidence : finding.evidence()) {
     if (evidence.text() != finding.summary() && ++others <= kEvidenceShown) {
@@ -63,15 +55,6 @@ std::string render_finding(const pb::Finding& finding) {
   // On one line, so that it can be pasted.
   return text +
          (finding.has_reproduce() ? "    Again: " + printable(finding.reproduce()) + "\n" : "");
-}
-
-template <typename Lines>
-std::string render_list(const std::string& title, const Lines& lines) {
-  std::string text;
-  for (const std::string& line : lines) {
-    text += wrap("  - ", line);
-  }
-  return text.empty() ? "" : fmt::format("\n{}\n{}", title, text);
 }
 
 // For each task that failed, the last words of one rank.
@@ -111,6 +94,46 @@ std::string describe_sweeps(const pb::Variant& variant) {
 
 }  // namespace
 
+std::string run_title(const pb::Run& run) {
+  const std::string origin = run.origin() == pb::ORIGIN_MEASURED ? "" : name_of(run.origin()) + " ";
+  std::string text =
+      fmt::format("{}: {} on {}", trim(origin + "run " + run.id()), printable(run.name()),
+                  count_of(run.manifest().nodes_size(), "node"));
+  if (run.origin() != pb::ORIGIN_IMPORTED && !run.fabrics().empty()) {
+    text += ", " + count_of(run.rounds(), "round");
+  }
+  if (run.has_started_unix_ms() && run.has_finished_unix_ms()) {
+    text += ", " + format_duration(
+                       static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
+  }
+  return text;
+}
+
+std::string finding_title(const pb::Finding& finding) {
+  return fmt::format("[{}] {} {}{}", name_of(finding.severity()), name_of(finding.kind()),
+                     finding.part(),
+                     finding.state() == pb::FINDING_STATE_ONGOING
+                         ? fmt::format(" (ongoing since run {})", finding.since_run())
+                         : "");
+}
+
+std::vector<std::string> untested_lines(const pb::Run& run) {
+  std::vector<std::string> lines;
+  for (const pb::Untested& entry : run.untested() | std::views::take(kUntestedShown)) {
+    const double age_s =
+        static_cast<double>(run.finished_unix_ms() - entry.last_tested_unix_ms()) / 1e3;
+    const std::string age = age_s < 2 * 86400 ? format_duration(std::round(age_s))
+                                              : fmt::format("{:.0f} days", age_s / 86400);
+    lines.push_back(fmt::format(
+        "{} on {}: {}", entry.benchmark(), entry.part(),
+        entry.has_last_tested_unix_ms() ? "last tested " + age + " before" : "never tested"));
+  }
+  if (run.untested_size() > kUntestedShown) {
+    lines.push_back(fmt::format("{} more in --format json", run.untested_size() - kUntestedShown));
+  }
+  return lines;
+}
+
 std::string render_run(const pb::Run& run, bool colour) {
   std::string text = headline(run, colour);
   if (!run.findings().empty()) {
@@ -119,13 +142,22 @@ std::string render_run(const pb::Run& run, bool colour) {
   for (const pb::Finding& finding : run.findings()) {
     text += render_finding(finding);
   }
-  text += render_list("Not measured", run.unmeasured()) + render_worker_output(run);
+  std::vector<std::string> resolved;
+  for (const pb::Finding& finding : run.resolved()) {
+    resolved.push_back(name_of(finding.kind()) + " " + finding.part());
+  }
+  text += render_list("Resolved", resolved) +
+          render_list("Not measured", to_vector(run.unmeasured())) +
+          render_list("Waiting for a test", untested_lines(run)) + render_worker_output(run);
+  if (const std::string map = render_heat_map(pair_grid(run)); !map.empty()) {
+    text += "\n" + map;
+  }
   if (run.has_rerun_of() && run.has_verdict()) {
     text += render_list("Changed since run " + run.rerun_of(),
                         run.differences().empty() ? std::vector<std::string>{"nothing"}
                                                   : to_vector(run.differences()));
   }
-  return text + render_results(run) + render_list("Notes", run.notes());
+  return text + render_results(run) + render_list("Notes", to_vector(run.notes()));
 }
 
 std::string render_plan(const pb::Run& plan) {
@@ -161,7 +193,7 @@ std::string render_plan(const pb::Run& plan) {
                              compress_host_list(nodes), conditions));
     text += sweeps.empty() ? "" : wrap("        ", sweeps);
   }
-  return text + render_list("Notes", plan.notes());
+  return text + render_list("Notes", to_vector(plan.notes()));
 }
 
 }  // namespace fabricbench

@@ -177,7 +177,11 @@ void ActiveRun::save() {
     if (header_changed_) {
       store_.save_run(run_);
     }
+    if (history_) {
+      history_->save(run_, store_);
+    }
   });
+  history_.reset();
   header_changed_ = manifest_changed_ = false;
   changed_tasks_.clear();
   for (const auto& [node, attempt] : std::exchange(owed_acknowledgements_, {})) {
@@ -296,7 +300,8 @@ void ActiveRun::conclude() {
           ? manifest_differences(store_.load_header(run_.rerun_of()).manifest(), run_.manifest())
           : std::vector<std::string>{};
   run_.mutable_differences()->Add(differences.begin(), differences.end());
-  run_.set_state(stop_reason_.empty() ? pb::RUN_STATE_FINISHED : pb::RUN_STATE_CANCELLED);
+  run_.set_state(stop_reason_.empty() || out_of_time_ ? pb::RUN_STATE_FINISHED
+                                                      : pb::RUN_STATE_CANCELLED);
   run_.set_finished_unix_ms(now_unix_ms());
   if (!stop_reason_.empty()) {
     run_.add_unmeasured(stop_reason_);
@@ -306,6 +311,13 @@ void ActiveRun::conclude() {
   }
   analyze(run_);
   header_changed_ = true;
+  try {
+    history_.emplace(run_, store_);
+  } catch (const Error& error) {
+    run_.add_unmeasured(
+        fmt::format("the run could not be compared with earlier ones: {}", error.what()));
+    give_verdict(run_);
+  }
 }
 
 bool ActiveRun::receive(const std::string& node, pb::FromAgent& message) {
@@ -359,6 +371,13 @@ void ActiveRun::rejoin_node(const pb::Hello& hello) {
 }
 
 std::vector<std::string> ActiveRun::enforce_deadlines() {
+  const pb::Job& job = run_.manifest().job();
+  if (job.has_time_budget_s() && lease_.held && stop_reason_.empty() && !run_.has_verdict() &&
+      static_cast<double>(now_unix_ms() - run_.started_unix_ms()) > job.time_budget_s() * 1e3) {
+    out_of_time_ = true;
+    stop_attempts(
+        fmt::format("the time budget of {} was spent", format_duration(job.time_budget_s())));
+  }
   std::vector<std::string> silent;
   round_.for_all([&](Attempt& attempt) {
     std::ranges::move(attempt.silent_nodes(), std::back_inserter(silent));

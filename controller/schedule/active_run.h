@@ -4,6 +4,7 @@
 #include <set>
 #include <string>
 
+#include "controller/history/history.h"
 #include "controller/schedule/leases.h"
 #include "controller/schedule/progress_board.h"
 #include "controller/schedule/round_in_flight.h"
@@ -75,6 +76,9 @@ class ActiveRun {
   // Why it is to end early.
   std::string stop_reason_;
   bool over_ = false;
+  bool out_of_time_ = false;
+  // From the run's end until it has been saved.
+  std::optional<HistoryUpdate> history_;
 
   bool header_changed_ = false;
   bool manifest_changed_ = false;

@@ -66,7 +66,7 @@ void Attempt::receive(const std::string& node, pb::FromAgent& message) {
   } else if (message.has_contribution()) {
     gather(node, message.contribution());
   } else if (message.has_at_gate()) {
-    at_gate_.insert(node);
+    at_gate_ |= node == spec_.ranks(0).node();
   } else if (message.has_interim()) {
     member->second.interim = message.interim();
   } else if (message.has_report()) {
@@ -232,10 +232,13 @@ void Attempt::abort(pb::TaskStatus status, const std::string& reason, bool inter
 }
 
 void Attempt::open_gate() {
-  at_gate_.clear();
-  pb::ToAgent message;
-  message.set_gate_open(true);
-  tell_waiting_nodes(std::move(message));
+  at_gate_ = false;
+  if (const auto link = nodes_.link(spec_.ranks(0).node())) {
+    auto message = std::make_shared<pb::ToAgent>();
+    message->set_attempt(spec_.attempt());
+    message->set_gate_open(true);
+    link->send(std::move(message));
+  }
 }
 
 void Attempt::tell_waiting_nodes(pb::ToAgent message) const {

@@ -37,8 +37,8 @@ class Attempt {
   // Connected nodes that should have been heard from, or have reported, by now.
   std::vector<std::string> silent_nodes() const;
 
-  // All of its ranks wait for the round's other tasks.
-  bool is_at_gate() const { return at_gate_.size() == static_cast<size_t>(spec_.ranks_size()); }
+  // Its first rank waits, on behalf of all, for the round's other tasks.
+  bool is_at_gate() const { return at_gate_; }
   void open_gate();
 
   bool is_complete() const { return waiting_.empty(); }
@@ -75,7 +75,7 @@ class Attempt {
   pb::TaskSpec spec_;
   const NodeTable& nodes_;
   std::map<std::string, Member> waiting_;
-  std::set<std::string> at_gate_;
+  bool at_gate_ = false;
   std::map<std::uint32_t, Gathering> gatherings_;
   std::map<std::string, pb::NodeReport> reports_;
   std::vector<std::string> lost_nodes_;

@@ -6,12 +6,26 @@
 #include <cmath>
 
 #include "common/agent_protocol.h"
+#include "common/params.h"
+#include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "common/version.h"
 
 namespace fabricbench {
 namespace {
+
+// The planner relies on these, and an agent may be anyone's.
+bool is_sound_custom_benchmark(const pb::BenchmarkSpec& spec) {
+  const bool has_backend =
+      !spec.backends().empty() && std::ranges::all_of(spec.backends(), [](int backend) {
+        return backend == pb::BACKEND_CPU || backend == pb::BACKEND_CUDA;
+      });
+  return spec.custom() && has_backend && !spec.probes_fabric() &&
+         (spec.scope() == pb::SCOPE_NODE || spec.scope() == pb::SCOPE_DEVICE) &&
+         spec.name().find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789_") ==
+             std::string::npos;
+}
 
 constexpr size_t kMaxHelloBytes = 256 * kKiB;
 // A Hello may wait this long to be read while a whole cluster connects.
@@ -162,6 +176,20 @@ pb::Node NodeTable::describe(const std::string& name) const {
   node.set_name(name);
   node.set_state(is_ready(name) ? pb::NODE_STATE_READY : pb::NODE_STATE_OFFLINE);
   return node;
+}
+
+void NodeTable::add_custom_benchmarks(pb::Catalog& catalog) const {
+  std::map<std::string, std::vector<std::string>> declarations;
+  for (const auto& [name, entry] : entries_) {
+    for (const pb::BenchmarkSpec& spec : entry.node.inventory().custom_benchmarks()) {
+      if (find_benchmark(catalog, spec.name()) == nullptr && is_sound_custom_benchmark(spec)) {
+        declarations[spec.name()].push_back(spec.SerializeAsString());
+      }
+    }
+  }
+  for (const auto& [name, all] : declarations) {
+    catalog.add_benchmarks()->ParseFromString(most_common(all));
+  }
 }
 
 std::vector<pb::Node> NodeTable::outline_all() const {

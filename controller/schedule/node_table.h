@@ -68,6 +68,8 @@ class NodeTable {
   pb::Node describe(const std::string& name) const;
   // In natural order. Inventories are present, but empty.
   std::vector<pb::Node> outline_all() const;
+  // Where nodes declare one name differently, the commonest declaration counts.
+  void add_custom_benchmarks(pb::Catalog& catalog) const;
 
  private:
   struct Entry {

@@ -72,6 +72,9 @@ pb::RunSummary Scheduler::submit(pb::Run run, const Caller& caller) {
                                        "all; wait, or cancel some",
                                        kMaxQueuedRuns, kMaxQueuedNodes));
   }
+  if (run.manifest().job().has_time_budget_s()) {
+    put_oldest_first(run, store_);
+  }
   run.set_state(pb::RUN_STATE_QUEUED);
   run.set_submitted_unix_ms(now_unix_ms());
   run.set_submitted_by(printable(caller.name));
@@ -112,6 +115,28 @@ std::shared_ptr<ProgressBoard> Scheduler::board(const std::string& run) const {
     ended->show_failure(lookup(broken_runs_, summary.id()).value_or("the run has stopped"));
   }
   return ended;
+}
+
+pb::Catalog Scheduler::catalog() const {
+  pb::Catalog catalog = options_.catalog;
+  nodes_.add_custom_benchmarks(catalog);
+  return catalog;
+}
+
+std::vector<pb::Node> Scheduler::outline_nodes() const {
+  std::set<std::string> leased;
+  for (const ActiveRun& run : runs_) {
+    if (run.lease().held) {
+      leased.insert(run.lease().nodes.begin(), run.lease().nodes.end());
+    }
+  }
+  std::vector<pb::Node> nodes = nodes_.outline_all();
+  for (pb::Node& node : nodes) {
+    if (node.state() == pb::NODE_STATE_READY && leased.contains(node.name())) {
+      node.set_state(pb::NODE_STATE_BUSY);
+    }
+  }
+  return nodes;
 }
 
 pb::NodeList Scheduler::list_nodes(const std::string& after) const {

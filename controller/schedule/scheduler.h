@@ -40,6 +40,10 @@ class Scheduler {
   std::shared_ptr<ProgressBoard> board(const std::string& run) const;
   // As many of the nodes after that name as fit a reply.
   pb::NodeList list_nodes(const std::string& after) const;
+  // All of them, with their states and labels alone.
+  std::vector<pb::Node> outline_nodes() const;
+  // The built-in benchmarks, and those that the nodes' operators have registered.
+  pb::Catalog catalog() const;
   void forget_nodes(const std::string& host_list, const Caller& caller);
 
   void receive(const std::shared_ptr<AgentLink>& link, pb::FromAgent message);

@@ -185,6 +185,13 @@ std::string explain_ranks(const pb::Task& task, pb::TaskStatus status) {
 }
 
 Ending ending_by_ranks(const pb::Task& task, const std::vector<std::uint32_t>& absent_ranks) {
+  // The others fail when a rank gives way, which is no fault of theirs.
+  const auto yielded = std::ranges::find_if(task.rank_details(), &pb::Rank::yielded);
+  if (yielded != task.rank_details().end() &&
+      std::ranges::none_of(task.rank_details(), &pb::Rank::hardware_fault)) {
+    return Ending({yielded->status(),
+                   (task.nodes_size() > 1 ? yielded->node() + ": " : "") + yielded->reason()});
+  }
   for (const pb::TaskStatus status :
        {pb::TASK_STATUS_FAILED, pb::TASK_STATUS_TIMEOUT, pb::TASK_STATUS_SKIPPED,
         pb::TASK_STATUS_UNSUPPORTED, pb::TASK_STATUS_PREEMPTED, pb::TASK_STATUS_CANCELLED}) {

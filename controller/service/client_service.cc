@@ -3,6 +3,7 @@
 #include <fstream>
 #include "common/rpc.h"
 #include "common/units.h"
+#include "controller/history/history.h"
 #include "controller/import/imported_run.h"
 #include "controller/plan/planner.h"
 #include "controller/schedule/draft_run.h"
@@ -99,8 +100,41 @@ class ClientService final : public pb::Controller::Service {
   grpc::Status History(Context* context, const pb::HistoryRequest* request,
                        pb::NodeHistory* reply) override {
     return serve(*context, Role::view, [&](const Caller&) {
-      *reply = reader().history(request->node(), request->limit());
+      *reply = node_history(reader(), request->node(), request->limit());
     });
+  }
+
+  grpc::Status Fleet(Context* context, const pb::FleetRequest* /*request*/,
+                     pb::FleetHealth* reply) override {
+    return serve(*context, Role::view, [&](const Caller&) { *reply = fleet_health(reader()); });
+  }
+
+  grpc::Status ListBenchmarks(Context* context, const pb::CatalogRequest* /*request*/,
+                              pb::Catalog* reply) override {
+    return on_loop(*context, Role::view, [&](const Caller&) { *reply = scheduler_.catalog(); });
+  }
+
+  grpc::Status AddSchedule(Context* context, const pb::Schedule* request,
+                           pb::ScheduleList* reply) override {
+    return serve(*context, Role::operate, [&](const Caller& caller) {
+      // So that a bad job is refused now, and not at night.
+      draft(request->request());
+      serving_.loop.call([&] { serving_.timetable.add(*request, caller, now_unix_ms()); });
+      *reply = list_schedules(reader());
+    });
+  }
+
+  grpc::Status RemoveSchedule(Context* context, const pb::RemoveScheduleRequest* request,
+                              pb::ScheduleList* reply) override {
+    return on_loop(*context, Role::operate, [&](const Caller& caller) {
+      serving_.timetable.remove(request->name(), caller);
+      *reply = list_schedules(serving_.store);
+    });
+  }
+
+  grpc::Status ListSchedules(Context* context, const pb::ListSchedulesRequest* /*request*/,
+                             pb::ScheduleList* reply) override {
+    return serve(*context, Role::view, [&](const Caller&) { *reply = list_schedules(reader()); });
   }
 
   grpc::Status Audit(Context* context, const pb::AuditRequest* request,
@@ -128,7 +162,7 @@ class ClientService final : public pb::Controller::Service {
   grpc::Status Show(Context* context, const pb::RunRequest* request,
                     grpc::ServerWriter<pb::RunPart>* writer) override {
     return serve(*context, Role::view,
-                 [&](const Caller&) { send_run(reader().load(request->id()), *writer); });
+                 [&](const Caller&) { send_run(reader().load_undecoded(request->id()), *writer); });
   }
 
   grpc::Status Backup(Context* context, const pb::BackupRequest* /*request*/,
@@ -170,8 +204,8 @@ class ClientService final : public pb::Controller::Service {
   StoreReader reader() const { return StoreReader(serving_.store_path); }
 
   pb::Run draft(const pb::SubmitRequest& request) const {
-    return draft_run(request, scheduler_.options().catalog, scheduler_.options().topology,
-                     serving_.store_path);
+    return draft_run(request, serving_.loop.call([&] { return scheduler_.catalog(); }),
+                     scheduler_.options().topology, serving_.store_path);
   }
 
   // It has no name any more, so it goes when it is closed.

@@ -8,14 +8,18 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include "common/rpc.h"
+#include "controller/alert/notifier.h"
+#include "controller/schedule/draft_run.h"
 #include "controller/service/agent_service.h"
 #include "controller/service/client_service.h"
+#include "controller/web/web_service.h"
 
 namespace fabricbench {
 namespace {
 
 // Each has a thread while it lasts. Agents have none.
 constexpr int kMaxClientCalls = 256;
+constexpr double kScheduleDelayS = 2;
 
 std::unique_ptr<grpc::ServerBuilder> make_builder(const Endpoint& listen, int* bound_port) {
   static std::once_flag once;
@@ -45,15 +49,25 @@ class Controller::State {
                             .topology = options.topology,
                             .standing = options.standing,
                             .keep_samples_s = options.keep_samples_s}),
-        loop_([this] { scheduler_.tick(); }, [this] { scheduler_.settle(); }),
+        timetable_(
+            store_,
+            [this, path = options.store](const pb::SubmitRequest& request, const Caller& caller) {
+              return scheduler_.submit(
+                  draft_run(request, scheduler_.catalog(), scheduler_.options().topology, path),
+                  caller);
+            }),
+        loop_([this] { tick(); }, [this] { scheduler_.settle(); }),
         serving_{.loop = loop_,
                  .scheduler = scheduler_,
+                 .timetable = timetable_,
                  .store = store_,
                  .store_path = options.store,
                  .access = Access(options.listen)},
         clients_(make_client_service(serving_)),
         agents_(make_agent_service(serving_)),
         address_(options.listen.address) {
+    start_notifier(options);
+    start_web_service(options);
     builder_->RegisterService(clients_.get());
     builder_->RegisterService(agents_.get());
     // Whoever can open a Unix socket has every role.
@@ -72,6 +86,7 @@ class Controller::State {
       address_ = fmt::format("{}:{}", address_.substr(0, address_.rfind(':')), port_);
     }
     store_.lock().announce(address_);
+    loop_.call([&] { keeps_schedules_ = options.standing; });
     spdlog::info("listening on {}, with the store {}", address_, options.store.string());
   }
 
@@ -79,7 +94,12 @@ class Controller::State {
   State& operator=(const State&) = delete;
 
   ~State() {
-    loop_.call([this] { scheduler_.stop(); });
+    web_.reset();
+    loop_.call([this] {
+      keeps_schedules_ = false;
+      scheduler_.stop();
+    });
+    notifier_.reset();
     // Agents' streams never end by themselves; the delay is for replies that are on their way.
     server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
     // What the streams have posted refers to the services.
@@ -89,17 +109,72 @@ class Controller::State {
   const std::string& address() const { return address_; }
 
  private:
+  void tick() {
+    scheduler_.tick();
+    // Not at once, so that a run which is caught up finds its agents connected again.
+    if (keeps_schedules_ && seconds_since(started_at_) > kScheduleDelayS) {
+      timetable_.tick(now_unix_ms());
+    }
+  }
+
+  void start_notifier(const ControllerOptions& options) {
+    notifier_.emplace(
+        options.webhook, options.quarantine,
+        Notifier::Sources{
+            .store_path = options.store,
+            .write =
+                [this](const std::function<void(Store&)>& write) {
+                  loop_.call([&] { store_.together([&] { write(store_); }); });
+                },
+            // Read on the loop, where no transaction is half done.
+            .revision = [this] { return loop_.call([this] { return store_.records_saved(); }); },
+            .node_count =
+                [this] {
+                  return loop_.call([this] { return scheduler_.outline_nodes().size(); });
+                }});
+  }
+
+  void start_web_service(const ControllerOptions& options) {
+    if (options.http_address.empty()) {
+      return;
+    }
+    Endpoint listen = options.listen;
+    listen.address = options.http_address;
+    const fs::path tokens = options.http_tokens.empty()
+                                ? fs::path(listen.credentials_directory) / "http-tokens"
+                                : options.http_tokens;
+    const auto progress_of = [this](const std::string& run) {
+      ProgressBoard::Cursor cursor;
+      return loop_.call([&] { return scheduler_.board(run); })
+          ->next(cursor, {})
+          .value_or(pb::RunProgress());
+    };
+    web_.emplace(
+        listen,
+        make_web_service(
+            {.store_path = options.store,
+             .tokens_file = listen.credentials_directory.empty() ? options.http_tokens : tokens,
+             .nodes = [this] { return loop_.call([this] { return scheduler_.outline_nodes(); }); },
+             .progress = progress_of}));
+    spdlog::info("the dashboard is at {}/", web_->url());
+  }
+
+  Clock::time_point started_at_ = Clock::now();
+  bool keeps_schedules_ = false;
   int port_ = 0;
   // First, so that a bad address or bad credentials leave no store behind.
   std::unique_ptr<grpc::ServerBuilder> builder_;
   Store store_;
   Scheduler scheduler_;
+  Timetable timetable_;
   EventLoop loop_;
   Serving serving_;
 
   std::unique_ptr<grpc::Service> clients_;
   std::unique_ptr<grpc::Service> agents_;
   std::string address_;
+  std::optional<Notifier> notifier_;
+  std::optional<HttpServer> web_;
   std::unique_ptr<grpc::Server> server_;
 };
 

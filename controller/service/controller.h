@@ -7,6 +7,7 @@
 #include "common/endpoint.h"
 #include "common/files.h"
 #include "common/names.h"
+#include "controller/alert/options.h"
 
 namespace fabricbench {
 
@@ -19,6 +20,12 @@ struct ControllerOptions {
   // False for a controller that lives for one command; see Scheduler.
   bool standing = true;
   std::optional<double> keep_samples_s;
+  // HOST:PORT for the dashboard and the metrics, protected as `listen` is. Empty: none.
+  std::string http_address;
+  // Empty: http-tokens among the credentials.
+  fs::path http_tokens;
+  WebhookOptions webhook;
+  QuarantineOptions quarantine;
 };
 
 // Serves clients and agents from construction to destruction.

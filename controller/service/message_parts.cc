@@ -33,6 +33,22 @@ void move_out_elements(Message& whole, const FieldDescriptor* field, Pieces& pie
   access.ClearField(&whole, field);
 }
 
+void move_out_undecoded(Message& whole, Pieces& pieces) {
+  auto& fields = *whole.GetReflection()->MutableUnknownFields(&whole);
+  size_t bytes = kPieceBytes;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    if (bytes >= kPieceBytes) {
+      pieces.emplace_back(whole.New());
+      bytes = 0;
+    }
+    whole.GetReflection()->MutableUnknownFields(pieces.back().get())->AddField(fields.field(i));
+    bytes += fields.field(i).type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED
+                 ? fields.field(i).length_delimited().size()
+                 : 0;
+  }
+  fields.Clear();
+}
+
 // Takes the lists out of a large message. Merging the pieces into it, in order, restores it.
 Pieces take_pieces(Message& whole) {
   Pieces pieces;
@@ -40,6 +56,7 @@ Pieces take_pieces(Message& whole) {
   const auto& access = *whole.GetReflection();
   if (whole.ByteSizeLong() > kPieceBytes) {
     access.ListFields(whole, &fields);
+    move_out_undecoded(whole, pieces);
   }
   for (const FieldDescriptor* field : fields) {
     const bool holds_messages =

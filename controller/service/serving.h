@@ -2,6 +2,7 @@
 
 #include "controller/schedule/event_loop.h"
 #include "controller/schedule/scheduler.h"
+#include "controller/schedule/timetable.h"
 #include "controller/service/access.h"
 
 namespace fabricbench {
@@ -10,6 +11,7 @@ namespace fabricbench {
 struct Serving {
   EventLoop& loop;
   Scheduler& scheduler;
+  Timetable& timetable;
   Store& store;
   fs::path store_path;
   Access access;

@@ -113,10 +113,61 @@ CREATE TABLE findings (
 ) STRICT;
 )sql";
 
+// A record's blob is a message of fleet.proto, or a Schedule. The views are a contract with users.
+constexpr const char* kVersion2 = R"sql(
+CREATE TABLE records (
+  kind TEXT NOT NULL,
+  key TEXT NOT NULL,
+  detail BLOB NOT NULL,
+  PRIMARY KEY (kind, key)
+) STRICT;
+
+CREATE TABLE tested (
+  benchmark TEXT NOT NULL,
+  part TEXT NOT NULL,
+  unix_ms INTEGER NOT NULL,
+  PRIMARY KEY (benchmark, part)
+) STRICT, WITHOUT ROWID;
+
+CREATE INDEX runs_by_name ON runs (name, finished_unix_ms);
+CREATE INDEX task_nodes_by_task ON task_nodes (run_id, task_id);
+ALTER TABLE findings ADD COLUMN action TEXT;
+ALTER TABLE findings ADD COLUMN state TEXT;
+
+CREATE VIEW v_runs AS
+  SELECT id AS run_id, name, origin, state, verdict, node_count, baseline,
+         submitted_unix_ms, started_unix_ms, finished_unix_ms
+  FROM runs;
+
+CREATE VIEW v_tasks AS
+  SELECT run_id, id AS task_id, round, benchmark, backend, ranks, node_count,
+         (SELECT group_concat(node) FROM task_nodes n
+          WHERE n.run_id = tasks.run_id AND n.task_id = tasks.id) AS nodes,
+         status, reason, started_unix_ms, finished_unix_ms
+  FROM tasks;
+
+CREATE VIEW v_metrics AS
+  SELECT p.run_id, r.name, r.origin, r.submitted_unix_ms, p.task_id, t.benchmark, t.backend,
+         t.status, t.node_count, t.ranks, p.position AS point, p.node, p.device, p.params,
+         m.key AS metric, m.value AS value, p.wrong
+  FROM points p
+  JOIN tasks t ON t.run_id = p.run_id AND t.id = p.task_id
+  JOIN runs r ON r.id = p.run_id, json_each(p.metrics) m;
+
+CREATE VIEW v_findings AS
+  SELECT run_id, origin, submitted_unix_ms, kind, part, severity, findings.state, summary, action
+  FROM findings JOIN runs ON runs.id = run_id;
+
+CREATE VIEW v_scaling AS
+  SELECT run_id, origin, submitted_unix_ms, benchmark, params, nodes, baseline_nodes, efficiency,
+         denominator
+  FROM scaling JOIN runs ON runs.id = run_id;
+)sql";
+
 }  // namespace
 
 std::span<const char* const> schema_migrations() {
-  static constexpr std::array kMigrations = {kVersion1};
+  static constexpr std::array kMigrations = {kVersion1, kVersion2};
   return kMigrations;
 }
 

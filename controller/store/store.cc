@@ -174,11 +174,13 @@ void write_analysis(const Database& database, const pb::Run& run) {
         .step();
   }
   position = 0;
-  Statement insert_finding = database.prepare("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?)");
+  Statement insert_finding =
+      database.prepare("INSERT INTO findings VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)");
   for (const pb::Finding& finding : run.findings()) {
     insert_finding
         .with(run.id(), position++, name_of(finding.kind()), finding.part(),
-              name_of(finding.severity()), finding.summary(), blob_of(finding))
+              name_of(finding.severity()), finding.summary(), blob_of(finding), finding.action(),
+              if_present(finding.has_state(), name_of(finding.state())))
         .step();
   }
 }

@@ -1,10 +1,11 @@
 // Runs and nodes in SQLite. Each object is one connection, for one thread at a time.
 #pragma once
 
+#include <set>
+#include <span>
 #include <string>
 #include <vector>
 
-#include <span>
 #include "common/names.h"
 #include "controller/store/sqlite.h"
 #include "controller/store/store_lock.h"
@@ -32,6 +33,9 @@ class StoreReader {
   std::string resolve(const std::string& run) const;
   // Whole, with its points and samples. A task that is still running has no status.
   pb::Run load(const std::string& run) const;
+  // The same, for sending on: each task holds its points as stored, in unknown fields, which
+  // whoever parses the task gets as points. Decoding them would take most of the time.
+  pb::Run load_undecoded(const std::string& run) const;
   // With its manifest, but no tasks, findings or scaling.
   pb::Run load_header(const std::string& run) const;
   pb::RunSummary summary(const std::string& run) const;
@@ -46,11 +50,38 @@ class StoreReader {
   // Writes the store as of one moment into an empty or new file, and checks the copy.
   void copy_to(const fs::path& file) const;
 
+  // Records are faults, trends, holds, alerts and schedules: messages kept under a key of their
+  // own. These come in the order of their keys.
+  template <typename Record>
+  std::vector<Record> records() const {
+    std::vector<Record> all;
+    read_records(Record::descriptor()->name(), std::nullopt, [&] { return &all.emplace_back(); });
+    return all;
+  }
+  template <typename Record>
+  std::optional<Record> find_record(const std::string& key) const {
+    std::optional<Record> found;
+    read_records(Record::descriptor()->name(), key, [&] { return &found.emplace(); });
+    return found;
+  }
+  // By node or uplink, when that benchmark last ended well on it.
+  std::map<std::string, std::int64_t> last_tested_unix_ms(const std::string& benchmark) const;
+  // The newest measured baseline of that name, or else of any.
+  std::optional<std::string> baseline_for(const std::string& name) const;
+  // The measured run of that name that ended last.
+  std::optional<pb::RunSummary> latest_ended(const std::string& name) const;
+  // Nothing for a node that has never connected to a standing controller.
+  std::optional<pb::Node> node(const std::string& name) const;
+
  protected:
   explicit StoreReader(Database database) : database_(std::move(database)) {}
   const Database& database() const { return database_; }
 
  private:
+  pb::Run load_with(const std::string& run, void (*add_points)(const Database&, pb::Run&)) const;
+  void read_records(const std::string& kind, const std::optional<std::string>& key,
+                    const std::function<google::protobuf::Message*()>& add) const;
+
   Database database_;
 };
 
@@ -85,10 +116,25 @@ class Store : public StoreReader {
   void save_node(const pb::Node& node);
   void forget_node(const std::string& name);
 
+  void save_record(const std::string& key, const google::protobuf::Message& record);
+  template <typename Record>
+  void erase_record(const std::string& key) {
+    erase_record(Record::descriptor()->name(), key);
+  }
+  // Gives it an id that sorts by time. Only the newest are kept until they are delivered.
+  void queue_alert(pb::Alert alert);
+  void save_tested(const std::string& benchmark, const std::set<std::string>& parts,
+                   std::int64_t unix_ms);
+  // Rises with every record that is saved.
+  std::uint64_t records_saved() const { return records_saved_; }
+
  private:
   Store(const fs::path& path, StoreLock lock);
 
+  void erase_record(const std::string& kind, const std::string& key);
+
   StoreLock lock_;
+  std::uint64_t records_saved_ = 0;
 };
 
 }  // namespace fabricbench

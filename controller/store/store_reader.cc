@@ -22,9 +22,13 @@ Database open_for_reading(const fs::path& path) {
     fail(ErrorKind::not_found, "the store {} is empty", path.string());
   }
   if (version < schema_migrations().size()) {
-    fail(ErrorKind::unavailable,
-         "the store {} has the older format {}; a controller or a run upgrades it", path.string(),
-         version);
+    try {
+      const Store upgraded(path);
+    } catch (const Error& error) {
+      fail(ErrorKind::unavailable,
+           "the store {} has the older format {}, and cannot be upgraded now: {}", path.string(),
+           version, error.what());
+    }
   }
   return database;
 }
@@ -80,6 +84,22 @@ void load_points(const Database& database, pb::Run& run) {
       // Those of a run that was stored only once it had been judged are in both.
       point.clear_judgements();
       merge_stored(row.bytes(1), point);
+    }
+  }
+}
+
+void attach_points(const Database& database, pb::Run& run) {
+  // A run that was stored only once it had been judged has its judgements in `detail` already.
+  Statement row = database.prepare(
+      run.origin() == pb::ORIGIN_MEASURED
+          ? "SELECT detail, judgements FROM points WHERE run_id = ? AND task_id = ? ORDER BY "
+            "position"
+          : "SELECT detail, NULL FROM points WHERE run_id = ? AND task_id = ? ORDER BY position");
+  for (pb::Task& task : *run.mutable_tasks()) {
+    auto& fields = *pb::Task::GetReflection()->MutableUnknownFields(&task);
+    for (row.with(run.id(), task.id()); row.step();) {
+      // Messages merge when their bytes are joined.
+      *fields.AddLengthDelimited(pb::Task::kPointsFieldNumber) = row.bytes(0) + row.bytes(1);
     }
   }
 }
@@ -143,7 +163,14 @@ pb::Run StoreReader::load_header(const std::string& run) const {
   return header;
 }
 
-pb::Run StoreReader::load(const std::string& run) const {
+pb::Run StoreReader::load(const std::string& run) const { return load_with(run, load_points); }
+
+pb::Run StoreReader::load_undecoded(const std::string& run) const {
+  return load_with(run, attach_points);
+}
+
+pb::Run StoreReader::load_with(const std::string& run,
+                               void (*add_points)(const Database&, pb::Run&)) const {
   pb::Run loaded;
   database_.in_transaction([&] {
     loaded = load_header(run);
@@ -154,7 +181,7 @@ pb::Run StoreReader::load(const std::string& run) const {
                  *loaded.mutable_scaling());
     load_details(database_, "SELECT detail FROM findings WHERE run_id = ? ORDER BY position", id,
                  *loaded.mutable_findings());
-    load_points(database_, loaded);
+    add_points(database_, loaded);
   });
   return loaded;
 }

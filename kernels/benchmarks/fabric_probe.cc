@@ -90,7 +90,10 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
   // The first transfer opens the connection.
   time_together_us(context, [&] { send(buffer.bytes().first(kMessageGrainBytes)); });
 
-  context.wait_for_round();
+  // The other rank waits for this one at the next barrier, which halves the controller's messages.
+  if (pair.rank() == 0) {
+    context.wait_for_round();
+  }
   const Message message = choose_message(context, buffer.bytes(), send);
   const Bytes bytes = buffer.bytes().first(message.bytes);
   const Workload workload{

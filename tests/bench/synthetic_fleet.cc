@@ -70,7 +70,9 @@ class SyntheticStream final : public grpc::ClientBidiReactor<pb::FromAgent, pb::
     } else if (message.has_assignment()) {
       // Its own ranks are all that it needs.
       const pb::TaskSpec& task = message.assignment().task();
-      work_[message.attempt()] = {.task = task, .gates_left = task.gate_patience_s() > 0 ? 2 : 0};
+      work_[message.attempt()] = {
+          .task = task,
+          .gates_left = task.gate_patience_s() > 0 && task.ranks(0).rank() == 0 ? 2 : 0};
       for (const pb::Rank& rank : task.ranks()) {
         reply.mutable_contribution()->add_ranks(rank.rank());
       }

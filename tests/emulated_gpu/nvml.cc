@@ -144,7 +144,9 @@ nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* me
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
                                                      nvmlProcessInfo_t* /*processes*/) {
-  *count = trait(device->index, "processes", 0U);
+  // While that file exists, a tenant has joined our own worker.
+  const bool has_tenant = std::ifstream(trait(device->index, "tenant_file", std::string())).good();
+  *count = has_tenant ? 2 : trait(device->index, "processes", 0U);
   return *count > 0 ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
 }
 

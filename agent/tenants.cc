@@ -1,0 +1,138 @@
+#include "agent/tenants.h"
+
+#include <condition_variable>
+
+#include "common/error.h"
+#include "common/kubernetes.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr auto kTenantPollInterval = std::chrono::milliseconds(500);
+// Every node that is being tested asks the API server this often.
+constexpr double kPodListAgeS = 1.5;
+
+std::optional<std::string> marked_busy(const fs::path& path) {
+  std::error_code error;
+  const bool busy =
+      fs::is_directory(path, error) ? !list_directory(path).empty() : fs::exists(path, error);
+  return busy ? std::optional(printable(path.string()) + " marks it as busy") : std::nullopt;
+}
+
+// Each step of a job has a process named like "slurmstepd: [1234.0]".
+std::optional<std::string> slurm_job(const fs::path& proc) {
+  const std::string own = environment_variable("SLURM_JOB_ID").value_or("");
+  for (const std::string& pid : list_directory(proc)) {
+    if (to_count(pid) && read_attribute(proc / pid / "comm") == "slurmstepd") {
+      const std::string title = read_attribute(proc / pid / "cmdline").value_or("");
+      const std::string job = split(split(title, "[").back(), ".").front();
+      if (to_count(job) && job != own) {
+        return "Slurm job " + job + " is running on it";
+      }
+    }
+  }
+  return std::nullopt;
+}
+
+bool asks_for_gpus(const nlohmann::json& pod) {
+  using Pointer = nlohmann::json::json_pointer;
+  for (const auto& container : pod.value(Pointer("/spec/containers"), nlohmann::json::array())) {
+    const auto limits = container.value(Pointer("/resources/limits"), nlohmann::json::object());
+    for (const auto& limit : limits.items()) {
+      if (limit.key().starts_with("nvidia.com/") && limit.value() != "0") {
+        return true;
+      }
+    }
+  }
+  return !pod.value(Pointer("/spec/resourceClaims"), nlohmann::json::array()).empty();
+}
+
+bool is_tenant_pod(const nlohmann::json& pod, bool node_has_gpus) {
+  const auto text_at = [&](const char* path) {
+    return pod.value(nlohmann::json::json_pointer(path), "");
+  };
+  if (text_at("/metadata/labels/app.kubernetes.io~1name") == "fabricbench") {
+    return false;
+  }
+  const std::string owner = text_at("/metadata/ownerReferences/0/kind");
+  return node_has_gpus ? asks_for_gpus(pod)
+                       : owner != "DaemonSet" && owner != "Node" &&
+                             text_at("/metadata/namespace") != "kube-system";
+}
+
+}  // namespace
+
+std::optional<std::string> Tenants::find() {
+  auto sign = marked_busy(options_.busy_file);
+  sign = sign ? sign : find_on_gpus();
+  sign = sign ? sign : slurm_job(options_.host_root / "proc");
+  return sign || !options_.kubernetes ? sign : find_pod();
+}
+
+// By number, since the process ids that NVML gives mean nothing within a container.
+std::optional<std::string> Tenants::find_on_gpus() const {
+  for (const pb::Gpu& gpu : inventory_.gpus()) {
+    const size_t ours_before = claims_.holders(gpu.uuid());
+    const size_t processes = options_.share_gpu ? 0 : monitor_.process_count(gpu);
+    if (processes > std::max(ours_before, claims_.holders(gpu.uuid()))) {
+      return "another process is running on " + device_name(gpu);
+    }
+  }
+  return std::nullopt;
+}
+
+std::optional<std::string> Tenants::find_pod() {
+  const std::scoped_lock lock(mutex_);
+  if (pods_read_at_ && seconds_since(*pods_read_at_) < kPodListAgeS) {
+    return pod_;
+  }
+  pod_.reset();
+  try {
+    // That version lets the server answer from its cache.
+    const nlohmann::json pods =
+        KubernetesApi().get(fmt::format("/api/v1/"
+                                        "pods?resourceVersion=0&fieldSelector=spec.nodeName={},"
+                                        "status.phase!=Succeeded,status.phase!=Failed",
+                                        options_.name));
+    for (const auto& pod : pods.at("items")) {
+      if (is_tenant_pod(pod, !inventory_.gpus().empty())) {
+        pod_ = printable(fmt::format("the pod {}/{} is on it",
+                                     pod.at("metadata").value("namespace", ""),
+                                     pod.at("metadata").value("name", "")));
+      }
+    }
+  } catch (const std::exception& error) {
+    pod_ = fmt::format("it may have a tenant: {}", error.what());
+  }
+  pods_read_at_ = Clock::now();
+  return pod_;
+}
+
+TenantWatch::TenantWatch(Tenants& tenants)
+    : thread_([this, &tenants](const std::stop_token& stop) {
+        std::condition_variable_any woken;
+        std::unique_lock lock(mutex_);
+        while (!arrival_ && !woken.wait_for(lock, stop, kTenantPollInterval,
+                                            [&] { return stop.stop_requested(); })) {
+          lock.unlock();
+          auto sign = tenants.find();
+          lock.lock();
+          arrival_ = std::move(sign);
+        }
+      }) {}
+
+std::optional<std::string> TenantWatch::arrival() const {
+  const std::scoped_lock lock(mutex_);
+  return arrival_;
+}
+
+std::map<std::string, std::string> kubernetes_labels(const std::string& node) {
+  return KubernetesApi()
+      .get("/api/v1/nodes/" + node)
+      .at("metadata")
+      .value("labels", std::map<std::string, std::string>{});
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,48 @@
+#include "cli/commands.h"
+#include "controller/compare/comparison.h"
+#include "controller/export/exports.h"
+
+namespace fabricbench {
+namespace {
+
+struct CompareOptions {
+  ClientOptions client;
+  std::string before;
+  std::string after;
+  ComparisonRules rules;
+};
+
+int run_comparison(const CompareOptions& options) {
+  const pb::Comparison comparison =
+      compare_runs(load_run(options.client, options.before),
+                   load_run(options.client, options.after), options.rules);
+  print_result(options.client, comparison, [&] {
+    return options.client.format == "junit" ? comparison_as_junit(comparison)
+                                            : render_comparison(comparison);
+  });
+  return lookup(std::map<std::string, int>{{"pass", kExitPass}, {"regression", kExitFault}},
+                comparison.verdict())
+      .value_or(kExitInconclusive);
+}
+
+}  // namespace
+
+Command compare_command(CLI::App& program) {
+  const auto options = std::make_shared<CompareOptions>();
+  CLI::App* parser =
+      program.add_subcommand("compare", "Tell real changes between two runs from noise");
+  parser->add_option("before", options->before, "An id, or 'latest'")->required();
+  parser->add_option("after", options->after, "The same")->required();
+  add_percent_option(*parser, "--tolerance", "The smallest change that counts (default: 1%)",
+                     [options](double percent) { options->rules.tolerance_percent = percent; });
+  add_percent_option(*parser, "--noise",
+                     "How much a result varies from run to run, beyond what its samples show",
+                     [options](double percent) { options->rules.noise_percent = percent; });
+  add_client_options(*parser, options->client, formats_with_junit());
+  parser->footer(
+      "Example:\n  fabricbench compare 12 latest\n\nExit codes: 0 no regression, 1 a regression, 3 "
+      "something could not be compared.");
+  return {.parser = parser, .run = [options] { return run_comparison(*options); }};
+}
+
+}  // namespace fabricbench

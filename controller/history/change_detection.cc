@@ -1,0 +1,150 @@
+#include "controller/history/change_detection.h"
+
+#include <boost/math/distributions/normal.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+#include <vector>
+
+#include "common/statistics.h"
+
+namespace fabricbench {
+namespace {
+
+// What each of the three tests is allowed, for the whole cluster in 30 runs.
+constexpr double kFalseStepsPerMonth = 0.7;
+constexpr double kFalseDeclinesPerMonth = 0.1;
+// Successive nights' slopes share most of their data, so a month holds about this many tests.
+constexpr double kSlopeTestsPerMonth = 8;
+// Half of the step, in deviations, that the cumulative test is best at: 5% at a noise of 1.5%.
+constexpr double kSlack = 1.7;
+constexpr size_t kFewestEarlierLevels = 5;
+constexpr size_t kLongestRecentWindow = 12;
+constexpr size_t kSlopeWindow = 30;
+constexpr size_t kShortestRamp = 8;
+
+double mean_of(std::span<const double> values) {
+  return std::reduce(values.begin(), values.end()) / static_cast<double>(values.size());
+}
+
+// One bad night must not move a mean far.
+std::vector<double> without_outliers(std::span<const double> levels, double noise) {
+  std::vector<double> tamed(levels.begin(), levels.end());
+  const double middle = median(tamed);
+  for (double& level : tamed) {
+    level = std::clamp(level, middle - (3.5 * noise), middle + (3.5 * noise));
+  }
+  return tamed;
+}
+
+// Page's cumulative sum, against the mean of all that came before each window.
+bool has_stepped_down(std::span<const double> levels, std::span<const double> tamed, double noise,
+                      double limit) {
+  for (size_t recent = 2;
+       recent <= kLongestRecentWindow && recent + kFewestEarlierLevels <= levels.size(); ++recent) {
+    const size_t earlier = levels.size() - recent;
+    const double reference = mean_of(tamed.first(earlier));
+    const double deviation =
+        noise * std::sqrt(1 + (static_cast<double>(recent) / static_cast<double>(earlier)));
+    double shortfall = 0;
+    for (const double level : levels.last(recent)) {
+      // Capped, so that no single night is enough.
+      shortfall += std::min(((reference - level) / deviation) - kSlack, 0.7 * limit);
+    }
+    if (shortfall > limit) {
+      return true;
+    }
+  }
+  return false;
+}
+
+struct Line {
+  double intercept = 0;
+  double slope = 0;
+  // The sum of the squared distances of x from its mean.
+  double leverage = 0;
+};
+
+template <typename Abscissa>
+Line fit_line(std::span<const double> levels, Abscissa x_of) {
+  double mean_x = 0;
+  for (size_t i = 0; i < levels.size(); ++i) {
+    mean_x += x_of(i) / static_cast<double>(levels.size());
+  }
+  Line line;
+  for (size_t i = 0; i < levels.size(); ++i) {
+    line.leverage += (x_of(i) - mean_x) * (x_of(i) - mean_x);
+    line.slope += (x_of(i) - mean_x) * levels[i];
+  }
+  line.slope /= line.leverage;
+  line.intercept = mean_of(levels) - (line.slope * mean_x);
+  return line;
+}
+
+bool is_declining(std::span<const double> tamed, double noise, double limit) {
+  if (tamed.size() < 2 * kShortestRamp) {
+    return false;
+  }
+  const auto window = tamed.last(std::min(tamed.size(), kSlopeWindow));
+  const Line line = fit_line(window, [](size_t i) { return static_cast<double>(i); });
+  return -line.slope * std::sqrt(line.leverage) > limit * noise;
+}
+
+bool is_under_baseline(std::span<const double> levels, double noise, double limit) {
+  const size_t recent = std::min(levels.size() - 1, kLevelsToRecover);
+  return recent > 1 && levels.front() - std::ranges::max(levels.last(recent)) > limit * noise;
+}
+
+}  // namespace
+
+AlarmLimits::AlarmLimits(size_t series_count) {
+  // A small cluster gets the limits of 64 series, and so fewer false alarms still.
+  const auto count = static_cast<double>(std::max<size_t>(series_count, 64));
+  // Siegmund's approximation of the runs between false alarms, solved for the limit.
+  const double runs_between = 30 * count / kFalseStepsPerMonth;
+  cumulative_shortfall = (std::log(2 * kSlack * kSlack * runs_between) / (2 * kSlack)) - 1.166;
+  single_test = -boost::math::quantile(boost::math::normal(),
+                                       kFalseDeclinesPerMonth / (kSlopeTestsPerMonth * count));
+}
+
+bool has_fallen(std::span<const double> levels, double noise, bool anchored,
+                const AlarmLimits& limits) {
+  const std::vector<double> tamed = without_outliers(levels, noise);
+  return has_stepped_down(levels, tamed, noise, limits.cumulative_shortfall) ||
+         is_declining(tamed, noise, limits.single_test) ||
+         (anchored && is_under_baseline(levels, noise, limits.single_test));
+}
+
+Fall fit_fall(std::span<const double> levels) {
+  Fall best{.start = levels.size() - 1, .level_before = levels.front(), .level_now = levels.back()};
+  double best_explained = 0;
+  for (size_t start = 1; start + 1 < levels.size(); ++start) {
+    for (const bool gradual : {false, true}) {
+      const auto x_of = [&](size_t i) {
+        const double since = i < start ? 0 : static_cast<double>(i + 1 - start);
+        return gradual ? since : std::min(since, 1.0);
+      };
+      const Line line = fit_line(levels, x_of);
+      const double explained = line.slope * line.slope * line.leverage;
+      if (line.slope < 0 && explained > best_explained &&
+          (!gradual || levels.size() - start >= kShortestRamp)) {
+        best_explained = explained;
+        best = {.start = start,
+                .gradual = gradual,
+                .level_before = line.intercept,
+                .level_now = line.intercept + (line.slope * x_of(levels.size() - 1))};
+      }
+    }
+  }
+  return best;
+}
+
+bool has_recovered(std::span<const double> levels, double level_before, double noise) {
+  const auto recent = levels.last(std::min(levels.size(), kLevelsToRecover));
+  // The second part keeps a slight decline from being called over on a few lucky nights.
+  return mean_of(recent) > level_before - (0.5 * noise) &&
+         std::ranges::min(recent) > level_before - (2 * noise);
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,353 @@
+#include "controller/history/drift.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include <numbers>
+#include "common/statistics.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/analysis/analysis.h"
+#include "controller/analysis/configuration.h"
+#include "controller/history/change_detection.h"
+#include "controller/history/readings.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr int kReadingsKept = 60;
+// Steadier hardware is taken to be this noisy, so that a fall of under about 2% is no finding.
+constexpr double kLeastNoise = 0.008;
+// With fewer differences between successive runs, the noise is a guess.
+constexpr size_t kStepsToKnowNoise = 30;
+constexpr double kNoiseOfUnknownHardware = 0.035;
+constexpr double kNoiseOfUnknownHost = 0.075;
+constexpr size_t kFewestFleetNodes = 4;
+
+std::string series_key(const Reading& reading) {
+  return fmt::format("{} {} {}", reading.benchmark, reading.metric->name(), reading.conditions);
+}
+
+// Like readings of different parts, by what they have in common. Each group on enough nodes starts
+// with its median, which stands for the fleet: what a driver does to all is one finding.
+std::map<std::string, std::vector<Reading>> like_readings(const pb::Run& run) {
+  std::map<std::string, std::vector<Reading>> groups;
+  std::set<std::string> seen;
+  for (Reading& reading : readings_of(run)) {
+    if (reading.value > 0 && !reading.task->shared_device() &&
+        seen.insert(reading.identity + series_key(reading)).second) {
+      groups[reading.model + series_key(reading)].push_back(std::move(reading));
+    }
+  }
+  for (auto& [key, group] : groups) {
+    std::set<std::string> nodes;
+    std::vector<double> values;
+    for (const Reading& reading : group) {
+      nodes.insert(reading.part.nodes.begin(), reading.part.nodes.end());
+      values.push_back(reading.value);
+    }
+    if (nodes.size() >= kFewestFleetNodes && group.size() >= kFewestFleetNodes) {
+      Reading fleet = group.front();
+      fleet.part = {.kind = pb::FINDING_KIND_CONFIG,
+                    .name = "fleet/" + fleet.benchmark,
+                    .nodes = to_vector(nodes)};
+      fleet.identity = "fleet " + fleet.model;
+      fleet.value = median(values);
+      group.insert(group.begin(), std::move(fleet));
+    }
+  }
+  return groups;
+}
+
+bool is_fleet(const Reading& reading) { return reading.identity.starts_with("fleet "); }
+
+double level_of(double value, const Reading& reading) {
+  return (reading.metric->higher_is_better() ? 1 : -1) * std::log(value);
+}
+
+std::vector<double> levels_of(const pb::Series& series, const Reading& reading) {
+  std::vector<double> levels;
+  levels.reserve(series.values_size());
+  for (const float value : series.values()) {
+    levels.push_back(level_of(value, reading));
+  }
+  return levels;
+}
+
+// Differences between successive runs, which a step or a slow decline hardly changes.
+void add_steps(const pb::Series& series, std::vector<double>& steps) {
+  for (int i = 1; i < series.values_size(); ++i) {
+    steps.push_back(std::abs(std::log(series.values(i) / series.values(i - 1))));
+  }
+}
+
+double noise_of(const std::vector<double>& steps) {
+  return steps.empty() ? 0 : 1.4826 * median(steps) / std::numbers::sqrt2;
+}
+
+void erase_readings(pb::Series& series, int first, int end) {
+  series.mutable_runs()->erase(series.runs().begin() + first,
+                               series.runs().begin() + std::max(first, end));
+  series.mutable_values()->erase(series.values().begin() + first,
+                                 series.values().begin() + std::max(first, end));
+}
+
+// The place of the first reading from that run on.
+int place_of_run(const pb::Series& series, const std::string& run) {
+  return static_cast<int>(std::ranges::lower_bound(series.runs(), to_integer(run).value_or(0)) -
+                          series.runs().begin());
+}
+
+class DriftTracker {
+ public:
+  DriftTracker(pb::Run& run, Trends& trends, const EarlierRuns& earlier)
+      : run_(run), trends_(trends), earlier_(earlier) {
+    for (const auto& [key, group] : earlier.baseline != nullptr ? like_readings(*earlier.baseline)
+                                                                : decltype(like_readings(run)){}) {
+      for (const Reading& reading : group) {
+        baseline_values_[reading.identity + series_key(reading)] = reading.value;
+      }
+    }
+  }
+
+  std::set<std::string> track() {
+    const auto groups = like_readings(run_);
+    size_t count = 0;
+    for (const auto& [key, group] : groups) {
+      count += group.size();
+    }
+    const AlarmLimits limits(count);
+    for (const auto& [key, group] : groups) {
+      track_group(group, limits);
+    }
+    return changed_;
+  }
+
+ private:
+  void track_group(const std::vector<Reading>& group, const AlarmLimits& limits) {
+    std::vector<pb::Series*> all;
+    std::vector<double> steps;
+    for (const Reading& reading : group) {
+      all.push_back(&extend(reading));
+      if (!is_fleet(reading)) {
+        add_steps(*all.back(), steps);
+      }
+    }
+    const double guess = group.back().task->backend() == pb::BACKEND_CPU ? kNoiseOfUnknownHost
+                                                                         : kNoiseOfUnknownHardware;
+    const double usual_noise =
+        std::max(noise_of(steps), steps.size() < kStepsToKnowNoise ? guess : kLeastNoise);
+    const auto fall_of = [](const pb::Drift& drift) {
+      return std::abs(std::log(drift.now() / drift.was()));
+    };
+    std::optional<double> fleet_fall;
+    for (size_t i = 0; i < group.size(); ++i) {
+      // A median is steadier than its members, but some of a night's noise is common to them all.
+      const double like_noise =
+          is_fleet(group[i]) ? std::max(kLeastNoise, usual_noise / 2) : usual_noise;
+      steps.clear();
+      add_steps(*all[i], steps);
+      const bool is_noisier =
+          steps.size() >= kStepsToKnowNoise / 2 && noise_of(steps) > 2 * like_noise;
+      examine(group[i], *all[i], is_noisier ? noise_of(steps) : like_noise, limits);
+      if (all[i]->has_drift() &&
+          (!fleet_fall || fall_of(all[i]->drift()) > *fleet_fall + (3 * usual_noise))) {
+        report(group[i], all[i]->drift());
+        fleet_fall = is_fleet(group[i]) ? fall_of(all[i]->drift()) : fleet_fall;
+      }
+    }
+  }
+
+  pb::Series& extend(const Reading& reading) {
+    pb::Trend& trend = trends_[reading.identity];
+    changed_.insert(reading.identity);
+    trend.set_identity(reading.identity);
+    trend.set_part(reading.part.name);
+    const auto found = std::ranges::find_if(*trend.mutable_series(), [&](const pb::Series& series) {
+      return series.benchmark() == reading.benchmark && series.metric() == reading.metric->name() &&
+             series.conditions() == reading.conditions;
+    });
+    pb::Series& series = found != trend.mutable_series()->end() ? *found : *trend.add_series();
+    series.set_benchmark(reading.benchmark);
+    series.set_metric(reading.metric->name());
+    series.set_conditions(reading.conditions);
+    series.add_runs(to_integer(run_.id()).value_or(0));
+    series.add_values(static_cast<float>(reading.value));
+    const auto pinned = baseline_value(reading);
+    if (pinned) {
+      start_from_baseline(*pinned, series);
+    }
+    erase_readings(series, pinned ? 1 : 0, (pinned ? 1 : 0) + series.runs_size() - kReadingsKept);
+    return series;
+  }
+
+  std::optional<double> baseline_value(const Reading& reading) const {
+    return lookup(baseline_values_, reading.identity + series_key(reading));
+  }
+
+  // Pinning a run accepts its level, so what came before it no longer counts.
+  void start_from_baseline(double value, pb::Series& series) const {
+    const std::string& id = earlier_.baseline->id();
+    const std::int64_t number = to_integer(id).value_or(0);
+    if (series.runs(0) == number) {
+      return;
+    }
+    series.clear_drift();
+    erase_readings(
+        series, 0,
+        std::min(place_of_run(series, std::to_string(number + 1)), series.runs_size() - 1));
+    series.add_runs(number);
+    series.add_values(static_cast<float>(value));
+    std::rotate(series.mutable_runs()->begin(), series.mutable_runs()->end() - 1,
+                series.mutable_runs()->end());
+    std::rotate(series.mutable_values()->begin(), series.mutable_values()->end() - 1,
+                series.mutable_values()->end());
+  }
+
+  void examine(const Reading& reading, pb::Series& series, double noise,
+               const AlarmLimits& limits) {
+    const std::vector<double> levels = levels_of(series, reading);
+    const bool anchored = baseline_value(reading).has_value();
+    if (!series.has_drift()) {
+      if (has_fallen(levels, noise, anchored, limits)) {
+        describe_fall(reading, fit_fall(levels), series);
+      }
+      return;
+    }
+    const int start = place_of_run(series, series.drift().since_run());
+    if (has_recovered(levels, level_of(series.drift().was(), reading), noise)) {
+      // Left in, the dip would be found again.
+      erase_readings(series, start, series.runs_size() - static_cast<int>(kLevelsToRecover));
+      series.clear_drift();
+    } else if (start > static_cast<int>(kLevelsToRecover)) {
+      describe_fall(reading, fit_fall(levels), series);
+    } else {
+      const auto recent = std::span(series.values().data(), series.values_size())
+                              .last(std::min(levels.size(), kLevelsToRecover));
+      series.mutable_drift()->set_now(median({recent.begin(), recent.end()}));
+    }
+  }
+
+  void describe_fall(const Reading& reading, const Fall& fall, pb::Series& series) {
+    const double sign = reading.metric->higher_is_better() ? 1 : -1;
+    pb::Drift& drift = *series.mutable_drift();
+    drift.set_benchmark(reading.benchmark);
+    drift.set_metric(reading.metric->name());
+    drift.set_gradual(fall.gradual);
+    drift.set_was(std::exp(sign * fall.level_before));
+    drift.set_now(std::exp(sign * fall.level_now));
+    if (baseline_value(reading)) {
+      drift.set_baseline_run(earlier_.baseline->id());
+    }
+    const std::string since = std::to_string(series.runs(static_cast<int>(fall.start)));
+    if (since != drift.since_run()) {
+      drift.set_since_run(since);
+      drift.set_since_unix_ms(header(since).submitted_unix_ms());
+      const auto changes = changes_between(
+          header(std::to_string(series.runs(static_cast<int>(fall.start) - 1))).manifest(),
+          header(since).manifest(), reading);
+      drift.mutable_changes()->Assign(changes.begin(), changes.end());
+    }
+  }
+
+  // For several nodes, what changed on most of them.
+  static std::vector<std::string> changes_between(const pb::Manifest& before,
+                                                  const pb::Manifest& after,
+                                                  const Reading& reading) {
+    const auto holders = [&](const pb::Manifest& manifest) {
+      std::vector<const pb::Node*> nodes;
+      for (const pb::Node& node : manifest.nodes()) {
+        if (!is_within_a_node(reading.part) ||
+            std::ranges::count(identities_in(node), reading.identity) > 0) {
+          nodes.push_back(&node);
+        }
+      }
+      return nodes;
+    };
+    const auto then = holders(before);
+    const auto now = holders(after);
+    if (is_within_a_node(reading.part) && !then.empty() && !now.empty() &&
+        then.front()->name() != now.front()->name()) {
+      return {fmt::format("it moved from {} to {}", then.front()->name(), now.front()->name())};
+    }
+    const NodesByName earlier = nodes_by_name(before);
+    const std::set<std::string> own(reading.part.nodes.begin(), reading.part.nodes.end());
+    std::map<std::string, size_t> counts;
+    for (const pb::Node* node : now) {
+      if (const auto old = lookup(earlier, node->name());
+          old && (now.size() == 1 || own.contains(node->name()))) {
+        for (const std::string& change : node_changes(**old, *node)) {
+          ++counts[change];
+        }
+      }
+    }
+    std::vector<std::string> changes;
+    for (const auto& [change, count] : counts) {
+      if (2 * count >= own.size()) {
+        changes.push_back(change);
+      }
+    }
+    return changes;
+  }
+
+  const pb::Run& header(const std::string& id) {
+    if (id != run_.id() && !headers_.contains(id)) {
+      headers_[id] = earlier_.header(id);
+    }
+    return id == run_.id() ? run_ : headers_.at(id);
+  }
+
+  void report(const Reading& reading, const pb::Drift& drift) {
+    const std::string summary = describe_drift(drift);
+    for (pb::Finding& finding : *run_.mutable_findings()) {
+      if (finding.kind() == reading.part.kind && finding.part() == reading.part.name &&
+          finding.severity() != pb::SEVERITY_INFO) {
+        add_evidence(summary, reading.task->id(), finding);
+        return;
+      }
+    }
+    const char* advice = drift.changes().empty() ? "Look at its cooling, cables and error counters."
+                                                 : "Undo that change on one node, and test again.";
+    pb::Finding& finding = *run_.add_findings() = make_finding(
+        reading.part,
+        {.summary = summary,
+         .action = fmt::format("{} To accept the new level, run: fabricbench baseline add {}",
+                               advice, run_.id()),
+         .task = reading.task->id()});
+    *finding.mutable_drift() = drift;
+  }
+
+  pb::Run& run_;
+  Trends& trends_;
+  const EarlierRuns& earlier_;
+  std::map<std::string, double> baseline_values_;
+  std::map<std::string, pb::Run> headers_;
+  std::set<std::string> changed_;
+};
+
+}  // namespace
+
+std::set<std::string> track_drift(pb::Run& run, Trends& trends, const EarlierRuns& earlier) {
+  std::set<std::string> changed = DriftTracker(run, trends, earlier).track();
+  give_verdict(run);
+  return changed;
+}
+
+std::string describe_drift(const pb::Drift& drift) {
+  const std::string when = fmt::format("run {}, {}", drift.since_run(),
+                                       format_local_time(drift.since_unix_ms()).substr(0, 10));
+  const std::string figures =
+      fmt::format("from {} to {}", format_number(drift.was()), format_number(drift.now()));
+  return fmt::format(
+      "{}: {} is {}{} {:.0f}% since {}", drift.benchmark(), drift.metric(),
+      drift.gradual() ? "gradually " : "", drift.now() < drift.was() ? "down" : "up",
+      100 * std::abs(1 - (drift.now() / drift.was())),
+      drift.changes().empty()
+          ? fmt::format("{} ({}), when nothing changed in its manifest", when, figures)
+          : fmt::format("{} ({}; {})", join_some(to_vector(drift.changes()), ", ", 3), when,
+                        figures));
+}
+
+}  // namespace fabricbench

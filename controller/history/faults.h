@@ -1,0 +1,24 @@
+// Follows findings from run to run.
+#pragma once
+
+#include <vector>
+
+#include "common/names.h"
+#include "proto/fleet.pb.h"
+
+namespace fabricbench {
+
+struct FaultChanges {
+  std::vector<pb::Fault> to_save;
+  // What is new, worse than before, or resolved.
+  std::vector<pb::Finding> news;
+};
+
+// Marks an analysed run's findings as new or ongoing, and lists in it those that it has resolved. A
+// fault is resolved only by passing the very checks that showed it.
+FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known);
+
+// By episodes, then by runs, most first.
+void rank_offenders(std::vector<pb::Fault>& faults);
+
+}  // namespace fabricbench

@@ -1,0 +1,31 @@
+// Joins a run to those before it, through the store.
+#pragma once
+
+#include "controller/history/drift.h"
+#include "controller/history/faults.h"
+#include "controller/history/test_ages.h"
+
+namespace fabricbench {
+
+// What a run that has ended adds to the store, besides itself.
+class HistoryUpdate {
+ public:
+  // Adds to the analysed run its drift, the state of its findings, and what has gone untested.
+  HistoryUpdate(pb::Run& run, const StoreReader& store);
+
+  // Call it within the transaction that saves the run.
+  void save(const pb::Run& run, Store& store) const;
+
+ private:
+  std::vector<pb::Trend> trends_;
+  FaultChanges faults_;
+  TestedParts tested_;
+};
+
+// The node's results in its latest `runs` runs, with its parts' faults and trends. Throws
+// not_found.
+pb::NodeHistory node_history(const StoreReader& store, const std::string& node, std::uint32_t runs);
+
+pb::FleetHealth fleet_health(const StoreReader& store);
+
+}  // namespace fabricbench

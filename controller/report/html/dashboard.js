@@ -1,0 +1,100 @@
+// The fleet's overview, which keeps itself fresh, and one node's history.
+
+const REFRESH_MS = 2000;
+const MOST_FAULTS_SHOWN = 30;
+const MOST_RESULTS_SHOWN = 300;
+
+function faultCard(fault, root) {
+  const record = `seen in ${fault.runs} run${fault.runs === 1 ? "" : "s"}, last in `;
+  const card = findingCard(fault.finding, (name) => pageLink(root, "nodes", name), fault.episodes > 1 ? `episode ${fault.episodes}` : "");
+  card.append(el("p.faint", record, pageLink(root, "runs", fault.last_run, `run ${fault.last_run}`)));
+  return card;
+}
+
+function runRow(run, progress) {
+  const state = run.verdict ? badge(run.verdict) : [el("progress", {value: progress?.done ?? 0}), ` ${progress?.activity || run.state}`];
+  return [pageLink("", "runs", run.id), pageLink("", "runs", run.id, run.name), state, run.origin === "measured" ? "" : run.origin,
+    run.node_count, run.finding_count || "", timeOf(run.submitted_unix_ms)];
+}
+
+function overview({nodes, health, runs, progress, schedules}) {
+  const open = health.faults.filter((fault) => !fault.resolved_run);
+  const faulty = new Set(open.flatMap(({finding}) => finding.nodes.length === 1 ? finding.nodes : []));
+  const count = (number, label) => el("div", el("b", number), label);
+  const inState = (state) => nodes.filter((node) => node[1] === state).length;
+  const tile = ([name, state]) => Object.assign(pageLink("", "nodes", name),
+    {className: faulty.has(name) ? "faulty" : state, title: `${name}: ${state}${faulty.has(name) ? ", with a finding" : ""}`});
+  return [
+    el("h1", "fabricbench"),
+    el("div.counts", count(inState("ready"), "nodes ready"), count(inState("busy"), "being tested"), count(inState("offline"), "offline"),
+      count(open.length, "open findings"), count(health.quarantined.length, "in quarantine")),
+    el(nodes.length > 200 ? "div.tiles.dense" : "div.tiles", nodes.map(tile)),
+    colourKey([["good-fill", "no open finding"], ["slow", "has a finding"], ["line", "offline"]]),
+    section("Open findings", open.slice(0, MOST_FAULTS_SHOWN).map((fault) => faultCard(fault, "")),
+      open.length > MOST_FAULTS_SHOWN && el("p.faint", `${open.length - MOST_FAULTS_SHOWN} more are in "fabricbench history".`)),
+    section("In quarantine", table(["node", "since", "reason"],
+      health.quarantined.map((hold) => [pageLink("", "nodes", hold.node), timeOf(hold.since_unix_ms), hold.reason]))),
+    section("Runs", table(["id", "name", "verdict", "origin", "nodes", "findings", "submitted"], runs.map((run) => runRow(run, progress[run.id]))) ??
+      el("p", "None yet.")),
+    section("Schedules", table(["name", "job", "cron", "zone", "next", "last", "missed"], schedules.map((entry) =>
+      [entry.name, entry.job, el("code", entry.cron), entry.time_zone, timeOf(entry.next_unix_ms), entry.last_outcome ?? "", entry.missed || ""]))),
+    section("Repeat offenders", table(["part", "episodes", "runs", "now"], health.faults.filter((fault) => fault.episodes > 1).slice(0, MOST_FAULTS_SHOWN)
+      .map(({finding, episodes, runs: seen}) => [`${finding.kind} ${finding.part}`, episodes, seen, finding.state]))),
+  ];
+}
+
+async function keepFresh(problem) {
+  let shown = "";
+  for (;;) {
+    await new Promise((resolve) => setTimeout(resolve, REFRESH_MS));
+    try {
+      // Built from its parts, since fetch refuses an address that holds a password.
+      const response = await fetch(`${location.origin}${location.pathname}overview.json`);
+      const text = await response.text();
+      if (text !== shown) {
+        main.replaceChildren(problem, ...overview(JSON.parse(text)).filter(Boolean));
+        shown = text;
+      }
+      problem.hidden = true;
+    } catch {
+      problem.hidden = false;
+    }
+  }
+}
+
+/** One chart for each kind of series, with a line for each of the node's parts. */
+function trendCharts(trends) {
+  const charts = new Map();
+  for (const {part, series: all} of trends) {
+    for (const series of all) {
+      const key = JSON.stringify([series.benchmark, series.conditions, series.metric]);
+      charts.set(key, [...(charts.get(key) ?? []), {part, ...series}]);
+    }
+  }
+  return [...charts.values()].map((lines) => chart([lines[0].benchmark, el("span.faint", ` ${lines[0].conditions}`)], () => ({
+    x: {title: "run", format: (run) => Number.isInteger(run) ? run : ""}, y: {title: axisTitle(lines[0].metric), grace: "30%"},
+    datasets: lines.map((line, i) => ({label: line.part, data: line.runs.map((x, at) => ({x, y: line.values[at]})), ...lineStyle(i),
+      ...(line.drift && {borderColor: colour("bad"), backgroundColor: colour("bad")})})),
+  })));
+}
+
+function nodeHistory({name, node, history, drifts}) {
+  const pairs = (entries, format) => Object.entries(entries).map(([key, value]) => `${key}=${format(value)}`).join(" ");
+  const shownMetrics = (metrics) => Object.fromEntries(Object.entries(metrics).filter(([key]) => !/^(time_.*_us|spread_percent)$/.test(key)));
+  return [
+    el("nav", el("a", {href: "../"}, "← Fleet")), el("h1", name),
+    section("Findings", history.faults.map((fault) => faultCard(fault, "../")), history.faults.length === 0 && el("p", "None.")),
+    section("Trends", list(drifts), history.trends.length > 0 && el("div.figures", trendCharts(history.trends))),
+    section("Hardware", node && inventoryOf(node)),
+    section("Latest results", table(["run", "benchmark", "origin", "device", "case", "result"], history.entries.slice(0, MOST_RESULTS_SHOWN).map((entry) =>
+      [pageLink("../", "runs", entry.run), entry.benchmark, entry.origin === "measured" ? "" : entry.origin, entry.device ?? "", pairs(entry.params, String),
+        entry.status === "ok" ? pairs(shownMetrics(entry.metrics), figureOf) : entry.status])) ?? el("p", "It has never been tested.")),
+  ];
+}
+
+main.append(...(data.page === "overview" ? overview(data) : nodeHistory(data)).filter(Boolean));
+if (data.page === "overview") {
+  const problem = el("p.banner", "The controller does not answer, so this page is out of date.", {hidden: true});
+  main.prepend(problem);
+  keepFresh(problem);
+}

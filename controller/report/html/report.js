@@ -1,0 +1,110 @@
+// One run: the verdict, the findings and what was not tested, and then the measurements.
+
+const MOST_NODES_LISTED = 40;
+const MOST_FINDINGS_OPEN = 12;
+
+const nodeAnchor = (name) => `#node=${encodeURIComponent(name)}`;
+const nodeLink = (name) => el("a", {href: nodeAnchor(name)}, name);
+const figures = (items, kind = "div.figures") => items.flat().some(Boolean) && el(kind, items);
+
+function heading() {
+  const warnings = [
+    data.origin === "simulated" && "Simulated. These results come from a model, and describe no hardware.",
+    data.origin === "imported" && "Imported. These results were read from another tool's logs, and not measured by fabricbench.",
+    data.shared_device && "Shared device. Several agents used one GPU, so these times describe no real cluster.",
+  ];
+  return el("header", data.served && el("nav", el("a", {href: "../"}, "← Fleet")),
+    el("h1", badge(data.verdict), data.title),
+    el("p.faint", `${timeOf(data.submitted_unix_ms)} · fabricbench ${data.version}`),
+    warnings.filter(Boolean).map((text) => el("p.banner", text)));
+}
+
+function findings() {
+  const cards = (some) => some.map((finding) => findingCard(finding, nodeLink));
+  const rest = data.findings.slice(MOST_FINDINGS_OPEN);
+  const more = rest.length > 0 && folded(`${rest.length} more`, () => cards(rest));
+  more?.classList?.add("evidence");
+  return section("Findings", data.findings.length === 0 && el("p", "None."),
+    cards(data.findings.slice(0, MOST_FINDINGS_OPEN)), more, cards(data.resolved));
+}
+
+function notTested() {
+  const coverage = data.coverage.map((covered) => "The diagnosis covered " +
+    ["nodes", "nics", "switches", "uplinks", "uplinks_under_load", "pairs"].filter((key) => covered[key]?.total > 0)
+      .map((key) => `${covered[key].tested} of ${covered[key].total} ${key.replaceAll("_", " ").replace("nics", "NICs")}`).join(", ") + ".");
+  const ended = !["queued", "running"].includes(data.verdict);
+  const nothing = ended ? "Everything that was asked for was measured." : "The run has not ended.";
+  return section("Not tested", list([...data.unmeasured, ...data.untested]) ?? el("p", nothing), coverage.map((line) => el("p.faint", line)));
+}
+
+function linkMatrix({node, metric, conditions, cells}) {
+  const gpus = [...new Set(cells.flatMap(([from, to]) => [from, to]))].sort((a, b) => a.localeCompare(b, "en", {numeric: true}));
+  const cellOf = (from, to) => {
+    const [, , value, bad] = cells.find((cell) => cell[0] === from && cell[1] === to) ?? [];
+    return value === undefined ? el("td") : el(bad ? "td.bad" : "td.good", figureOf(value), {title: `${from} → ${to}`});
+  };
+  return el("figure", el("figcaption", nodeLink(node), el("span.faint", ` ${axisTitle(metric)}, from row to column; ${conditions}`)),
+    el("table.matrix", el("tr", el("th"), gpus.map((gpu) => el("th", gpu))),
+      gpus.map((from) => el("tr", el("th", from), gpus.map((to) => cellOf(from, to))))));
+}
+
+function telemetry() {
+  const {parts, total} = data.telemetry;
+  if (parts.length === 0) {
+    return null;
+  }
+  const charts = el("div.figures", telemetryCharts(parts[0]));
+  const choice = el("select", {ariaLabel: "GPU"}, parts.map((entry) => el("option", entry.part + (entry.bad ? " (see findings)" : ""))));
+  choice.onchange = () => charts.replaceChildren(...telemetryCharts(parts[choice.selectedIndex]).filter(Boolean));
+  return section("Telemetry", el("p", choice, el("span.faint", parts.length < total ? ` ${parts.length} of ${total} GPUs, those with findings first` : "")),
+    colourKey([["bad", "thermal or hardware slowdown"], ["neutral", "at the power cap, which is normal under load"]]), charts);
+}
+
+/** Lists the nodes that match the search, and opens the one that the address names. */
+function manifest() {
+  const faulty = new Set(data.findings.flatMap((finding) => finding.nodes.length <= 2 ? finding.nodes : []));
+  const nodes = [...data.nodes].sort((a, b) => faulty.has(b.name) - faulty.has(a.name));
+  const search = el("input", {type: "search", placeholder: "Name or serial number", ariaLabel: "Find a node"});
+  const shown = el("div");
+  const entry = (node, chosen) => {
+    const own = data.findings.filter((finding) => finding.nodes.includes(node.name));
+    const details = folded([el("b", node.name), " ", faulty.has(node.name) && badge(own[0].severity)], () => [
+      list(own.map((finding) => `${finding.kind} ${finding.part}: ${finding.summary}`)), inventoryOf(node),
+      data.served && el("p", pageLink("../", "nodes", node.name, "Its history"))], chosen || nodes.length === 1);
+    details.className = `node ${chosen ? "chosen" : ""} ${faulty.has(node.name) ? "evidence" : ""}`;
+    return details;
+  };
+  const update = () => {
+    const text = search.value.trim().toLowerCase();
+    const matches = nodes.filter((node) => !text || JSON.stringify([node.name, node.parts]).toLowerCase().includes(text));
+    const chosen = nodes.find((node) => location.hash === nodeAnchor(node.name));
+    const listed = new Set([!text && chosen, ...matches.slice(0, MOST_NODES_LISTED)].filter(Boolean));
+    shown.replaceChildren(...[...listed].map((node) => entry(node, node === chosen)),
+      el("p.faint", matches.length > listed.size ? `${matches.length - listed.size} more; search to find one.` : ""));
+  };
+  const follow = () => {
+    search.value = "";
+    update();
+    document.querySelector(".node.chosen")?.scrollIntoView({block: "center"});
+  };
+  search.oninput = update;
+  addEventListener("hashchange", follow);
+  addEventListener("load", follow);
+  return section("Manifest", nodes.length > 1 && el("p", search), shown, folded("The job, with every default filled in", () => el("pre", data.job)));
+}
+
+main.append(...[
+  heading(), findings(), notTested(),
+  section("Between nodes", heatMaps(data.grid, (name) => { location.hash = nodeAnchor(name); })),
+  section("Bandwidth and latency against size", figures(data.sweeps.map(sweepCharts), "div.figures.wide")),
+  section("Scaling", data.scaling.length > 0 && [scalingChart(data.scaling),
+    list([...new Set(data.scaling.map((entry) => `${entry.series} is measured against ${entry.denominator}`))])]),
+  section("Each device against its peers and its peak", figures(data.peers.map(peerChart))),
+  section("Between GPUs", data.links.shown < data.links.total && el("p.faint", `${data.links.shown} of ${data.links.total} nodes, those with slow links first.`),
+    figures(data.links.matrices.map(linkMatrix), "div.figures.wide")),
+  telemetry(),
+  section("All results", data.results && el("pre", data.results.trim())),
+  section("Changed since the run that this repeats", list(data.differences)),
+  section("Notes", list(data.notes)),
+  manifest(),
+].filter(Boolean));

@@ -1,0 +1,35 @@
+// What the report and the dashboard both show.
+
+const MOST_NODES_LINKED = 12;
+
+/** @param {function(string): HTMLElement} nodeLink */
+function findingCard(finding, nodeLink, remark = "") {
+  const evidence = finding.evidence.map((entry) => entry.text).filter((text) => text !== finding.summary);
+  const resolved = finding.state === "resolved";
+  const state = finding.state === "ongoing" ? `ongoing since run ${finding.since_run}` : (!resolved && finding.state) || "";
+  const more = finding.nodes.length - MOST_NODES_LINKED;
+  const details = evidence.length > 0 && folded(`Evidence (${evidence.length})`, () => list(evidence));
+  details?.classList?.add("evidence");
+  return el(`article.finding.${resolved ? "resolved" : finding.severity}`,
+    el("h3", badge(resolved ? "resolved" : finding.severity), `${finding.kind} ${finding.part} `, el("span.faint", [state, remark].filter(Boolean).join("; "))),
+    el("p", finding.summary),
+    finding.alternatives.length > 0 && el("p", el("b", "Fits as well: "), finding.alternatives.map((other) => `${other.kind} ${other.part}`).join(", ")),
+    !resolved && el("p", el("b", "Action: "), finding.action),
+    finding.reproduce && el("p", el("b", "Again: "), el("code", finding.reproduce)),
+    finding.nodes.length > 0 && el("p.nodes", el("b", "Nodes: "),
+      finding.nodes.slice(0, MOST_NODES_LINKED).map((name) => [nodeLink(name), " "]), more > 0 && `and ${more} more`),
+    details);
+}
+
+function inventoryOf(node) {
+  const line = (title, entries) => Object.keys(entries).length > 0 &&
+    el("p", el("b", `${title}: `), Object.entries(entries).map(([key, value]) => `${key} ${value}`).join(", "));
+  return [node.cpu && el("p", el("b", "CPU: "), node.cpu),
+    table(["part", "model", "serial number", "UUID or address", "PCI", "firmware"], node.parts),
+    line("Versions", node.versions), line("Settings", node.settings), line("Environment", node.environment), line("Labels", node.labels)];
+}
+
+/** Links are relative, so that the dashboard also works beneath a proxy's prefix. */
+function pageLink(root, kind, name, ...contents) {
+  return el("a", {href: `${root}${kind}/${encodeURIComponent(name)}`}, contents.length > 0 ? contents : name);
+}

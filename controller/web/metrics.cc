@@ -1,0 +1,142 @@
+#include "controller/web/metrics.h"
+
+#include <prometheus/metric_family.h>
+#include <prometheus/text_serializer.h>
+
+#include <algorithm>
+
+#include "common/version.h"
+#include "controller/job/request.h"
+#include "controller/schedule/timetable.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kMaxNamedFindings = 100;
+
+using Labels = std::vector<prometheus::ClientMetric::Label>;
+
+class Exposition {
+ public:
+  // The values that follow belong to it.
+  void begin(const std::string& name, const std::string& help) {
+    const auto type =
+        name.ends_with("_total") ? prometheus::MetricType::Counter : prometheus::MetricType::Gauge;
+    families_.push_back({"fabricbench_" + name, help, type, {}});
+  }
+
+  template <typename Number>
+  void add(Labels labels, Number value) {
+    prometheus::ClientMetric& metric = families_.back().metric.emplace_back();
+    metric.label = std::move(labels);
+    metric.gauge.value = metric.counter.value = static_cast<double>(value);
+  }
+
+  std::string text() const { return prometheus::TextSerializer().Serialize(families_); }
+
+ private:
+  std::vector<prometheus::MetricFamily> families_;
+};
+
+void add_faults(const StoreReader& store, Exposition& out) {
+  std::vector<pb::Finding> open;
+  for (const pb::Fault& fault : store.records<pb::Fault>()) {
+    if (!fault.has_resolved_run()) {
+      open.push_back(fault.finding());
+    }
+  }
+  out.begin("open_findings", "Findings that no later run has resolved.");
+  for (const std::string& kind : enum_names(*pb::FindingKind_descriptor())) {
+    for (const pb::Severity severity : {pb::SEVERITY_DEGRADED, pb::SEVERITY_FAIL}) {
+      out.add({{"kind", kind}, {"severity", name_of(severity)}},
+              std::ranges::count_if(open, [&](const pb::Finding& finding) {
+                return finding.severity() == severity && name_of(finding.kind()) == kind;
+              }));
+    }
+  }
+  out.begin("finding", "1 for each open finding, of which at most the 100 worst are listed.");
+  std::ranges::stable_sort(open, std::greater(), &pb::Finding::severity);
+  std::set<std::pair<pb::FindingKind, std::string>> listed;
+  for (const pb::Finding& finding : open) {
+    if (listed.size() < kMaxNamedFindings &&
+        listed.emplace(finding.kind(), finding.part()).second) {
+      out.add({{"kind", name_of(finding.kind())},
+               {"part", finding.part()},
+               {"severity", name_of(finding.severity())}},
+              1);
+    }
+  }
+  out.begin("quarantined_nodes", "Nodes that the controller has taken out of service.");
+  out.add({}, store.records<pb::Hold>().size());
+}
+
+void add_suites(const StoreReader& store, Exposition& out) {
+  std::map<std::string, pb::RunSummary> latest;
+  for (const auto& [name, yaml] : built_in_suites()) {
+    if (const auto run = store.latest_ended(name)) {
+      latest[name] = *run;
+    }
+  }
+  out.begin("last_run_timestamp_seconds", "When a run of that name last finished.");
+  for (const auto& [name, run] : latest) {
+    out.add({{"suite", name}}, run.finished_unix_ms() / 1000);
+  }
+  out.begin("last_run_duration_seconds", "How long it took.");
+  for (const auto& [name, run] : latest) {
+    out.add({{"suite", name}},
+            static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
+  }
+  out.begin("last_run_verdict", "1 for its verdict, and 0 for the others.");
+  for (const auto& [name, run] : latest) {
+    for (const std::string& verdict : enum_names(*pb::Verdict_descriptor())) {
+      out.add({{"suite", name}, {"verdict", verdict}}, verdict == name_of(run.verdict()));
+    }
+  }
+}
+
+void add_test_ages(const StoreReader& store, const std::vector<pb::Node>& nodes, Exposition& out) {
+  const auto probed = store.last_tested_unix_ms("fabric_probe");
+  std::vector<std::int64_t> times;
+  for (const pb::Node& node : nodes) {
+    if (const auto time = lookup(probed, node.name())) {
+      times.push_back(*time);
+    }
+  }
+  out.begin("never_probed_nodes", "Nodes whose fabric no run has tested.");
+  out.add({}, nodes.size() - times.size());
+  out.begin("oldest_probe_timestamp_seconds",
+            "When the node that has waited longest last had its fabric tested.");
+  if (!times.empty()) {
+    out.add({}, std::ranges::min(times) / 1000);
+  }
+}
+
+}  // namespace
+
+std::string render_metrics(const StoreReader& store, const std::vector<pb::Node>& nodes) {
+  Exposition out;
+  out.begin("build_info", "The controller's version.");
+  out.add({{"version", build_version()}}, 1);
+  out.begin("nodes", "Nodes that the controller knows.");
+  for (const pb::NodeState state :
+       {pb::NODE_STATE_READY, pb::NODE_STATE_BUSY, pb::NODE_STATE_OFFLINE}) {
+    out.add({{"state", name_of(state)}}, std::ranges::count(nodes, state, &pb::Node::state));
+  }
+  out.begin("unfinished_runs", "Runs that are queued or running.");
+  out.add({}, store.unfinished_runs().size());
+  add_faults(store, out);
+  add_suites(store, out);
+  add_test_ages(store, nodes, out);
+  const pb::ScheduleList list = list_schedules(store);
+  out.begin("schedule_next_timestamp_seconds", "When the schedule is next due.");
+  for (const pb::Schedule& schedule : list.schedules()) {
+    out.add({{"schedule", schedule.name()}}, schedule.next_unix_ms() / 1000);
+  }
+  out.begin("schedule_missed_total", "Times that it was due and did not start.");
+  for (const pb::Schedule& schedule : list.schedules()) {
+    out.add({{"schedule", schedule.name()}}, schedule.missed());
+  }
+  return out.text();
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,11 @@
+#pragma once
+
+#include "controller/store/store.h"
+
+namespace fabricbench {
+
+// Prometheus's text format. No label has more values than a stated limit; docs/alerts.md lists
+// them.
+std::string render_metrics(const StoreReader& store, const std::vector<pb::Node>& nodes);
+
+}  // namespace fabricbench

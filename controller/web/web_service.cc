@@ -1,0 +1,122 @@
+#include "controller/web/web_service.h"
+
+#include <absl/strings/escaping.h>
+
+#include "common/certificates.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/history/history.h"
+#include "controller/report/html/pages.h"
+#include "controller/schedule/timetable.h"
+#include "controller/web/metrics.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr std::uint32_t kRunsOnOverview = 50;
+constexpr std::uint32_t kRunsOnNodePage = 30;
+
+// Read each time, so that a token is withdrawn by deleting its line.
+bool admits(const fs::path& tokens_file, const std::string& token) {
+  const std::string digest = absl::BytesToHexString(sha256(token));
+  return !token.empty() && std::ranges::any_of(split(read_file(tokens_file, kMiB), "\n"),
+                                               [&](const std::string& line) {
+                                                 return to_lower(line).starts_with(digest);
+                                               });
+}
+
+Overview overview_of(const WebSources& sources) {
+  const StoreReader store(sources.store_path);
+  Overview overview{.nodes = sources.nodes(),
+                    .health = fleet_health(store),
+                    .runs = store.list(kRunsOnOverview),
+                    .schedules = list_schedules(store)};
+  for (const pb::RunSummary& run : overview.runs.runs()) {
+    if (!run.has_verdict()) {
+      overview.progress.push_back(sources.progress(run.id()));
+    }
+  }
+  return overview;
+}
+
+HttpResponse route(const WebSources& sources, const std::string& path) {
+  const auto page = [](std::string html) {
+    return HttpResponse{.content_type = "text/html; charset=utf-8", .body = std::move(html)};
+  };
+  const auto after = [&](std::string_view prefix) {
+    return path.starts_with(prefix) ? std::optional(path.substr(prefix.size())) : std::nullopt;
+  };
+  if (path == "/metrics") {
+    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
+            .body = render_metrics(StoreReader(sources.store_path), sources.nodes())};
+  }
+  if (path == "/") {
+    return page(overview_page(overview_of(sources)));
+  }
+  if (path == "/overview.json") {
+    return {.content_type = "application/json", .body = overview_json(overview_of(sources))};
+  }
+  if (const auto run = after("/runs/")) {
+    return page(report_page(StoreReader(sources.store_path).load(*run), PageHome::dashboard));
+  }
+  if (const auto name = after("/nodes/")) {
+    const StoreReader store(sources.store_path);
+    const auto node = store.node(*name);
+    try {
+      return page(node_page(node_history(store, *name, kRunsOnNodePage), node));
+    } catch (const Error& error) {
+      if (error.kind() != ErrorKind::not_found || !node) {
+        throw;
+      }
+      return page(node_page({}, node));
+    }
+  }
+  fail(ErrorKind::not_found, "there is no such page");
+}
+
+HttpResponse respond(const WebSources& sources, const HttpRequest& request) {
+  if (request.method != "GET" && request.method != "HEAD") {
+    return {
+        .status = 405, .body = "This server only reads.\n", .headers = {{"Allow", "GET, HEAD"}}};
+  }
+  if (request.path == "/healthz") {
+    sources.nodes();
+    return {.body = "ok\n"};
+  }
+  if (!sources.tokens_file.empty() && !admits(sources.tokens_file, request.token)) {
+    return {.status = 401,
+            .body = "Give any user name, and a viewer's token as the password.\n",
+            .headers = {{"WWW-Authenticate", "Basic realm=\"fabricbench\""}}};
+  }
+  return route(sources, request.path);
+}
+
+}  // namespace
+
+HttpServer::Handler make_web_service(WebSources sources) {
+  if (std::error_code error;
+      !sources.tokens_file.empty() && !fs::exists(sources.tokens_file, error)) {
+    fail(ErrorKind::bad_input,
+         "--http needs {}, which 'fabricbench certs DIR --viewer NAME' writes; or name a file with "
+         "--http-tokens",
+         sources.tokens_file.string());
+  }
+  return [sources = std::move(sources)](const HttpRequest& request) {
+    HttpResponse response;
+    try {
+      response = respond(sources, request);
+    } catch (const std::exception& exception) {
+      const auto* error = dynamic_cast<const Error*>(&exception);
+      response = {.status = error != nullptr && error->kind() == ErrorKind::not_found ? 404U : 500U,
+                  .body = printable(exception.what()) + "\n"};
+    }
+    response.headers.insert({{"X-Content-Type-Options", "nosniff"},
+                             {"X-Frame-Options", "DENY"},
+                             {"Cache-Control", "no-store"},
+                             {"Referrer-Policy", "no-referrer"}});
+    return response;
+  };
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,43 @@
+groups:
+  - name: fabricbench
+    rules:
+      - alert: FabricbenchNightlyDidNotRun
+        expr: time() - fabricbench_last_run_timestamp_seconds{suite="nightly"} > 26 * 3600
+        for: 10m
+        labels: {urgency: warning}
+        annotations:
+          summary: "The nightly check has not finished for over a day."
+      - alert: FabricbenchNightlyNeverRan
+        expr: fabricbench_build_info unless on (job, instance) fabricbench_last_run_timestamp_seconds{suite="nightly"}
+        for: 26h
+        labels: {urgency: warning}
+        annotations:
+          summary: "The nightly check has never finished."
+      - alert: FabricbenchControllerDown
+        expr: absent(fabricbench_build_info)
+        for: 15m
+        labels: {urgency: warning}
+        annotations:
+          summary: "The controller gives no metrics, so no other alert can fire."
+      - alert: FabricbenchPartFailed
+        expr: fabricbench_finding{severity="fail"}
+        labels: {urgency: critical}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.part }} has failed."
+      - alert: FabricbenchPartDegraded
+        expr: fabricbench_finding{severity="degraded"}
+        labels: {urgency: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.part }} is slow."
+      - alert: FabricbenchAgentsOffline
+        expr: fabricbench_nodes{state="offline"} > 0
+        for: 1h
+        labels: {urgency: warning}
+        annotations:
+          summary: "{{ $value }} nodes have no agent, and are not being tested."
+      - alert: FabricbenchNodeLongUntested
+        expr: time() - fabricbench_oldest_probe_timestamp_seconds > 14 * 86400
+        for: 1h
+        labels: {urgency: info}
+        annotations:
+          summary: "The fabric of some node has not been tested for two weeks."

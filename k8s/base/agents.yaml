@@ -1,0 +1,48 @@
+apiVersion: apps/v1
+kind: DaemonSet
+metadata: {name: fabricbench-agent}
+spec:
+  selector:
+    matchLabels: {app.kubernetes.io/component: agent}
+  template:
+    metadata:
+      labels: {app.kubernetes.io/component: agent}
+    spec:
+      serviceAccountName: fabricbench-agent
+      # NCCL and OpenMPI need the node's own interfaces.
+      hostNetwork: true
+      dnsPolicy: ClusterFirstWithHostNet
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 10001
+        fsGroup: 10001
+        seccompProfile: {type: RuntimeDefault}
+      containers:
+        - name: agent
+          image: fabricbench
+          args:
+            - agent
+            - --controller=fabricbench.fabricbench.svc:7470
+            - --credentials=/credentials
+            - --name=$(NODE_NAME)
+            - --kubernetes
+            - --state-dir=/tmp/state
+          env:
+            - name: NODE_NAME
+              valueFrom:
+                fieldRef: {fieldPath: spec.nodeName}
+          # No limits, since a throttled benchmark would measure the throttle.
+          resources:
+            requests: {cpu: 10m, memory: 64Mi}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: {drop: [ALL]}
+          volumeMounts:
+            - {name: credentials, mountPath: /credentials, readOnly: true}
+            - {name: tmp, mountPath: /tmp}
+            - {name: shm, mountPath: /dev/shm}
+      volumes:
+        - {name: credentials, secret: {secretName: fabricbench-agent}}
+        - {name: tmp, emptyDir: {}}
+        - {name: shm, emptyDir: {medium: Memory}}
