@@ -91,7 +91,9 @@ class Agent::State {
       if (status.error_code() == grpc::StatusCode::INVALID_ARGUMENT) {
         throw to_error(status, options_.controller);
       }
-      if (!stop.stop_requested() && (welcomed || status.error_message() != last_error)) {
+      // A one-shot controller comes late and leaves first, which is no news.
+      if (!stop.stop_requested() && !options_.one_shot_wait_s &&
+          (welcomed || status.error_message() != last_error)) {
         spdlog::warn("not connected: {}; trying again",
                      status.ok() ? "the controller has closed the stream"
                                  : to_error(status, options_.controller).what());

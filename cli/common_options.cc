@@ -5,6 +5,7 @@
 #include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/job/agent_config.h"
 #include "controller/job/request.h"
 #include "controller/job/yaml_node.h"
 #include "kernels/benchmarks/registry.h"
@@ -116,6 +117,15 @@ void add_agent_options(CLI::App& parser, AgentOptions& options, const std::strin
   const auto choose_wrapper = [&options](const std::string& command) {
     options.worker_wrapper = words(command);
   };
+  const auto read_config = [&options](const std::string& file) {
+    options.config.MergeFrom(
+        parse_agent_config(file, read_file(file, kMaxYamlBytes), built_in_catalog()));
+  };
+  const auto allow_targets = [&options](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      allow_target(pair, options.config);
+    }
+  };
   const std::vector<CLI::Option*> added = {
       parser
           .add_option_function<std::string>("--backend", choose_backend,
@@ -151,6 +161,15 @@ void add_agent_options(CLI::App& parser, AgentOptions& options, const std::strin
           .add_option("--host-root", options.host_root,
                       "Where the host's sys, proc and dev are mounted")
           ->option_text("DIR"),
+      parser
+          .add_option_function<std::string>(
+              "--config", read_config, "Registers custom benchmarks, and endpoints for load_test")
+          ->option_text("FILE"),
+      parser
+          .add_option_function<std::vector<std::string>>(
+              "--allow-target", allow_targets, "Let load_test send GET requests here; repeatable")
+          ->allow_extra_args(false)
+          ->option_text("[NAME=]URL"),
       parser
           .add_option("--busy-file", options.busy_file,
                       "A tenant has the node while this file exists, or this directory has entries")

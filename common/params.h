@@ -18,6 +18,11 @@ bool same_value(const pb::Value& left, const pb::Value& right);
 
 // The name that users type for a stored key: size_bytes gives "size".
 std::string param_name(const std::string& key);
+
+// The name of a metric over the power that it took: tflops_per_w, or tokens_per_j.
+inline std::string per_watt_name(const std::string& metric) {
+  return metric.ends_with("_per_s") ? metric.substr(0, metric.size() - 1) + "j" : metric + "_per_w";
+}
 // The value as users type it: 4194304 under size_bytes gives "4M".
 std::string format_param(const std::string& key, const pb::Value& value);
 // "dtype=fp32 size=4M", sorted by name.

@@ -1,8 +1,8 @@
 file(GLOB suites CONFIGURE_DEPENDS job/suites/*.yaml)
 fb_library(fb_job
-  SOURCES job/cron.cc job/job_file.cc job/models.cc job/param_values.cc job/request.cc job/yaml_node.cc
+  SOURCES job/agent_config.cc job/cron.cc job/job_file.cc job/models.cc job/param_values.cc job/request.cc job/yaml_node.cc
           topology/line_formats.cc topology/topology.cc topology/yaml_format.cc
-  LINK fb_common PkgConfig::yaml)
+  LINK fb_http PkgConfig::yaml)
 fb_embed(fb_job suites.inc ${suites})
 file(GLOB models CONFIGURE_DEPENDS job/models/*.yaml)
 fb_embed(fb_job models.inc ${models})
@@ -44,7 +44,7 @@ fb_library(fb_schedule
           schedule/gate.cc schedule/round_in_flight.cc
           schedule/leases.cc schedule/node_table.cc schedule/progress_board.cc
           schedule/scheduler.cc schedule/silent_peers.cc schedule/task_result.cc
-          schedule/timetable.cc
+          schedule/derived_metrics.cc schedule/timetable.cc
   LINK fb_history fb_plan fb_version spdlog::spdlog)
 set_target_properties(fb_schedule PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 

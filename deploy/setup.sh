@@ -11,7 +11,7 @@ build_packages=(
   nlohmann-json3-dev libhwloc-dev libopenblas-openmp-dev libopenmpi-dev libpmix-dev libssl-dev
   libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev prometheus-cpp-dev libjs-chart.js tzdata
 )
-test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl)
+test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl python3)
 
 usage() {
   cat >&2 <<TEXT

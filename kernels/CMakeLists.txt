@@ -1,15 +1,19 @@
 # Benchmarks are written against Device and Communicator, and link neither CUDA nor MPI.
 fb_library(fb_benchmarks
   SOURCES
-    harness/benchmark.cc harness/dtype.cc harness/host_memory.cc harness/sampler.cc
+    harness/benchmark.cc harness/device.cc harness/dtype.cc harness/host_memory.cc harness/sampler.cc
     benchmarks/burn.cc benchmarks/collective_layout.cc benchmarks/collectives.cc
     benchmarks/fabric_probe.cc benchmarks/gemm.cc benchmarks/gemm_rig.cc
     benchmarks/gemm_shapes.cc benchmarks/gpu_copy.cc
     benchmarks/host_transfer.cc benchmarks/launch_latency.cc benchmarks/memory_bandwidth.cc
     benchmarks/memory_latency.cc benchmarks/memory_test.cc benchmarks/pointer_chase.cc
     benchmarks/registry.cc benchmarks/storage.cc
-  LINK fb_common)
-set_target_properties(fb_benchmarks PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+    workloads/inference_step.cc workloads/multiplier.cc workloads/train_step.cc
+    workloads/training_block.cc workloads/training_rank.cc workloads/transformer.cc
+    load/generator.cc load/load_test.cc load/openai.cc load/tally.cc
+    custom/custom_benchmark.cc custom/metric_lines.cc custom/program.cc
+  LINK fb_http)
+set_target_properties(fb_benchmarks PROPERTIES UNITY_BUILD_BATCH_SIZE 17)
 
 fb_library(fb_worker SOURCES worker/affinity.cc worker/worker.cc
   LINK fb_benchmarks fb_version PkgConfig::hwloc)

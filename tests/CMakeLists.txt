@@ -50,6 +50,7 @@ fb_library(fb_scoring
 fb_library(fb_synthetic SOURCES support/synthetic_node.cc LINK fb_common fb_version)
 fb_library(fb_test_programs SOURCES support/programs.cc support/relay.cc
   LINK fb_common nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+target_compile_definitions(fb_test_programs PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_library(pretend_nfs SHARED support/pretend_nfs.cc)
 fb_configure_target(pretend_nfs)
 
@@ -73,10 +74,12 @@ fb_program(unit_tests
     controller/planner_test.cc controller/store_test.cc controller/task_result_test.cc
     controller/diagnosis_test.cc controller/import_test.cc controller/schedule_test.cc
     controller/scheduler_test.cc controller/topology_test.cc
-  LINK fb_cpu fb_fuzzed_parsers fb_report fb_scoring fb_synthetic GTest::gmock
+    controller/comparison_test.cc controller/history_test.cc controller/timetable_test.cc
+    kernels/workloads_test.cc
+  LINK fb_alert fb_cpu fb_export fb_fuzzed_parsers fb_scoring fb_synthetic GTest::gmock
        GTest::gtest_main rapidcheck)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
-set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 8)
+set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
 # RC_PARAMS seeds the property tests.
 gtest_discover_tests(unit_tests DISCOVERY_MODE PRE_TEST
   PROPERTIES LABELS unit ENVIRONMENT "RC_PARAMS=seed=1")
@@ -105,14 +108,24 @@ fb_program(end_to_end_tests
     end_to_end/gpu_fabric_test.cc end_to_end/offline_commands_test.cc
     end_to_end/chaos_test.cc end_to_end/limits_test.cc end_to_end/security_test.cc
     end_to_end/service_faults_test.cc end_to_end/store_care_test.cc
-  LINK fb_rpc fb_standard_services fb_store fb_synthetic fb_test_programs)
-set_target_properties(end_to_end_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 9)
+    end_to_end/custom_test.cc end_to_end/exports_test.cc end_to_end/load_test.cc
+    end_to_end/nightly_test.cc end_to_end/workloads_test.cc
+  LINK fb_http fb_rpc fb_standard_services fb_store fb_synthetic fb_test_programs)
+set_target_properties(end_to_end_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_link_options(end_to_end_tests PRIVATE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)
 target_compile_definitions(end_to_end_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  TEST_FILTER "-RealGpu*:ShapedFabric*" PROPERTIES LABELS end_to_end TIMEOUT 300)
+  TEST_FILTER "-RealGpu*:ShapedFabric*:KnownServer*" PROPERTIES LABELS end_to_end TIMEOUT 300)
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   TEST_FILTER "RealGpu*" PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 600)
+gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
+  TEST_FILTER "KnownServer*" PROPERTIES LABELS load RUN_SERIAL ON TIMEOUT 300)
+add_test(NAME Manifests COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/deploy/manifests.sh)
+set_tests_properties(Manifests PROPERTIES LABELS deploy SKIP_RETURN_CODE 77)
+# Debian's own Python has its Selenium.
+add_test(NAME Browser
+  COMMAND /usr/bin/python3 ${CMAKE_CURRENT_SOURCE_DIR}/browser/pages_test.py ${PROJECT_BINARY_DIR})
+set_tests_properties(Browser PROPERTIES LABELS browser SKIP_RETURN_CODE 77 TIMEOUT 600)
 add_test(NAME ShapedFabric
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:end_to_end_tests>
           --gtest_filter=ShapedFabric*)
@@ -126,5 +139,6 @@ target_compile_options(fb_standard_services PRIVATE -O0)
 
 fb_program(direct_openblas SOURCES bench/direct_openblas.cc LINK PkgConfig::openblas)
 fb_program(diagnosis_score SOURCES bench/diagnosis_score.cc LINK fb_scoring CLI11::CLI11)
+fb_program(drift_score SOURCES bench/drift_score.cc LINK fb_benchmarks fb_history)
 fb_program(scale SOURCES bench/scale.cc bench/synthetic_fleet.cc
   LINK fb_agent_core fb_rpc fb_store fb_synthetic fb_test_programs)

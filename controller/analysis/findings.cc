@@ -38,6 +38,16 @@ Part group_part(const std::vector<std::string>& nodes) {
           .nodes = nodes};
 }
 
+Part part_behind(const pb::Task& task, const pb::Point& point) {
+  if (point.merged()) {
+    return {.kind = pb::FINDING_KIND_CONFIG,
+            .name = "target " + lookup(point.params(), "target").value_or(pb::Value()).text(),
+            .nodes = to_vector(task.nodes())};
+  }
+  return point.has_device() ? device_part(point.node(), point.device())
+                            : group_part(to_vector(task.nodes()));
+}
+
 pb::Finding make_finding(const Part& part, const Symptom& symptom) {
   pb::Finding finding;
   finding.set_kind(part.kind);

@@ -25,6 +25,9 @@ Part device_part(const std::string& node, const std::string& device);
 // `node` unless there is only one, so that nothing drains them all.
 Part group_part(const std::vector<std::string>& nodes);
 
+// What a point measures. A load test measures a server, and none of the nodes that send to it.
+Part part_behind(const pb::Task& task, const pb::Point& point);
+
 struct Symptom {
   pb::Severity severity = pb::SEVERITY_DEGRADED;
   std::string summary;

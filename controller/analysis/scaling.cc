@@ -21,7 +21,8 @@ void add_scaling_series(Analysis& analysis, const std::vector<const pb::Task*>& 
   const std::string& metric = analysis.benchmark(*series.front()).scaling_metric();
   // The smallest fair size that was planned: if it failed, another must not quietly take its place.
   const auto first = std::ranges::find_if(series, [&](const pb::Task* task) {
-    return task->nodes_size() >= fewest_fair_nodes(*task, metric);
+    return analysis.benchmark(*task).runs_alone() ||
+           task->nodes_size() >= fewest_fair_nodes(*task, metric);
   });
   if (first == series.end() && analysis.step(*series.front()).optional()) {
     analysis.note(series.front()->benchmark() + " has too few nodes for a scaling efficiency");

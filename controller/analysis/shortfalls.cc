@@ -82,14 +82,14 @@ std::string group_action(const pb::Task& task) {
 
 void blame_point(Analysis& analysis, const pb::Task& task, const pb::Point& point,
                  const std::set<std::string>& slow_gpus) {
-  Part part = group_part(to_vector(task.nodes()));
-  Cause cause{.action = group_action(task)};
+  Part part = part_behind(task, point);
+  Cause cause{.action = point.merged() ? "Look at the server, and at the way to it."
+                                       : group_action(task)};
   if (point.has_peer_device()) {
     part = link_part(task, point, slow_gpus);
     cause.action =
         "Check the link's state and errors (nvidia-smi nvlink -s, -e), and reset the GPUs.";
   } else if (point.has_device()) {
-    part = device_part(point.node(), point.device());
     cause = cause_of_slowness(analysis, task, point.node(), point.device())
                 .value_or(Cause{.action = "Rerun to confirm, with nothing else on the node. If it "
                                           "recurs, have the part serviced."});

@@ -23,8 +23,7 @@ void blame_wrong_data(Analysis& analysis, const pb::Task& task, const pb::Point&
     }
     std::ranges::copy(wrong.locations(), std::back_inserter(locations));
   }
-  Part part = point.has_device() ? device_part(point.node(), point.device())
-                                 : group_part(to_vector(task.nodes()));
+  Part part = part_behind(task, point);
   std::string where = "on " + (ranks.empty() ? part.name : join_some(ranks, ", ", 4));
   std::string action = "Drain the node, and keep this result for the vendor.";
   if (point.has_peer_device()) {

@@ -130,8 +130,13 @@ class PassedChecks {
 bool is_confirmed(const pb::Finding& finding, const pb::Fault& before) {
   const bool seen_before =
       finding.state() == pb::FINDING_STATE_ONGOING && !before.finding().has_drift();
+  const auto is_in_the_node = [&](const pb::Alternative& other) {
+    const std::string& node = finding.nodes(0);
+    return is_within_a_node({other.kind(), other.part(), {node}}) &&
+           (other.part() == node || other.part().starts_with(node + "/"));
+  };
   return is_within_a_node(part_of(finding)) && !finding.has_drift() &&
-         finding.alternatives().empty() && !finding.intermittent() &&
+         std::ranges::all_of(finding.alternatives(), is_in_the_node) && !finding.intermittent() &&
          (finding.severity() == pb::SEVERITY_FAIL || finding.has_reproduce() || seen_before);
 }
 

@@ -92,17 +92,16 @@ std::vector<Reading> readings_of(const pb::Run& run) {
       keep_best_of_nics(task, *benchmark, best_by_nic);
       continue;
     }
-    const Part group = group_part(to_vector(task.nodes()));
+
     for (const pb::Point& point : task.points()) {
       for (const pb::MetricSpec* metric : main_metrics(*benchmark, point)) {
-        readings.push_back(
-            {.part = point.has_device() ? device_part(point.node(), point.device()) : group,
-             .benchmark = task.benchmark(),
-             .metric = metric,
-             .conditions = conditions_of(task, point),
-             .value = point.metrics().at(metric->name()),
-             .task = &task,
-             .point = &point});
+        readings.push_back({.part = part_behind(task, point),
+                            .benchmark = task.benchmark(),
+                            .metric = metric,
+                            .conditions = conditions_of(task, point),
+                            .value = point.metrics().at(metric->name()),
+                            .task = &task,
+                            .point = &point});
       }
     }
   }

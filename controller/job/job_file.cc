@@ -7,6 +7,7 @@
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/job/models.h"
 #include "controller/job/param_values.h"
 #include "controller/job/request.h"
 #include "controller/job/yaml_node.h"
@@ -45,8 +46,34 @@ Settings read_overrides(const std::vector<std::string>& overrides) {
   return settings;
 }
 
+// A benchmark's `model` stands for those of its figures that are not set.
+void add_model_figures(const pb::BenchmarkSpec& benchmark, pb::Backend backend,
+                       Settings& settings) {
+  const auto param = std::ranges::find(benchmark.params(), "model", &pb::ParamSpec::name);
+  if (param == benchmark.params().end() || benchmark.custom()) {
+    return;
+  }
+  Setting& model =
+      settings
+          .try_emplace("model", Setting{.text = backend == pb::BACKEND_CPU ? param->cpu_default()
+                                                                           : param->cuda_default()})
+          .first->second;
+  model.text = to_lower(trim(model.text));
+  const auto yaml = lookup(built_in_models(), model.text);
+  if (!yaml) {
+    std::vector<std::string> names;
+    std::ranges::transform(built_in_models(), std::back_inserter(names),
+                           [](const auto& entry) { return entry.first; });
+    fail(ErrorKind::bad_input, "{}: {}", model.origin, unknown_name("model", model.text, names));
+  }
+  for (const auto& [name, value] : YamlNode::parse(model.text, *yaml).entries()) {
+    settings.try_emplace(name, Setting{.text = value.text(), .origin = model.text});
+  }
+}
+
 pb::Variant resolve_variant(const pb::BenchmarkSpec& benchmark, pb::Backend backend,
-                            const Settings& settings) {
+                            Settings settings) {
+  add_model_figures(benchmark, backend, settings);
   pb::Variant variant;
   variant.set_backend(backend);
   variant.mutable_controls()->set_algorithm("auto");
@@ -104,7 +131,7 @@ std::vector<std::string> metric_names(const pb::BenchmarkSpec& benchmark, const 
   for (const auto& metric : benchmark.metrics()) {
     names.push_back(metric.name());
     if (metric.per_watt()) {
-      names.insert(names.end(), {metric.name() + "_per_w", "power_w", "energy_j"});
+      names.insert(names.end(), {per_watt_name(metric.name()), "power_w", "energy_j"});
     }
   }
   if (step.placement() == pb::PLACEMENT_SCALING) {
@@ -165,7 +192,7 @@ const pb::BenchmarkSpec& read_benchmark(const YamlNode& name, const pb::Catalog&
 
 void read_where_it_runs(const Entries& entries, const pb::BenchmarkSpec& benchmark,
                         pb::Step& step) {
-  const bool collective = benchmark.scope() == pb::SCOPE_COLLECTIVE;
+  const bool collective = benchmark.scope() == pb::SCOPE_COLLECTIVE || benchmark.spans_nodes();
   step.set_placement(collective ? pb::PLACEMENT_ALL_NODES : pb::PLACEMENT_EACH_NODE);
   if (benchmark.probes_fabric()) {
     step.set_placement(pb::PLACEMENT_DIAGNOSIS);
@@ -175,6 +202,10 @@ void read_where_it_runs(const Entries& entries, const pb::BenchmarkSpec& benchma
         node->checked([&] { return parse_enum<pb::Placement>(node->text(), "placement"); }));
     if (benchmark.probes_fabric() != (step.placement() == pb::PLACEMENT_DIAGNOSIS)) {
       node->refuse("a diagnosis runs fabric_probe, and nothing else does");
+    }
+    if (step.placement() == pb::PLACEMENT_SCALING && collective &&
+        benchmark.scaling_metric().empty()) {
+      node->refuse(benchmark.name() + " has no metric that scales");
     }
     if (!collective && step.placement() != pb::PLACEMENT_EACH_NODE) {
       node->refuse(benchmark.name() + " is not a collective, so it runs on each node by itself");

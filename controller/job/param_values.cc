@@ -36,6 +36,13 @@ pb::Value parse_unbounded(const pb::ParamSpec& spec, const std::string& text) {
         return number_value(*number);
       }
       fail(ErrorKind::bad_input, "'{}' is not a percentage such as 90%", printable(text));
+    case pb::PARAM_TYPE_NUMBER:
+      if (const auto number = to_finite_number(text)) {
+        return number_value(*number);
+      }
+      fail(ErrorKind::bad_input, "'{}' is not a number", printable(text));
+    case pb::PARAM_TYPE_TEXT:
+      return text_value(printable(text.substr(0, 200)));
     case pb::PARAM_TYPE_FLAG:
       return parse_flag(text);
     case pb::PARAM_TYPE_SHAPE:

@@ -132,7 +132,7 @@ class StepPlanner {
 
   bool has_one_rank(const NodeGroup& group) const {
     return group.size() == 1 && benchmark_.scope() == pb::SCOPE_COLLECTIVE &&
-           (benchmark_.probes_fabric() || ranks_of(group).size() < 2);
+           !benchmark_.runs_alone() && (benchmark_.probes_fabric() || ranks_of(group).size() < 2);
   }
 
   pb::Backend backend_of(const pb::Node& node) const { return backend_for(step_, node); }
@@ -173,6 +173,16 @@ class StepPlanner {
     if (backend == pb::BACKEND_CUDA && gpus < needed) {
       return lacking(gpus == 0 ? "it needs a GPU"
                                : fmt::format("it needs {} GPUs in a node", needed));
+    }
+    if (benchmark_.custom()) {
+      const auto own = std::ranges::find(inventory.custom_benchmarks(), benchmark_.name(),
+                                         &pb::BenchmarkSpec::name);
+      if (own == inventory.custom_benchmarks().end()) {
+        return lacking("its agent has not registered this benchmark");
+      }
+      if (own->SerializeAsString() != benchmark_.SerializeAsString()) {
+        return out_of_order("its agent declares this benchmark otherwise than the others do");
+      }
     }
     if (benchmark_.needs_storage() && !inventory.storage_allowed()) {
       return lacking("the agent was started without --storage-dir");
@@ -272,7 +282,7 @@ class StepPlanner {
           add(fmt::format("numa{}", numa.index()));
         }
       } else {
-        const std::uint32_t by_default = group.size() == 1 ? 2 : 1;
+        const std::uint32_t by_default = group.size() == 1 && !benchmark_.runs_alone() ? 2 : 1;
         for (std::uint32_t i = 0;
              i < (controls.has_ranks_per_node() ? controls.ranks_per_node() : by_default); ++i) {
           add("host");

@@ -30,10 +30,10 @@ std::string metric_heading(const std::string& metric) {
   const std::vector<std::pair<std::string, std::string>> units = {
       {"_gb_per_s", " GB/s"}, {"tflops_per_w", "TFLOPS/W"},
       {"tflops", "TFLOPS"},   {"_per_s", "/s"},
-      {"_us", " us"},         {"_ns", " ns"},
-      {"_s", " s"},           {"_percent", " %"},
-      {"_w", " W"},           {"_count", ""},
-      {"_bytes", ""}};
+      {"_per_j", "/J"},       {"_us", " us"},
+      {"_ns", " ns"},         {"_s", " s"},
+      {"_percent", " %"},     {"_w", " W"},
+      {"_count", ""},         {"_bytes", ""}};
   std::string heading = metric;
   for (const auto& [suffix, unit] : units) {
     if (metric.ends_with(suffix)) {

@@ -8,6 +8,7 @@
 #include "controller/analysis/analysis.h"
 #include "controller/analysis/configuration.h"
 #include "controller/plan/planner.h"
+#include "controller/schedule/derived_metrics.h"
 #include "controller/schedule/task_result.h"
 
 namespace fabricbench {
@@ -265,6 +266,7 @@ void ActiveRun::collect(int index, Attempt& attempt) {
        .reports = attempt.take_reports(),
        .absent_ranks = attempt.absent_ranks()},
       task);
+  use_datasheet_peak(run_.manifest().nodes(places_.at(task.nodes(0)).first).inventory(), task);
   for (const std::string& node : task.nodes()) {
     owed_acknowledgements_.emplace_back(node, task.attempt());
   }

@@ -9,12 +9,10 @@
 #include <span>
 
 #include "common/text.h"
+#include "controller/schedule/derived_metrics.h"
 
 namespace fabricbench {
 namespace {
-
-// NVML's counter moves ten times a second, so a shorter window would be mostly rounding.
-constexpr std::int64_t kShortestEnergyWindowMs = 1000;
 
 // One for each of the task's ranks, in order. What a node says of another's ranks is ignored.
 std::vector<pb::RankReport> take_reports_by_rank(TaskEvidence& evidence) {
@@ -45,6 +43,9 @@ void take_own_points(std::vector<pb::RankReport>& ranks, pb::Task& task) {
       pb::Point& point = *task.add_points();
       point.Swap(&measured);
       measured.set_case_index(point.case_index());
+      if (point.merged()) {
+        continue;
+      }
       point.set_rank(report.rank().rank());
       point.set_node(report.rank().node());
       if (!point.has_device()) {
@@ -87,55 +88,6 @@ void add_collective_points(const std::vector<pb::RankReport>& ranks, pb::Task& t
       continue;
     }
     *task.add_points() = std::move(point);
-  }
-}
-
-// The board's mean power over the point's window, from its energy counter or else its power
-// readings.
-std::optional<double> mean_power_w(const pb::PartTelemetry& part, const pb::Point& point) {
-  std::vector<pb::TelemetrySample> window;
-  std::ranges::copy_if(part.samples(), std::back_inserter(window), [&](const auto& sample) {
-    return sample.unix_ms() >= point.started_unix_ms() &&
-           sample.unix_ms() <= point.finished_unix_ms();
-  });
-  if (window.empty() ||
-      window.back().unix_ms() - window.front().unix_ms() < kShortestEnergyWindowMs) {
-    return std::nullopt;
-  }
-  if (window.front().has_energy_j() && window.back().energy_j() > window.front().energy_j()) {
-    return (window.back().energy_j() - window.front().energy_j()) * 1e3 /
-           static_cast<double>(window.back().unix_ms() - window.front().unix_ms());
-  }
-  double total_w = 0;
-  for (const pb::TelemetrySample& sample : window) {
-    if (sample.power_w() <= 0) {
-      return std::nullopt;
-    }
-    total_w += sample.power_w();
-  }
-  return total_w / static_cast<double>(window.size());
-}
-
-void add_energy(const pb::BenchmarkSpec& benchmark, pb::Task& task) {
-  for (pb::Point& point : *task.mutable_points()) {
-    const auto part = std::ranges::find(task.telemetry(), point.device(), &pb::PartTelemetry::part);
-    const auto power_w = point.continuous_load() && part != task.telemetry().end()
-                             ? mean_power_w(*part, point)
-                             : std::nullopt;
-    if (!power_w) {
-      continue;
-    }
-    auto& metrics = *point.mutable_metrics();
-    metrics["power_w"] = *power_w;
-    metrics["energy_j"] =
-        *power_w * static_cast<double>(point.finished_unix_ms() - point.started_unix_ms()) / 1e3;
-    // A rate is for the time spent working, and the power for all of the time.
-    const double duty = lookup(metrics, "duty_percent").value_or(100) / 100;
-    for (const pb::MetricSpec& metric : benchmark.metrics()) {
-      if (const auto value = lookup(metrics, metric.name()); value && metric.per_watt()) {
-        metrics[metric.name() + "_per_w"] = *value * duty / *power_w;
-      }
-    }
   }
 }
 
@@ -218,7 +170,9 @@ Ending ending_by_cases(const TaskEvidence& evidence, const std::vector<pb::RankR
                        pb::Task& task) {
   std::set<std::string> notes;
   std::set<std::string> refusals;
-  for (const pb::RankReport& report : ranks) {
+  // Where the ranks are one program, the first speaks for them.
+  const auto speakers = std::span(ranks).first(evidence.benchmark.spans_nodes() ? 1 : ranks.size());
+  for (const pb::RankReport& report : speakers) {
     for (int index = 0; index < evidence.spec.cases_size(); ++index) {
       const auto omission = std::ranges::find(report.omissions(), index, &pb::Omission::case_index);
       const auto name = [&] { return format_params(evidence.spec.cases(index).params()); };
@@ -232,7 +186,7 @@ Ending ending_by_cases(const TaskEvidence& evidence, const std::vector<pb::RankR
     }
   }
   // However optional its cases, a rank that measured none of them has shown nothing.
-  if (std::ranges::any_of(ranks, [](const auto& report) { return report.points().empty(); })) {
+  if (std::ranges::any_of(speakers, [](const auto& report) { return report.points().empty(); })) {
     refusals.merge(notes);
   }
   task.mutable_notes()->Add(notes.begin(), notes.end());
@@ -260,8 +214,9 @@ void complete_task(TaskEvidence evidence, pb::Task& task) {
     add_collective_points(ranks, task);
   } else {
     take_own_points(ranks, task);
-    add_energy(evidence.benchmark, task);
   }
+  add_energy(evidence.benchmark, task);
+  mark_largest_batches(task);
 
   task.mutable_telemetry()->MergeFrom(earlier_telemetry);
 

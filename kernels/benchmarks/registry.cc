@@ -22,6 +22,9 @@ const std::vector<Benchmark>& all_benchmarks() {
       collective_benchmark(Collective::alltoall),
       collective_benchmark(Collective::sendrecv),
       fabric_probe_benchmark(),
+      train_step_benchmark(),
+      inference_step_benchmark(),
+      load_test_benchmark(),
   };
   return benchmarks;
 }

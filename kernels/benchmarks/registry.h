@@ -23,4 +23,10 @@ Benchmark memory_latency_benchmark();
 Benchmark memory_test_benchmark();
 Benchmark storage_benchmark();
 
+Benchmark inference_step_benchmark();
+Benchmark load_test_benchmark();
+Benchmark train_step_benchmark();
+// Not among all_benchmarks(): each agent's operator registers their own.
+Benchmark custom_benchmark(const pb::CustomBenchmark& custom);
+
 }  // namespace fabricbench

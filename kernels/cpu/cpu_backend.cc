@@ -57,11 +57,11 @@ class CpuBackend final : public Backend {
     return devices;
   }
 
-  std::unique_ptr<Communicator> join(const pb::Launch& /*launch*/, Device& /*device*/,
+  std::unique_ptr<Communicator> join(const pb::Launch& launch, Device& /*device*/,
                                      const Rendezvous& rendezvous) override {
     // Addresses travel by PMIx. This round only lets the controller name a rank that never came.
     rendezvous("");
-    return join_mpi();
+    return join_mpi(launch.overlaps_collectives());
   }
 
   Conditions conditions() override { return conditions_; }

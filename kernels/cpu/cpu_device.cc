@@ -99,8 +99,8 @@ class CpuDevice final : public Device {
     state = {.position = position, .steps = state.steps + steps};
   }
 
-  std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) override {
-    return plan_openblas_gemm(work);
+  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override {
+    return plan_openblas_matmul(matmul);
   }
   void reference_gemm(const GemmWork& work) override { run_cpu_reference_gemm(work); }
   PeerLink connect(Device& /*peer*/) override { return {.direct = true}; }

@@ -16,32 +16,37 @@
 namespace fabricbench {
 namespace {
 
-class OpenBlasGemm final : public Gemm {
+class OpenBlasMatmul final : public MatmulPlan {
  public:
-  explicit OpenBlasGemm(const GemmWork& work) : work_(work) {}
+  explicit OpenBlasMatmul(const Matmul& matmul) : matmul_(matmul) {}
 
   size_t algorithm_count() const override { return 1; }
 
-  void run(size_t /*algorithm*/) override {
-    if (work_.dtype == Dtype::fp64) {
-      call<double>(cblas_dgemm);
+  void run(size_t /*algorithm*/, const void* a, const void* b, void* c) override {
+    if (matmul_.dtype == Dtype::fp64) {
+      call(cblas_dgemm, static_cast<const double*>(a), static_cast<const double*>(b),
+           static_cast<double*>(c));
     } else {
-      call<float>(cblas_sgemm);
+      call(cblas_sgemm, static_cast<const float*>(a), static_cast<const float*>(b),
+           static_cast<float*>(c));
     }
   }
 
  private:
-  template <typename Number, typename Routine>
-  void call(Routine routine) const {
-    const auto m = static_cast<blasint>(work_.m);
-    const auto n = static_cast<blasint>(work_.n);
-    const auto k = static_cast<blasint>(work_.k);
-    routine(CblasColMajor, CblasTrans, CblasNoTrans, m, n, k, Number{1},
-            static_cast<const Number*>(work_.a), k, static_cast<const Number*>(work_.b), k,
-            Number{0}, static_cast<Number*>(work_.c), m);
+  template <typename Routine, typename Number>
+  void call(Routine routine, const Number* a, const Number* b, Number* c) const {
+    const Matmul& work = matmul_;
+    const auto narrow = [](std::int64_t count) { return static_cast<blasint>(count); };
+    for (std::int64_t i = 0; i < work.batch; ++i) {
+      routine(CblasRowMajor, work.a.transposed ? CblasTrans : CblasNoTrans,
+              work.b.transposed ? CblasTrans : CblasNoTrans, narrow(work.m), narrow(work.n),
+              narrow(work.k), work.scale, a + (i * work.a.batch_stride), narrow(work.a.row_stride),
+              b + (i * work.b.batch_stride), narrow(work.b.row_stride), work.accumulate ? 1 : 0,
+              c + (i * work.c.batch_stride), narrow(work.c.row_stride));
+    }
   }
 
-  GemmWork work_;
+  Matmul matmul_;
 };
 
 // Columns whose rows of b stay in the cache while a streams past them.
@@ -89,12 +94,12 @@ FB_VECTOR_CLONES void reference_panel_of_any_type(const GemmWork& work, std::int
 
 }  // namespace
 
-std::unique_ptr<Gemm> plan_openblas_gemm(const GemmWork& work) {
+std::unique_ptr<MatmulPlan> plan_openblas_matmul(const Matmul& work) {
   if (work.dtype != Dtype::fp64 && work.dtype != Dtype::fp32) {
     fail(ErrorKind::unsupported, "OpenBLAS multiplies fp64 and fp32, not {}",
          dtype_name(work.dtype));
   }
-  return std::make_unique<OpenBlasGemm>(work);
+  return std::make_unique<OpenBlasMatmul>(work);
 }
 
 void run_cpu_reference_gemm(const GemmWork& work) {

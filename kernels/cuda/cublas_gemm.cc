@@ -8,6 +8,12 @@
 #include "common/units.h"
 
 namespace fabricbench {
+
+struct CublasContext {
+  Buffer workspace;
+  Owned<cublasLtHandle_t, cublasLtDestroy> handle;
+};
+
 namespace {
 
 // The heuristics assume none unless told, which rules out the fastest Hopper kernels.
@@ -46,32 +52,36 @@ cublasComputeType_t compute_type(Dtype dtype) {
   }
 }
 
-class CublasGemm final : public Gemm {
+// cuBLASLt works by columns, so it is given the transposed product: its A is our b.
+class CublasMatmul final : public MatmulPlan {
  public:
-  CublasGemm(CudaDevice& device, const GemmWork& work)
-      : device_(device), work_(work), workspace_(device.allocate(kWorkspaceBytes, Memory::device)) {
-    cublasLtHandle_t handle = nullptr;
-    check(cublasLtCreate(&handle), "start");
-    handle_.reset(handle);
+  CublasMatmul(CudaDevice& device, const Matmul& work, std::weak_ptr<CublasContext>& shared)
+      : device_(device), work_(work), context_(shared.lock()) {
+    if (!context_) {
+      shared = context_ = std::make_shared<CublasContext>();
+      context_->workspace = device.allocate(kWorkspaceBytes, Memory::device);
+      cublasLtHandle_t handle = nullptr;
+      check(cublasLtCreate(&handle), "start");
+      context_->handle.reset(handle);
+    }
     describe_operation();
-    a_ = describe_matrix(work.dtype, work.k, work.m);
-    b_ = describe_matrix(work.dtype, work.k, work.n);
-    c_ = describe_matrix(gemm_output_dtype(work.dtype), work.m, work.n);
+    a_ = describe_matrix(work.dtype, work.k, work.n, work.b);
+    b_ = describe_matrix(work.dtype, work.m, work.k, work.a);
+    c_ = describe_matrix(work.output, work.m, work.n, work.c);
     find_algorithms();
   }
 
   size_t algorithm_count() const override { return algorithms_.size(); }
 
-  void run(size_t algorithm) override {
+  void run(size_t algorithm, const void* a, const void* b, void* c) override {
     // Alpha and beta have the type of the sum.
     const Dtype scale = gemm_reference_dtype(work_.dtype);
-    const std::uint64_t one = encode(scale, 1);
-    const std::uint64_t zero = 0;
-    check(
-        cublasLtMatmul(handle_.get(), operation_.get(), &one, work_.a, a_.get(), work_.b, b_.get(),
-                       &zero, work_.c, c_.get(), work_.c, c_.get(), &algorithms_.at(algorithm).algo,
-                       workspace_.data(), kWorkspaceBytes, device_.activate()),
-        "multiply");
+    const std::uint64_t alpha = encode(scale, work_.scale);
+    const std::uint64_t beta = encode(scale, work_.accumulate ? 1 : 0);
+    check(cublasLtMatmul(context_->handle.get(), operation_.get(), &alpha, b, a_.get(), a, b_.get(),
+                         &beta, c, c_.get(), c, c_.get(), &algorithms_.at(algorithm).algo,
+                         context_->workspace.data(), kWorkspaceBytes, device_.activate()),
+          "multiply");
   }
 
  private:
@@ -98,17 +108,31 @@ class CublasGemm final : public Gemm {
       check(cublasLtMatmulDescSetAttribute(operation, attribute, &value, sizeof(value)),
             "describe the product");
     };
-    set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{CUBLAS_OP_T});
+    set(CUBLASLT_MATMUL_DESC_TRANSA, std::int32_t{work_.b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
+    set(CUBLASLT_MATMUL_DESC_TRANSB, std::int32_t{work_.a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N});
     if (work_.dtype == Dtype::fp8) {
       set(CUBLASLT_MATMUL_DESC_FAST_ACCUM, std::int8_t{1});
     }
   }
 
-  Layout describe_matrix(Dtype dtype, std::int64_t rows, std::int64_t columns) const {
+  // `rows` and `columns` are the operand's, as the product sees it.
+  Layout describe_matrix(Dtype dtype, std::int64_t rows, std::int64_t columns,
+                         const MatrixLayout& stored) const {
     cublasLtMatrixLayout_t layout = nullptr;
-    check(cublasLtMatrixLayoutCreate(&layout, cuda_data_type(dtype), rows, columns, rows),
+    check(cublasLtMatrixLayoutCreate(&layout, cuda_data_type(dtype),
+                                     stored.transposed ? rows : columns,
+                                     stored.transposed ? columns : rows, stored.row_stride),
           "describe a matrix");
-    return Layout(layout);
+    Layout owner(layout);
+    const auto set = [&](cublasLtMatrixLayoutAttribute_t attribute, auto value) {
+      check(cublasLtMatrixLayoutSetAttribute(layout, attribute, &value, sizeof(value)),
+            "describe a batch");
+    };
+    if (work_.batch > 1) {
+      set(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, static_cast<std::int32_t>(work_.batch));
+      set(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, stored.batch_stride);
+    }
+    return owner;
   }
 
   void find_algorithms() {
@@ -125,11 +149,16 @@ class CublasGemm final : public Gemm {
     prefer(CUBLASLT_MATMUL_PREF_REDUCTION_SCHEME_MASK,
            std::uint32_t{CUBLASLT_REDUCTION_SCHEME_COMPUTE_TYPE});
 
+    for (const auto operand :
+         {CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES,
+          CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES}) {
+      prefer(operand, work_.alignment_bytes);
+    }
     algorithms_.resize(kMaxAlgorithms);
     int found = 0;
     const cublasStatus_t status = cublasLtMatmulAlgoGetHeuristic(
-        handle_.get(), operation_.get(), a_.get(), b_.get(), c_.get(), c_.get(), preference,
-        kMaxAlgorithms, algorithms_.data(), &found);
+        context_->handle.get(), operation_.get(), a_.get(), b_.get(), c_.get(), c_.get(),
+        preference, kMaxAlgorithms, algorithms_.data(), &found);
     // An unaligned 8-bit shape is refused as an invalid value.
     const bool refused = status == CUBLAS_STATUS_INVALID_VALUE && element_bytes(work_.dtype) == 1;
     check(refused ? CUBLAS_STATUS_NOT_SUPPORTED : status, "choose algorithms");
@@ -140,9 +169,8 @@ class CublasGemm final : public Gemm {
   }
 
   CudaDevice& device_;
-  GemmWork work_;
-  Buffer workspace_;
-  Owned<cublasLtHandle_t, cublasLtDestroy> handle_;
+  Matmul work_;
+  std::shared_ptr<CublasContext> context_;
   Owned<cublasLtMatmulDesc_t, cublasLtMatmulDescDestroy> operation_;
   Layout a_;
   Layout b_;
@@ -152,9 +180,10 @@ class CublasGemm final : public Gemm {
 
 }  // namespace
 
-std::unique_ptr<Gemm> plan_cublas_gemm(CudaDevice& device, const GemmWork& work) {
+std::unique_ptr<MatmulPlan> plan_cublas_matmul(CudaDevice& device, const Matmul& work,
+                                               std::weak_ptr<CublasContext>& shared) {
   device.activate();
-  return std::make_unique<CublasGemm>(device, work);
+  return std::make_unique<CublasMatmul>(device, work, shared);
 }
 
 }  // namespace fabricbench

@@ -136,17 +136,25 @@ void CudaDevice::copy(Bytes to, Bytes from) {
              "copy");
 }
 
-void CudaDevice::copy_both(Bytes to, Bytes from, Bytes other_to, Bytes other_from) {
-  const auto hand_over = [&](cudaStream_t done, cudaStream_t waiting) {
-    check_cuda(cudaEventRecord(handover_.get(), done), "record an event");
-    check_cuda(cudaStreamWaitEvent(waiting, handover_.get(), 0), "order two streams");
-  };
+void CudaDevice::hand_over(cudaStream_t done, cudaStream_t waiting) {
+  check_cuda(cudaEventRecord(handover_.get(), done), "record an event");
+  check_cuda(cudaStreamWaitEvent(waiting, handover_.get(), 0), "order two streams");
+}
+
+cudaStream_t CudaDevice::fork_side_stream() {
   hand_over(activate(), side_stream_.get());
+  return side_stream_.get();
+}
+
+void CudaDevice::join_side_stream() { hand_over(side_stream_.get(), activate()); }
+
+void CudaDevice::copy_both(Bytes to, Bytes from, Bytes other_to, Bytes other_from) {
+  cudaStream_t side = fork_side_stream();
   copy(to, from);
   check_cuda(cudaMemcpyAsync(other_to.data(), other_from.data(), other_from.size(),
-                             cudaMemcpyDefault, side_stream_.get()),
+                             cudaMemcpyDefault, side),
              "copy");
-  hand_over(side_stream_.get(), stream_.get());
+  join_side_stream();
 }
 
 void CudaDevice::stream(const StreamWork& work) {
@@ -159,8 +167,8 @@ void CudaDevice::chase(Bytes chain, Bytes cursor, std::uint64_t steps) {
              "launch the latency kernel");
 }
 
-std::unique_ptr<Gemm> CudaDevice::plan_gemm(const GemmWork& work) {
-  return plan_cublas_gemm(*this, work);
+std::unique_ptr<MatmulPlan> CudaDevice::plan_matmul(const Matmul& matmul) {
+  return plan_cublas_matmul(*this, matmul, cublas_);
 }
 
 void CudaDevice::reference_gemm(const GemmWork& work) {

@@ -22,12 +22,18 @@ struct Destroyer {
 template <typename Handle, auto kDestroy>
 using Owned = std::unique_ptr<std::remove_pointer_t<Handle>, Destroyer<kDestroy>>;
 
+struct CublasContext;
+
 class CudaDevice final : public Device {
  public:
   explicit CudaDevice(int ordinal);
 
   // Makes this the thread's current device, and returns the stream that all its work goes to.
   cudaStream_t activate();
+  // A second stream, whose next work comes after all that the first has so far.
+  cudaStream_t fork_side_stream();
+  // The first stream's next work comes after all of the second's.
+  void join_side_stream();
   // Called over and over while waiting for the stream. It may throw to end the wait.
   void set_watchdog(std::function<void()> watchdog) { watchdog_ = std::move(watchdog); }
   // Work that will never finish is on the stream. Freeing memory would wait for it, so none is
@@ -45,7 +51,7 @@ class CudaDevice final : public Device {
   void copy_both(Bytes to, Bytes from, Bytes other_to, Bytes other_from) override;
   void stream(const StreamWork& work) override;
   void chase(Bytes chain, Bytes cursor, std::uint64_t steps) override;
-  std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) override;
+  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override;
   void reference_gemm(const GemmWork& work) override;
   PeerLink connect(Device& peer) override;
   void synchronize() override;
@@ -56,17 +62,20 @@ class CudaDevice final : public Device {
   using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
   Mismatches collect_mismatches(const std::function<cudaError_t(MismatchLog*)>& launch);
+  void hand_over(cudaStream_t done, cudaStream_t waiting);
 
   int ordinal_;
   bool abandoned_ = false;
   std::function<void()> watchdog_;
   Stream stream_;
-  // For the second of two copies at once.
+
   Stream side_stream_;
   Event start_;
   Event stop_;
   Event handover_;
   Buffer mismatch_log_;
+  // Shared by its plans, and gone with the last of them.
+  std::weak_ptr<CublasContext> cublas_;
 };
 
 }  // namespace fabricbench

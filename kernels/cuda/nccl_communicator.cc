@@ -7,6 +7,7 @@
 #include <fstream>
 #include <thread>
 
+#include <ranges>
 #include "common/error.h"
 #include "common/text.h"
 
@@ -39,38 +40,66 @@ volatile std::sig_atomic_t stop_requested =
 // makes every rank stop its kernels, so that none is still writing to a peer when SIGKILL follows.
 class NcclCommunicator final : public Communicator {
  public:
-  NcclCommunicator(CudaDevice& device, std::uint32_t rank, std::uint32_t ranks,
-                   const Rendezvous& rendezvous)
+  // Every communicator of the process that is open, the first of them the task's own.
+  using Family = std::shared_ptr<std::vector<ncclComm_t>>;
+
+  // `connect` makes the communicator.
+  NcclCommunicator(CudaDevice& device, Family family,
+                   const std::function<ncclResult_t(ncclComm_t*)>& connect)
       : device_(device),
+        family_(std::move(family)),
         agreed_(device.allocate(kMaxAgreedValues * sizeof(double), Memory::device)),
         staged_(device.allocate(kMaxAgreedValues * sizeof(double), Memory::pinned_host)) {
-    ncclUniqueId id{};
-    if (rank == 0) {
-      check(ncclGetUniqueId(&id), "make its id");
-    }
-    const auto blobs = rendezvous(std::string(id.internal, rank == 0 ? sizeof(id.internal) : 0));
-    if (blobs.at(0).size() != sizeof(id.internal)) {
-      fail(ErrorKind::failed, "rank 0 sent no NCCL id");
-    }
-    std::memcpy(id.internal, blobs[0].data(), sizeof(id.internal));
     device.activate();
-    check(ncclCommInitRank(&communicator_, static_cast<int>(ranks), id, static_cast<int>(rank)),
-          "connect its ranks");
+    check(connect(&communicator_), "connect its ranks");
     check(ncclCommUserRank(communicator_, &rank_), "give its rank");
     check(ncclCommCount(communicator_, &size_), "count its ranks");
+    family_->push_back(communicator_);
+    if (family_->size() > 1) {
+      return;
+    }
     static_cast<void>(std::signal(SIGTERM, [](int) { stop_requested = 1; }));
     device.set_watchdog([this] {
       stop_if_requested();
-      ncclResult_t state = ncclSuccess;
-      check(ncclCommGetAsyncError(communicator_, &state), "report its state");
-      check(state == ncclInProgress ? ncclSuccess : state, "finish a collective");
+      for (ncclComm_t member : *family_) {
+        ncclResult_t state = ncclSuccess;
+        check(ncclCommGetAsyncError(member, &state), "report its state");
+        check(state == ncclInProgress ? ncclSuccess : state, "finish a collective");
+      }
     });
   }
 
   std::uint32_t rank() const override { return rank_; }
   std::uint32_t size() const override { return size_; }
 
-  void run(const CollectiveCall& call) override { check(dispatch(call), "start a collective"); }
+  void run(const CollectiveCall& call) override {
+    check(dispatch(call, device_.activate()), "start a collective");
+  }
+
+  void exchange(const std::vector<Bytes>& sends, const std::vector<Bytes>& receives) override {
+    cudaStream_t stream = device_.activate();
+    check(ncclGroupStart(), "start a group");
+    for (int peer = 0; peer < size_; ++peer) {
+      check(ncclSend(sends[peer].data(), sends[peer].size(), ncclInt8, peer, communicator_, stream),
+            "send");
+      check(ncclRecv(receives[peer].data(), receives[peer].size(), ncclInt8, peer, communicator_,
+                     stream),
+            "receive");
+    }
+    check(ncclGroupEnd(), "start an exchange");
+  }
+
+  std::unique_ptr<Communicator> split(std::uint32_t colour) override {
+    return std::make_unique<NcclCommunicator>(device_, family_, [&](ncclComm_t* part) {
+      return ncclCommSplit(communicator_, static_cast<int>(colour), rank_, part, nullptr);
+    });
+  }
+
+  void start(const CollectiveCall& call) override {
+    check(dispatch(call, device_.fork_side_stream()), "start a collective");
+  }
+
+  void wait() override { device_.join_side_stream(); }
 
   void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) override {
     cudaStream_t stream = device_.activate();
@@ -99,7 +128,10 @@ class NcclCommunicator final : public Communicator {
 
   void finish() override {
     maximum({0});
-    device_.set_watchdog({});
+    std::erase(*family_, communicator_);
+    if (family_->empty()) {
+      device_.set_watchdog({});
+    }
     check(ncclCommDestroy(communicator_), "shut down");
   }
 
@@ -107,7 +139,9 @@ class NcclCommunicator final : public Communicator {
   // Keeps the process, and so its memory, until it is killed.
   void stop_if_requested() const {
     if (stop_requested != 0) {
-      ncclCommAbort(communicator_);
+      for (ncclComm_t member : *family_ | std::views::reverse) {
+        ncclCommAbort(member);
+      }
       std::this_thread::sleep_for(std::chrono::hours(1));
     }
   }
@@ -120,13 +154,12 @@ class NcclCommunicator final : public Communicator {
     }
   }
 
-  ncclResult_t dispatch(const CollectiveCall& call) {
+  ncclResult_t dispatch(const CollectiveCall& call, cudaStream_t stream) {
     const ncclDataType_t type = nccl_type(call.dtype);
-    cudaStream_t stream = device_.activate();
     const std::byte* send = call.send.data();
     std::byte* receive = call.receive.data();
     const int root = static_cast<int>(call.root);
-    const auto exchange = [&](size_t share, int to, int from) {
+    const auto swap_share = [&](size_t share, int to, int from) {
       const size_t offset = share * call.count * element_bytes(call.dtype);
       check(ncclSend(send + offset, call.count, type, to, communicator_, stream), "send");
       check(ncclRecv(receive + offset, call.count, type, from, communicator_, stream), "receive");
@@ -146,18 +179,19 @@ class NcclCommunicator final : public Communicator {
         // Not ncclAlltoAll, which NCCL has only from 2.28 on.
         check(ncclGroupStart(), "start a group");
         for (int peer = 0; peer < size_; ++peer) {
-          exchange(peer, peer, peer);
+          swap_share(peer, peer, peer);
         }
         return ncclGroupEnd();
       case Collective::sendrecv:
         break;
     }
     check(ncclGroupStart(), "start a group");
-    exchange(0, (rank_ + 1) % size_, (rank_ + size_ - 1) % size_);
+    swap_share(0, (rank_ + 1) % size_, (rank_ + size_ - 1) % size_);
     return ncclGroupEnd();
   }
 
   CudaDevice& device_;
+  Family family_;
   Buffer agreed_;
   Buffer staged_;
   ncclComm_t communicator_ = nullptr;
@@ -169,7 +203,21 @@ class NcclCommunicator final : public Communicator {
 
 std::unique_ptr<Communicator> join_nccl(CudaDevice& device, std::uint32_t rank, std::uint32_t ranks,
                                         const Rendezvous& rendezvous) {
-  return std::make_unique<NcclCommunicator>(device, rank, ranks, rendezvous);
+  return std::make_unique<NcclCommunicator>(
+      device, std::make_shared<std::vector<ncclComm_t>>(), [&](ncclComm_t* communicator) {
+        ncclUniqueId id{};
+        if (const ncclResult_t made = rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
+            made != ncclSuccess) {
+          return made;
+        }
+        const auto blobs =
+            rendezvous(std::string(id.internal, rank == 0 ? sizeof(id.internal) : 0));
+        if (blobs.at(0).size() != sizeof(id.internal)) {
+          fail(ErrorKind::failed, "rank 0 sent no NCCL id");
+        }
+        std::memcpy(id.internal, blobs[0].data(), sizeof(id.internal));
+        return ncclCommInitRank(communicator, static_cast<int>(ranks), id, static_cast<int>(rank));
+      });
 }
 
 std::string nccl_version() {

@@ -58,6 +58,8 @@ pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration) {
   spec.set_needs_storage(declaration.needs_storage);
   spec.set_scaling_metric(declaration.scaling_metric);
   spec.set_probes_fabric(declaration.probes_fabric);
+  spec.set_spans_nodes(declaration.spans_nodes);
+  spec.set_runs_alone(declaration.runs_alone);
   spec.mutable_algorithms()->Add(declaration.algorithms.begin(), declaration.algorithms.end());
   for (const auto& declared : declaration.params) {
     auto& param = *spec.add_params();

@@ -21,6 +21,9 @@ class Context : public Interface {
   virtual Communicator* communicator() = 0;
   // Waits for the task's other ranks, if they cooperate, and says whether any passed true.
   virtual bool any_rank(bool condition) = 0;
+  // Gives every cooperating rank every rank's blob, in rank order, by way of the controller. No
+  // blob may be empty.
+  virtual std::vector<std::string> gather(const std::string& blob) = 0;
   // Waits for the other tasks of the round to get as far, or to be given up on.
   virtual void wait_for_round() = 0;
   // Adds the case's params and index to the point, where it has none of its own.
@@ -41,6 +44,9 @@ struct Benchmark {
   pb::BenchmarkSpec spec;
   // Measures one case and reports its points. Throwing unsupported gives up this case alone.
   std::function<void(Context&, const Params&)> run_case;
+  // Without one, it may not ask for Context::device().
+  bool needs_device = true;
+  bool overlaps_collectives = false;
 };
 
 struct ParamDeclaration {
@@ -79,6 +85,8 @@ struct BenchmarkDeclaration {
   std::string scaling_metric;
   std::vector<std::string> algorithms;
   bool probes_fabric = false;
+  bool spans_nodes = false;
+  bool runs_alone = false;
 };
 
 pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration);

@@ -82,6 +82,44 @@ class Gemm : public Interface {
   virtual void run(size_t algorithm) = 0;
 };
 
+// How one operand of a Matmul lies in memory, by rows. Distances are in elements.
+struct MatrixLayout {
+  std::int64_t row_stride = 0;
+  // From one matrix of the batch to the next; 0 where all of them use the same.
+  std::int64_t batch_stride = 0;
+  // What is stored is the operand's transpose.
+  bool transposed = false;
+
+  auto operator<=>(const MatrixLayout&) const = default;
+};
+
+// For each of `batch` products, c (m x n) = scale x a (m x k) x b (k x n).
+struct Matmul {
+  Dtype dtype = Dtype::fp32;
+  Dtype output = Dtype::fp32;
+  std::int64_t m = 0;
+  std::int64_t n = 0;
+  std::int64_t k = 0;
+  MatrixLayout a;
+  MatrixLayout b;
+  MatrixLayout c;
+  std::int64_t batch = 1;
+  float scale = 1;
+  // The product is added to c.
+  bool accumulate = false;
+  // A power of two that divides the address of every matrix.
+  std::uint32_t alignment_bytes = 256;
+
+  auto operator<=>(const Matmul&) const = default;
+};
+
+// As Gemm, for operands that may be anywhere.
+class MatmulPlan : public Interface {
+ public:
+  virtual size_t algorithm_count() const = 0;
+  virtual void run(size_t algorithm, const void* a, const void* b, void* c) = 0;
+};
+
 enum class Memory : std::uint8_t { device, pinned_host, pageable_host };
 
 struct PeerLink {
@@ -114,7 +152,8 @@ class Device : public Interface {
   // Takes `steps` dependent loads through `chain`, and updates the ChaseCursor in `cursor`.
   virtual void chase(Bytes chain, Bytes cursor, std::uint64_t steps) = 0;
   // Throws unsupported for a type or shape that the library cannot do here.
-  virtual std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) = 0;
+  virtual std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) = 0;
+  virtual std::unique_ptr<Gemm> plan_gemm(const GemmWork& work);
   // The same product by our own plain code, stored as gemm_reference_dtype().
   virtual void reference_gemm(const GemmWork& work) = 0;
   virtual PeerLink connect(Device& peer) = 0;
@@ -166,6 +205,17 @@ class Communicator : public Interface {
   virtual void run(const CollectiveCall& call) = 0;
   // Queues a copy of `bytes` on one rank into `bytes` on another. Only those two call it.
   virtual void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) = 0;
+  // Queues an all-to-all of uneven shares: one of each for every rank, none of them empty.
+  virtual void exchange(const std::vector<Bytes>& sends, const std::vector<Bytes>& receives) = 0;
+
+  // The ranks that give the same colour, in their order. Call its finish() before this one's.
+  virtual std::unique_ptr<Communicator> split(std::uint32_t colour) = 0;
+  // As run(), after the work that the device has so far, but beside the work that it gets later.
+  // It needs Launch.overlaps_collectives, and wait() before any other method.
+  virtual void start(const CollectiveCall& call) = 0;
+  // The device's later work comes after all calls that were started.
+  virtual void wait() = 0;
+
   // The largest of each value over all ranks. Serves as a barrier too.
   virtual std::vector<double> maximum(std::vector<double> values) = 0;
   // Shuts down in good order. After a failure the process exits without it.

@@ -13,21 +13,34 @@
 namespace fabricbench {
 namespace {
 
+Benchmark benchmark_for(const pb::Launch& launch) {
+  const std::string& name = launch.task().benchmark();
+  for (const Benchmark& benchmark : all_benchmarks()) {
+    if (benchmark.spec.name() == name) {
+      return benchmark;
+    }
+  }
+  for (const pb::CustomBenchmark& custom : launch.config().benchmarks()) {
+    if (custom.spec().name() == name) {
+      return custom_benchmark(custom);
+    }
+  }
+  fail(ErrorKind::unsupported, "this worker (version {}) has no benchmark {}", build_version(),
+       name);
+}
+
 class RankRun final : public Context {
  public:
   RankRun(Backend& backend, MessagePipe& pipe, pb::Launch launch)
       : backend_(backend), pipe_(pipe), launch_(std::move(launch)) {}
 
   void run() {
-    const auto& benchmarks = all_benchmarks();
-    const auto benchmark = std::ranges::find(benchmarks, task().benchmark(),
-                                             [](const auto& known) { return known.spec.name(); });
-    if (benchmark == benchmarks.end()) {
-      fail(ErrorKind::unsupported, "this worker (version {}) has no benchmark {}", build_version(),
-           task().benchmark());
+    const Benchmark benchmark = benchmark_for(launch_);
+    launch_.set_overlaps_collectives(benchmark.overlaps_collectives);
+    if (benchmark.needs_device) {
+      enter("opening the device", false);
+      devices_ = backend_.open(launch_);
     }
-    enter("opening the device", false);
-    devices_ = backend_.open(launch_);
     if (task().scope() == pb::SCOPE_COLLECTIVE) {
       join_communicator();
     } else if (task().ranks_cooperate()) {
@@ -35,7 +48,7 @@ class RankRun final : public Context {
       exchange("");
     }
     for (; case_index_ < task().cases_size(); ++case_index_) {
-      run_case(*benchmark);
+      run_case(benchmark);
     }
     enter("finishing", true);
     if (communicator_) {
@@ -54,6 +67,8 @@ class RankRun final : public Context {
     return task().ranks_cooperate() ? std::ranges::count(exchange(condition ? "1" : ""), "1") > 0
                                     : condition;
   }
+
+  std::vector<std::string> gather(const std::string& blob) override { return exchange(blob); }
 
   void wait_for_round() override {
     pb::FromWorker message;

@@ -19,6 +19,7 @@ namespace {
 struct Operation {
   cudaDataType_t scale_type;
   std::int32_t transpose_a = CUBLAS_OP_N;
+  std::int32_t transpose_b = CUBLAS_OP_N;
 };
 
 struct Matrix {
@@ -26,6 +27,15 @@ struct Matrix {
   std::int64_t rows;
   std::int64_t columns;
   std::int64_t stride;
+  std::int32_t batch = 1;
+  std::int64_t batch_stride = 0;
+
+  std::int64_t index(std::int64_t matrix, std::int64_t row, std::int64_t column,
+                     bool transposed = false) const {
+    return (matrix * batch_stride) +
+           (transposed ? column + (row * stride) : row + (column * stride));
+  }
+  std::int64_t extent() const { return index(batch - 1, rows - 1, columns - 1) + 1; }
 };
 
 // Calls `visit` with a value of NVIDIA's own type, whose conversions owe nothing to ours.
@@ -98,6 +108,10 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t description,
     std::memcpy(&behind<Operation>(description).transpose_a, value, bytes);
     return CUBLAS_STATUS_SUCCESS;
   }
+  if (attribute == CUBLASLT_MATMUL_DESC_TRANSB && bytes == 4) {
+    std::memcpy(&behind<Operation>(description).transpose_b, value, bytes);
+    return CUBLAS_STATUS_SUCCESS;
+  }
   return attribute == CUBLASLT_MATMUL_DESC_FAST_ACCUM && bytes == 1 ? CUBLAS_STATUS_SUCCESS
                                                                     : CUBLAS_STATUS_INVALID_VALUE;
 }
@@ -106,6 +120,19 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t* layout, cudaDa
                                           uint64_t rows, uint64_t columns, int64_t stride) {
   *layout = reinterpret_cast<cublasLtMatrixLayout_t>(new Matrix{
       type, static_cast<std::int64_t>(rows), static_cast<std::int64_t>(columns), stride});
+  return CUBLAS_STATUS_SUCCESS;
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout,
+                                                cublasLtMatrixLayoutAttribute_t attribute,
+                                                const void* value, size_t bytes) {
+  if (attribute == CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT && bytes == 4) {
+    std::memcpy(&behind<Matrix>(layout).batch, value, bytes);
+  } else if (attribute == CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET && bytes == 8) {
+    std::memcpy(&behind<Matrix>(layout).batch_stride, value, bytes);
+  } else {
+    return CUBLAS_STATUS_INVALID_VALUE;
+  }
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -163,24 +190,37 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
   if (algorithm->data[0] == 2) {
     return CUBLAS_STATUS_NOT_SUPPORTED;
   }
-  if (operation.transpose_a != CUBLAS_OP_T || left.rows != right.rows ||
-      left.columns != result.rows || right.columns != result.columns ||
-      load(operation.scale_type, beta, 1)[0] != 0) {
+  const bool flip_a = operation.transpose_a == CUBLAS_OP_T;
+  const bool flip_b = operation.transpose_b == CUBLAS_OP_T;
+  const std::int64_t terms = flip_a ? left.rows : left.columns;
+  const bool shapes_fit = terms == (flip_b ? right.columns : right.rows) &&
+                          (flip_a ? left.columns : left.rows) == result.rows &&
+                          (flip_b ? right.rows : right.columns) == result.columns;
+  // The 8-bit types have one layout.
+  const bool is_narrow = left.type == CUDA_R_8F_E4M3 || left.type == CUDA_R_8I;
+  if (!shapes_fit || (is_narrow && (!flip_a || flip_b)) || left.batch != result.batch ||
+      right.batch != result.batch || left.stride < left.rows || right.stride < right.rows ||
+      result.stride < result.rows) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
   const double scale = load(operation.scale_type, alpha, 1)[0];
+  const double kept = load(operation.scale_type, beta, 1)[0];
   const DeviceAccess access;
-  const auto a_values = load(left.type, a, left.stride * left.columns);
-  const auto b_values = load(right.type, b, right.stride * right.columns);
+  const auto a_values = load(left.type, a, left.extent());
+  const auto b_values = load(right.type, b, right.extent());
   with_cuda_type(result.type, [&]<typename Element>(Element) {
-    for (std::int64_t column = 0; column < result.columns; ++column) {
+    for (std::int64_t line = 0; line < result.batch * result.columns; ++line) {
+      const std::int64_t matrix = line / result.columns;
+      const std::int64_t column = line % result.columns;
       for (std::int64_t row = 0; row < result.rows; ++row) {
         double sum = 0;
-        for (std::int64_t i = 0; i < left.rows; ++i) {
-          sum += a_values[i + (row * left.stride)] * b_values[i + (column * right.stride)];
+        for (std::int64_t i = 0; i < terms; ++i) {
+          sum += a_values[left.index(matrix, row, i, flip_a)] *
+                 b_values[right.index(matrix, i, column, flip_b)];
         }
-        static_cast<Element*>(d)[row + (column * result.stride)] =
-            static_cast<Element>(scale * sum);
+        Element& output = static_cast<Element*>(d)[result.index(matrix, row, column)];
+        output = static_cast<Element>((scale * sum) +
+                                      (kept == 0 ? 0 : kept * static_cast<double>(output)));
       }
     }
   });

@@ -143,6 +143,21 @@ ncclResult_t ncclCommInitRank(ncclComm_t* group, int size, ncclUniqueId id, int 
                                                                         : ncclInvalidUsage;
 }
 
+ncclResult_t ncclCommSplit(ncclComm_t group, int colour, int /*key*/, ncclComm_t* part,
+                           ncclConfig_t* /*config*/) {
+  const std::string own = std::to_string(colour);
+  const auto colours = from_every_rank(*group, own);
+  // Every rank has sent itself as many messages, which tells one split from the next.
+  const auto directory =
+      group->directory / ("part" + std::to_string(group->messages[{group->rank, 1}]) + "." + own);
+  std::filesystem::create_directories(directory);
+  *part = new ncclComm{
+      .directory = directory,
+      .rank = static_cast<int>(std::count(colours.begin(), colours.begin() + group->rank, own)),
+      .size = static_cast<int>(std::ranges::count(colours, own))};
+  return ncclSuccess;
+}
+
 ncclResult_t ncclCommDestroy(ncclComm_t group) {
   delete group;
   return ncclSuccess;

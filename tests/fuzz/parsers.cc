@@ -25,6 +25,10 @@
 #include "kernels/benchmarks/registry.h"
 #include "proto/worker_pipe.pb.h"
 #include "tests/support/nccl_logs.h"
+#include "controller/job/agent_config.h"
+#include "controller/job/cron.h"
+#include "kernels/custom/metric_lines.h"
+#include "kernels/load/openai.h"
 
 namespace fabricbench {
 namespace {
@@ -50,6 +54,18 @@ void fuzz_duration(const std::string& bytes) {
 }
 void fuzz_kernel_log(const std::string& bytes) { parse_xid_line(bytes); }
 void fuzz_tcp_table(const std::string& bytes) { silent_peer_in(bytes); }
+
+void fuzz_cron(const std::string& bytes) { require_property(Cron(bytes, "UTC").next_unix_ms(0) > 0, "the next time is later"); }
+
+void fuzz_agent_config(const std::string& bytes) { parse_agent_config("agent.yaml", bytes, catalog()); }
+
+void fuzz_token_stream(const std::string& bytes) { TokenStream().feed(bytes); }
+
+void fuzz_metric_lines(const std::string& bytes) {
+  MetricLines lines(catalog().benchmarks(0));
+  lines.feed(bytes);
+  lines.finish();
+}
 
 void fuzz_size(const std::string& bytes) {
   const std::uint64_t size = parse_size_bytes(bytes);
@@ -135,7 +151,11 @@ constexpr const char* kSeedJsonLog =
 
 const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
   static const std::map<std::string, FuzzedParser> parsers = {
-      {"assignment", {fuzz_assignment, {seed_assignment()}}},
+      {"agent_config", {fuzz_agent_config, {"benchmarks: {a: {command: [x], params: {p: {type: size, default: 1K, max: 1M}}, metrics: {m: {better: lower}}}}\ntargets: {t: {url: 'http://a/b', api: chat, model: m, body: '{}'}}"}}},
+{"cron", {fuzz_cron, {"*/5 1-3,7 * jan-mar sun", "@daily"}}},
+{"metric_lines", {fuzz_metric_lines, {R"({"tflops": 1.5, "wrong": 0, "params": {"a": "b", "c": 1}})"}}},
+{"token_stream", {fuzz_token_stream, {R"(data: {"choices": [{"delta": {"content": "a"}, "finish_reason": null}], "usage": {"completion_tokens": 1}})" "\n"}}},
+{"assignment", {fuzz_assignment, {seed_assignment()}}},
       {"duration", {fuzz_duration, {"1h30m", "250 ms"}}},
       {"host_list", {fuzz_host_list, {"n[01-03,7],r[1-2]g[8-11].a b"}}},
       {"job", {fuzz_job, seed_jobs()}},

@@ -33,6 +33,9 @@ class Fault {
     if (action == "hang" || action == "slow") {
       std::this_thread::sleep_for(std::chrono::milliseconds(action == "hang" ? 3'600'000 : 100));
     }
+    if (action == "drag") {
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
     if (action != "skip" || calls_ <= 2) {
       work();
     }
@@ -79,6 +82,27 @@ class FaultyGemm final : public Gemm {
   Bytes output_;
 };
 
+class FaultyMatmul final : public MatmulPlan {
+ public:
+  FaultyMatmul(Fault& fault, Device& device, const Matmul& matmul)
+      : fault_(fault),
+        device_(device),
+        inner_(device.plan_matmul(matmul)),
+        row_bytes_(matmul.n * element_bytes(matmul.output)) {}
+
+  size_t algorithm_count() const override { return inner_->algorithm_count(); }
+  void run(size_t algorithm, const void* a, const void* b, void* c) override {
+    fault_.apply("matmul", &device_, bytes_at(c, row_bytes_),
+                 [&] { inner_->run(algorithm, a, b, c); });
+  }
+
+ private:
+  Fault& fault_;
+  Device& device_;
+  std::unique_ptr<MatmulPlan> inner_;
+  size_t row_bytes_;
+};
+
 class FaultyDevice final : public Device {
  public:
   FaultyDevice(Fault& fault, std::unique_ptr<Device> inner)
@@ -106,6 +130,10 @@ class FaultyDevice final : public Device {
   }
   std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) override {
     return std::make_unique<FaultyGemm>(fault_, *inner_, work);
+  }
+
+  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override {
+    return std::make_unique<FaultyMatmul>(fault_, *inner_, matmul);
   }
 
   std::uint64_t free_bytes() override { return inner_->free_bytes(); }
@@ -150,6 +178,25 @@ class FaultyCommunicator final : public Communicator {
     fault_.apply(rank() == to ? "collective" : "", &device_, bytes,
                  [&] { inner_->transfer(bytes, from, to); });
   }
+  void exchange(const std::vector<Bytes>& sends, const std::vector<Bytes>& receives) override {
+    fault_.apply("collective", &device_, receives.front(),
+                 [&] { inner_->exchange(sends, receives); });
+  }
+
+  void start(const CollectiveCall& call) override {
+    inner_->start(call);
+    started_ = call.receive;
+  }
+
+  void wait() override {
+    inner_->wait();
+    fault_.apply(started_.empty() ? "" : "collective", &device_, started_, [] {});
+  }
+
+  std::unique_ptr<Communicator> split(std::uint32_t colour) override {
+    return std::make_unique<FaultyCommunicator>(fault_, device_, inner_->split(colour));
+  }
+
   std::uint32_t rank() const override { return inner_->rank(); }
   // As an MPI that found no peers would have it.
   std::uint32_t size() const override {
@@ -164,6 +211,7 @@ class FaultyCommunicator final : public Communicator {
   Fault& fault_;
   Device& device_;
   std::unique_ptr<Communicator> inner_;
+  Bytes started_;
 };
 
 class FaultyBackend final : public Backend {

@@ -160,6 +160,13 @@ void ProgramTest::wait_for_nodes(size_t count) {
   }));
 }
 
+Process& ProgramTest::start_test_server(std::string& url) {
+  Process& server = start_command({"python3", SOURCE_DIR "/tests/support/test_server.py"});
+  EXPECT_TRUE(eventually([&] { return server.err().ends_with('\n'); }));
+  url = "http://127.0.0.1:" + trim(server.err());
+  return server;
+}
+
 std::string ProgramTest::submit(const std::string& arguments) {
   return run_json("run " + arguments + " --detach" + client(), 0)["id"];
 }

@@ -75,6 +75,8 @@ class ProgramTest : public ::testing::Test {
   Process& start_agent(const std::string& name, const std::string& options = "",
                        const Variables& variables = {}, const std::string& prefix = "");
   void wait_for_nodes(size_t count);
+  // Starts support/test_server.py, and gives its URL.
+  Process& start_test_server(std::string& url);
   const std::string& address() const { return address_; }
   std::string client() const { return " --controller " + address_ + " " + security_; }
   std::string submit(const std::string& arguments);

@@ -112,6 +112,10 @@ for (const query of ["print", "(prefers-color-scheme: dark)"]) {
   matchMedia(query).addEventListener("change", drawAll);
 }
 addEventListener("beforeprint", () => {
-  document.querySelectorAll("details.evidence").forEach((details) => { details.open = true; details.fill(); });
+  // Opening one may make others.
+  for (let details; (details = document.querySelector("details.evidence:not([open])"));) {
+    details.open = true;
+    details.fill();
+  }
   drawAll();
 });

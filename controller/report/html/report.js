@@ -1,7 +1,8 @@
 // One run: the verdict, the findings and what was not tested, and then the measurements.
 
 const MOST_NODES_LISTED = 40;
-const MOST_FINDINGS_OPEN = 12;
+const MOST_FINDINGS_OPEN = 5;
+const MOST_FINDINGS_LISTED = 30;
 
 const nodeAnchor = (name) => `#node=${encodeURIComponent(name)}`;
 const nodeLink = (name) => el("a", {href: nodeAnchor(name)}, name);
@@ -20,12 +21,18 @@ function heading() {
 }
 
 function findings() {
-  const cards = (some) => some.map((finding) => findingCard(finding, nodeLink));
-  const rest = data.findings.slice(MOST_FINDINGS_OPEN);
-  const more = rest.length > 0 && folded(`${rest.length} more`, () => cards(rest));
+  const card = (finding) => findingCard(finding, nodeLink);
+  // Many findings get a line each, so that the maps are not far below.
+  const line = (finding) => {
+    const details = folded([badge(finding.severity), el("b", `${finding.kind} ${finding.part} `), finding.summary], () => card(finding));
+    details.className = "brief evidence";
+    return details;
+  };
+  const rest = data.findings.slice(MOST_FINDINGS_LISTED);
+  const more = rest.length > 0 && folded(`${rest.length} more`, () => rest.map(line));
   more?.classList?.add("evidence");
   return section("Findings", data.findings.length === 0 && el("p", "None."),
-    cards(data.findings.slice(0, MOST_FINDINGS_OPEN)), more, cards(data.resolved));
+    data.findings.slice(0, MOST_FINDINGS_LISTED).map(data.findings.length > MOST_FINDINGS_OPEN ? line : card), more, data.resolved.map(card));
 }
 
 function notTested() {

@@ -1,0 +1,153 @@
+#include <absl/strings/ascii.h>
+#include <absl/strings/str_replace.h>
+#include <netinet/in.h>
+#include <sys/socket.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/files.h"
+#include "common/params.h"
+#include "common/text.h"
+#include "kernels/benchmarks/registry.h"
+#include "kernels/custom/metric_lines.h"
+#include "kernels/custom/program.h"
+
+namespace fabricbench {
+namespace {
+
+// As in Automake's and CTest's conventions.
+constexpr int kExitUnsupported = 77;
+
+// One that is free now, which is the best that can be done for a program that binds it itself.
+int free_port() {
+  const FileDescriptor socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
+  sockaddr_in address{.sin_family = AF_INET};
+  socklen_t size = sizeof(address);
+  auto* generic = reinterpret_cast<sockaddr*>(&address);
+  if (::bind(socket.get(), generic, size) != 0 ||
+      ::getsockname(socket.get(), generic, &size) != 0) {
+    fail(ErrorKind::failed, "cannot find a free port: {}", errno_text());
+  }
+  return ntohs(address.sin_port);
+}
+
+// As torchrun sets them. A rank that works alone is a world of one, and sees only its own GPUs.
+std::map<std::string, std::string> rank_variables(Context& context, bool distributed) {
+  const pb::Launch& launch = context.launch();
+  const pb::Rank& own = context.task().ranks(static_cast<int>(launch.rank()));
+  std::vector<std::string> gpus;
+  std::set<std::string> earlier_nodes;
+  size_t local_rank = 0;
+  size_t local_ranks = distributed ? 0 : 1;
+  for (const pb::Rank& rank :
+       distributed ? to_vector(context.task().ranks()) : std::vector<pb::Rank>{}) {
+    if (rank.node() == own.node()) {
+      local_rank += rank.rank() < own.rank() ? 1 : 0;
+      ++local_ranks;
+      gpus.push_back(rank.gpu_uuid());
+    } else if (rank.rank() < own.rank()) {
+      earlier_nodes.insert(rank.node());
+    }
+  }
+  if (!distributed || !own.has_gpu_uuid()) {
+    gpus.clear();
+    std::ranges::transform(launch.gpus(), std::back_inserter(gpus), &pb::Gpu::uuid);
+  }
+  const std::string offer =
+      fmt::format("{} {}", distributed ? launch.address() : "127.0.0.1", free_port());
+  const auto master = words(distributed ? context.gather(offer).front() : offer);
+  std::map<std::string, std::string> variables = {
+      {"RANK", std::to_string(distributed ? own.rank() : 0)},
+      {"WORLD_SIZE", std::to_string(distributed ? context.task().ranks_size() : 1)},
+      {"LOCAL_RANK", std::to_string(local_rank)},
+      {"LOCAL_WORLD_SIZE", std::to_string(local_ranks)},
+      {"GROUP_RANK", std::to_string(earlier_nodes.size())},
+      {"MASTER_ADDR", master.at(0)},
+      {"MASTER_PORT", master.at(1)},
+      {"FABRICBENCH_NODE", own.node()},
+      {"FABRICBENCH_DEVICE", own.device()},
+      {"FABRICBENCH_SEED", std::to_string(context.task().seed())}};
+  if (!launch.gpus().empty()) {
+    variables["CUDA_VISIBLE_DEVICES"] = join(gpus, ",");
+  }
+  return variables;
+}
+
+// The controller has checked it too, but a node does not rely on that for what enters a command.
+std::string argument_for(const pb::BenchmarkSpec& spec, const std::string& key,
+                         const pb::Value& value) {
+  const auto param = std::ranges::find_if(spec.params(), [&](const pb::ParamSpec& known) {
+    return known.name() == key || known.name() == param_name(key);
+  });
+  const double number = value.has_integer() ? static_cast<double>(value.integer()) : value.number();
+  const bool is_known = param != spec.params().end();
+  if (is_known && param->type() == pb::PARAM_TYPE_CHOICE &&
+      std::ranges::count(param->choices(), value.text()) > 0) {
+    return value.text();
+  }
+  if (is_known && param->type() == pb::PARAM_TYPE_FLAG) {
+    return value.flag() ? "true" : "false";
+  }
+  if (!is_known || param->type() == pb::PARAM_TYPE_CHOICE ||
+      !(number >= param->minimum() && number <= param->maximum())) {
+    fail(ErrorKind::failed, "this node's {} does not allow that {}", spec.name(), printable(key));
+  }
+  return value.has_integer() ? std::to_string(value.integer()) : fmt::format("{}", number);
+}
+
+void run_custom(const pb::CustomBenchmark& custom, Context& context, const Params& params) {
+  const pb::BenchmarkSpec& spec = custom.spec();
+  MetricLines lines(spec);
+  ProgramRun run{.variables = rank_variables(context, spec.spans_nodes()),
+                 .time_limit_s = std::min(custom.timeout_s(), params.at("time_limit_s").number()),
+                 .on_output = [&](std::string_view bytes) { lines.feed(bytes); }};
+  std::map<std::string, std::string> placeholders;
+  for (const auto& [key, value] : params) {
+    placeholders["{" + param_name(key) + "}"] =
+        run.variables["FABRICBENCH_PARAM_" + absl::AsciiStrToUpper(param_name(key))] =
+            argument_for(spec, key, value);
+  }
+  for (const std::string& argument : custom.command()) {
+    run.command.push_back(absl::StrReplaceAll(argument, placeholders));
+  }
+  const std::int64_t started_unix_ms = now_unix_ms();
+  const int status = run_program(run);
+  std::vector<pb::Point> points = lines.finish();
+  for (pb::Point& point : points) {
+    // What a program that failed has measured is not to be trusted, but for what it found wrong.
+    if (status != 0 && point.wrong() == 0) {
+      continue;
+    }
+    if (point.wrong() > 0) {
+      pb::WrongData& wrong = *point.add_wrong_data();
+      wrong.set_rank(context.launch().rank());
+      wrong.set_elements(point.wrong());
+    }
+    point.set_started_unix_ms(started_unix_ms);
+    point.set_finished_unix_ms(now_unix_ms());
+    context.report(std::move(point));
+  }
+  if (status != 0) {
+    fail(status == kExitUnsupported && !spec.spans_nodes() ? ErrorKind::unsupported
+                                                           : ErrorKind::failed,
+         "the program exited with status {}", status);
+  }
+  // In a distributed program it is often the first rank alone that prints.
+  if (points.empty() && (!spec.spans_nodes() || context.launch().rank() == 0)) {
+    fail(ErrorKind::failed, "the program printed no line of JSON with a metric");
+  }
+}
+
+}  // namespace
+
+Benchmark custom_benchmark(const pb::CustomBenchmark& custom) {
+  return {.spec = custom.spec(),
+          .run_case = [custom](Context& context,
+                               const Params& params) { run_custom(custom, context, params); },
+          .needs_device = false};
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,221 @@
+#include <algorithm>
+
+#include "common/error.h"
+#include "common/statistics.h"
+#include "common/units.h"
+#include "kernels/benchmarks/registry.h"
+#include "kernels/workloads/training_rank.h"
+
+namespace fabricbench {
+namespace {
+
+// The first expert gets `imbalance` more than its share, and the others divide the rest.
+std::vector<std::int64_t> expert_starts(std::int64_t tokens, std::int64_t experts,
+                                        double imbalance) {
+  if (tokens < experts) {
+    fail(ErrorKind::unsupported, "{} tokens are too few for {} experts", tokens, experts);
+  }
+  const auto wanted = static_cast<std::int64_t>(static_cast<double>(tokens) * (1 + imbalance) /
+                                                static_cast<double>(experts));
+  const std::int64_t busiest = std::min(wanted, tokens - experts + 1);
+  std::vector<std::int64_t> starts = {0};
+  for (std::int64_t other = 0; other < experts - 1; ++other) {
+    starts.push_back(busiest + ((tokens - busiest) * other / (experts - 1)));
+  }
+  starts.push_back(tokens);
+  return starts;
+}
+
+TrainingPlan training_plan(const Params& params, std::int64_t ranks) {
+  TrainingPlan plan{.shape = transformer_shape(params),
+                    .sequence = params.at("sequence").integer(),
+                    .batch = params.at("batch").integer(),
+                    .tensor_parallel = params.at("tensor_parallel").integer(),
+                    .bucket_bytes = params.at("bucket_bytes").integer()};
+  if (ranks % plan.tensor_parallel != 0 || plan.shape.kv_heads % plan.tensor_parallel != 0 ||
+      plan.shape.ffn % plan.tensor_parallel != 0) {
+    fail(ErrorKind::unsupported,
+         "tensor_parallel must divide the ranks ({}), kv_heads ({}) and the MLP's width ({})",
+         ranks, plan.shape.kv_heads, plan.shape.ffn);
+  }
+  plan.replicas = ranks / plan.tensor_parallel;
+  if (params.at("scaling").text() == "strong") {
+    if (plan.batch % plan.replicas != 0) {
+      fail(ErrorKind::unsupported, "a batch of {} does not divide among {} replicas", plan.batch,
+           plan.replicas);
+    }
+    plan.batch /= plan.replicas;
+  }
+  if (params.at("experts").flag()) {
+    if (plan.tensor_parallel > 1) {
+      fail(ErrorKind::unsupported, "experts are not split, so they need tensor_parallel=1");
+    }
+    plan.expert_starts =
+        expert_starts(plan.batch * plan.sequence, plan.replicas,
+                      lookup(params, "imbalance_percent").value_or(pb::Value()).number() / 100);
+  }
+  return plan;
+}
+
+// What the device reaches on one large square product. It stands in for a datasheet's peak.
+double measure_peak_tflops(Context& context, Dtype dtype, std::int64_t hidden) {
+  const std::int64_t side = std::min<std::int64_t>(
+      4 * hidden, context.task().backend() == pb::BACKEND_CUDA ? 8192 : 1024);
+  Device& device = context.device(0);
+  MatrixPool pool(device, [&](std::uint64_t bytes) { context.require_device_memory(bytes); });
+  const Matrix factor = pool.make(dtype, side, side);
+  const Matrix result = pool.make(dtype, side, side);
+  pool.randomize(factor, side * side, context.seed());
+  Multiplier multiplier(device, true);
+  const Product product{{side, side, side}, unit_scale(side)};
+  const auto run = [&] { multiplier.multiply(product, factor, factor.transposed(), result); };
+  run();
+  const double tflops = product.shape.operations() /
+                        std::min({device.time_us(run), device.time_us(run), device.time_us(run)}) /
+                        1e6;
+  return context.communicator()->maximum({tflops}).front();
+}
+
+void run_train_step(Context& context, const Params& params) {
+  const auto ranks = static_cast<std::int64_t>(context.communicator()->size());
+  const TrainingPlan plan = training_plan(params, ranks);
+  const double peak_tflops = measure_peak_tflops(context, plan.shape.dtype, plan.shape.hidden);
+  TrainingRank rank(context, plan);
+  Device& device = context.device(0);
+  const double duration_s = params.at("duration_s").number();
+  const auto step = [&](bool communicate) {
+    rank.forward(communicate);
+    rank.backward(communicate);
+  };
+  // The first opens the connections.
+  device.time_us([&] { step(true); });
+  const Measurement whole = measure_steps(context,
+                                          {.device = &device,
+                                           .poison = [&] { rank.poison(); },
+                                           .run = [&] { step(true); },
+                                           .check = [&] { return rank.check(); }},
+                                          duration_s);
+  const Measurement compute =
+      measure_steps(context, {.device = &device, .run = [&] { step(false); }}, duration_s / 4);
+  const Measurement backward = measure_steps(
+      context, {.device = &device, .run = [&] { rank.backward(false); }}, duration_s / 8);
+  rank.finish();
+
+  pb::Point point = to_point(context, whole);
+  // Every rank waits for the slowest, so only its own computation shows which one that is.
+  point.set_rank_times_us(0, median(compute.own_samples_us));
+  point.set_continuous_load(true);
+  const double step_us = median_time_us(point);
+  auto& metrics = *point.mutable_metrics();
+  metrics["tokens_per_s"] =
+      static_cast<double>(plan.replicas * plan.batch * plan.sequence) / step_us * 1e6;
+  metrics["rank_tokens_per_s"] = metrics.at("tokens_per_s") / static_cast<double>(ranks);
+  metrics["tflops"] = rank.operations() / step_us / 1e6;
+  metrics["peak_tflops"] = peak_tflops;
+  metrics["mfu_percent"] = 100 * metrics.at("tflops") / peak_tflops;
+  metrics["compute_time_us"] = median(compute.samples_us);
+  metrics["backward_time_us"] = median(backward.samples_us);
+  metrics["exposed_communication_us"] =
+      ranks > 1 ? std::max(0.0, step_us - metrics.at("compute_time_us")) : 0;
+  metrics["gradient_bytes"] = static_cast<double>(rank.reduced_bytes());
+  context.report(std::move(point));
+}
+
+std::vector<ParamDeclaration> train_step_params() {
+  std::vector<ParamDeclaration> params = transformer_params();
+  params.insert(
+      params.end(),
+      {{.name = "sequence",
+        .type = pb::PARAM_TYPE_INTEGER,
+        .description = "tokens in a sequence",
+        .minimum = 1,
+        .maximum = 1 << 20},
+       {.name = "batch",
+        .type = pb::PARAM_TYPE_INTEGER,
+        .description = "sequences for each replica; with strong scaling, for all together",
+        .cpu_default = "2",
+        .cuda_default = "4",
+        .minimum = 1,
+        .maximum = 1 << 20},
+       {.name = "scaling",
+        .type = pb::PARAM_TYPE_CHOICE,
+        .description = "whether the work grows with the ranks",
+        .cpu_default = "weak",
+        .cuda_default = "weak",
+        .choices = {"weak", "strong"}},
+       {.name = "tensor_parallel",
+        .type = pb::PARAM_TYPE_INTEGER,
+        .description = "neighbouring ranks that share a replica",
+        .cpu_default = "1",
+        .cuda_default = "1",
+        .minimum = 1,
+        .maximum = 1024},
+       {.name = "bucket",
+        .type = pb::PARAM_TYPE_SIZE,
+        .description = "gradients in one all-reduce",
+        .cpu_default = "4M",
+        .cuda_default = "128M",
+        .minimum = 64 * kKiB,
+        .maximum = 4 * kGiB},
+       {.name = "experts",
+        .type = pb::PARAM_TYPE_FLAG,
+        .description = "each rank's MLP is an expert, reached by all-to-all",
+        .cpu_default = "false",
+        .cuda_default = "false"},
+       {.name = "imbalance",
+        .type = pb::PARAM_TYPE_PERCENT,
+        .description = "how much more than its share the first expert gets",
+        .maximum = 1e5},
+       {.name = "duration",
+        .type = pb::PARAM_TYPE_DURATION,
+        .description = "of the timed steps",
+        .cpu_default = "2s",
+        .cuda_default = "10s",
+        .maximum = 86400}});
+  return params;
+}
+
+}  // namespace
+
+Benchmark train_step_benchmark() {
+  const auto time = [](const char* name, const char* description, bool headline = false) {
+    return MetricDeclaration{
+        .name = name, .description = description, .higher_is_better = false, .headline = headline};
+  };
+  return {
+      .spec = declare(
+          {.name = "train_step",
+           .description =
+               "A transformer's training step: its products, and its collectives beside them",
+           .scope = pb::SCOPE_COLLECTIVE,
+           .params = train_step_params(),
+           .metrics =
+               {{.name = "tokens_per_s",
+                 .description = "of all ranks together",
+                 .peer_tolerance = 0.10,
+                 .per_watt = true},
+                {.name = "mfu_percent", .description = "tflops over peak_tflops"},
+                time("time_us", "median time of a step", true),
+                time("exposed_communication_us", "the step's time less compute_time_us", true),
+                {.name = "tokens_per_j", .description = "by the GPU boards' own energy counters"},
+                {.name = "tflops",
+                 .description = "the model's operations, for each rank",
+                 .headline = false},
+                {.name = "peak_tflops",
+                 .description =
+                     "the datasheet's, or else the best that a rank reached on one large product",
+                 .headline = false},
+                {.name = "rank_tokens_per_s",
+                 .description = "tokens_per_s over the ranks",
+                 .headline = false},
+                time("compute_time_us", "a step without its collectives, on the slowest rank"),
+                time("backward_time_us", "the backward part of that"),
+                time("mean_rank_time_us", "the mean over ranks of a step without its collectives"),
+                time("gradient_bytes", "what each rank sums over the replicas in a step")},
+           .scaling_metric = "rank_tokens_per_s",
+           .runs_alone = true}),
+      .run_case = run_train_step,
+      .overlaps_collectives = true};
+}
+
+}  // namespace fabricbench

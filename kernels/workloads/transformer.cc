@@ -1,0 +1,95 @@
+#include "kernels/workloads/transformer.h"
+
+#include "common/error.h"
+
+namespace fabricbench {
+namespace {
+
+ParamDeclaration dimension(const std::string& name, const std::string& description,
+                           double most = 1 << 20) {
+  return {.name = name,
+          .type = pb::PARAM_TYPE_INTEGER,
+          .description = description,
+          .minimum = 1,
+          .maximum = most};
+}
+
+}  // namespace
+
+std::vector<ParamDeclaration> transformer_params() {
+  return {
+      {.name = "model",
+       .type = pb::PARAM_TYPE_TEXT,
+       .description = "a built-in shape, which gives the figures below that are not set",
+       .cpu_default = "tiny",
+       .cuda_default = "gpt3-1.3b"},
+      dimension("layers", "transformer blocks", 1024),
+      dimension("hidden", "the width of a token"),
+      dimension("heads", "query heads"),
+      dimension("kv_heads", "key and value heads; by default as many"),
+      dimension("ffn", "the width of the MLP"),
+      {.name = "gated", .type = pb::PARAM_TYPE_FLAG, .description = "the MLP has three matrices"},
+      {.name = "dtype",
+       .type = pb::PARAM_TYPE_CHOICE,
+       .description = "of weights and activations; the CPU has fp32",
+       .cpu_default = "fp32",
+       .cuda_default = "bf16",
+       .choices = {"fp32", "tf32", "fp16", "bf16"}}};
+}
+
+TransformerShape transformer_shape(const Params& params) {
+  const std::int64_t hidden = params.at("hidden").integer();
+  const std::int64_t heads = params.at("heads").integer();
+  const std::int64_t kv_heads = lookup(params, "kv_heads").value_or(params.at("heads")).integer();
+  if (hidden % heads != 0 || heads % kv_heads != 0) {
+    fail(ErrorKind::unsupported, "kv_heads ({}) must divide heads ({}), and heads hidden ({})",
+         kv_heads, heads, hidden);
+  }
+  return {.layers = params.at("layers").integer(),
+          .hidden = hidden,
+          .kv_heads = kv_heads,
+          .group = heads / kv_heads,
+          .head_size = hidden / heads,
+          .ffn = params.at("ffn").integer() *
+                 (lookup(params, "gated").value_or(pb::Value()).flag() ? 3 : 2) / 2,
+          .dtype = parse_dtype(params.at("dtype").text())};
+}
+
+Matrix MatrixPool::make(Dtype dtype, std::int64_t rows, std::int64_t columns) {
+  // In floating point, since a careless job's figures can overflow.
+  require_(static_cast<std::uint64_t>(std::min(
+      1e18,
+      std::abs(static_cast<double>(rows) * static_cast<double>(columns) * element_bytes(dtype)))));
+  const Buffer& buffer = buffers_.emplace_back(
+      device_.allocate(rows * columns * element_bytes(dtype), Memory::device));
+  // This also claims a host's pages, so that the next requirement sees what is left.
+  device_.fill(buffer.bytes(), {.kind = PatternKind::constant, .dtype = dtype});
+  return {buffer.data(), dtype, {.row_stride = columns}};
+}
+
+void MatrixPool::randomize(const Matrix& matrix, std::int64_t elements, std::uint64_t seed,
+                           std::int64_t first) const {
+  device_.fill(matrix.bytes(elements), {.kind = PatternKind::normal,
+                                        .dtype = matrix.dtype,
+                                        .seed = seed,
+                                        .first = static_cast<std::uint64_t>(first)});
+}
+
+void MatrixPool::poison(const Matrix& matrix, std::int64_t elements) const {
+  device_.fill(matrix.bytes(elements),
+               {.kind = PatternKind::constant, .dtype = matrix.dtype, .inverted = true});
+}
+
+double workload_tolerance(Dtype dtype) {
+  // Some six roundings lie between input and output, and the worst of 10^9 elements is six
+  // deviations out.
+  return lookup(std::map<Dtype, double>{{Dtype::fp32, 2e-3}, {Dtype::bf16, 0.2}}, dtype)
+      .value_or(0.05);
+}
+
+Measurement measure_steps(Context& context, const Workload& workload, double duration_s) {
+  return context.task().controls().has_iterations() ? measure(context, workload)
+                                                    : measure_for(context, workload, duration_s, 1);
+}
+
+}  // namespace fabricbench

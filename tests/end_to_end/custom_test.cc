@@ -1,0 +1,69 @@
+#include "tests/support/emulated_node.h"
+#include "common/text.h"
+#include "tests/support/programs.h"
+
+namespace fabricbench {
+namespace {
+
+class Custom : public ProgramTest {
+ protected:
+  // The program is a shell script with that body.
+  std::string config(const std::string& script, const std::string& more = "") {
+    write_text(path("program.sh"), script);
+    write_text(path("agent.yaml"), R"(benchmarks:
+  mine:
+    command: [sh, "{dir}/program.sh", "{mode}"]
+    time_limit: 3s
+    params:
+      mode: {type: choice, choices: [fast, slow], default: fast}
+      size: {type: size, default: 1K, max: 1M}
+    metrics:
+      rate_per_s: {better: higher, peer_tolerance: 10%}
+)" + more);
+    return " --config " + path("agent.yaml").string();
+  }
+};
+
+TEST_F(Custom, GetsTypedParametersAndTorchrunsVariables) {
+  const std::string options = config(R"(echo noise; echo "{\"rate_per_s\": $FABRICBENCH_PARAM_SIZE, \"params\": {\"saw\": \"$1 $RANK/$WORLD_SIZE $LOCAL_RANK $MASTER_ADDR\", \"port\": $MASTER_PORT}}")", "    distributed: true\n");
+  start_controller();
+  start_agent("n1", options);
+  start_agent("n2", options);
+  start_agent("n3");
+  wait_for_nodes(3);
+  EXPECT_THAT(run("benchmarks mine" + client()).out, HasSubstr("One of fast, slow"));
+  EXPECT_EQ(run("run mine --set mode=;reboot" + client()).exit_code, 2);
+  EXPECT_EQ(run("run mine --set size=2M" + client()).exit_code, 2);
+  const Json result = run_json("run mine --set mode=slow --set size=4K" + client(), 3);
+  EXPECT_THAT(result["unmeasured"].dump(), HasSubstr("n3: unsupported: its agent has not registered"));
+  const Json points = result["tasks"][1]["points"];
+  EXPECT_EQ(points[0]["metrics"]["rate_per_s"], 4096);
+  EXPECT_EQ(points[1]["params"]["saw"], "slow 1/2 0 127.0.0.1");
+  EXPECT_EQ(points[0]["params"]["port"], points[1]["params"]["port"]);
+}
+
+TEST_F(Custom, AProgramThatMisbehavesFailsWithAReason) {
+  for (const auto& [script, reason] : std::map<std::string, std::string>{
+           {R"(echo '{"rate_per_s": 1}'; kill -SEGV $$)", "killed by signal 11"}, {"exit 4", "exited with status 4"},
+           {"sleep 600 & sleep 600", "did not end within its time_limit"}, {"yes", "flooded its output"}, {"yes >&2", "flooded its output"},
+           {R"(yes '{"rate_per_s": 1}')", "more than 1000 results"}, {"echo garbage", "no line of JSON"}, {"echo '{oops'", "not JSON"},
+           {R"(echo '{"other": 1}')", "not one of its declared metrics"}, {R"(echo '{"rate_per_s": "fast"}')", "not a number"}}) {
+    const Json task = run_json("run mine --backend cpu" + config(script), 3)["tasks"][0];
+    EXPECT_EQ(task["status"], "failed") << script;
+    EXPECT_THAT(task["reason"], HasSubstr(reason));
+    EXPECT_EQ(task["points"].size(), 0);
+  }
+  EXPECT_EQ(run_json("run mine --backend cpu" + config(R"(echo '{"wrong": 2}'; exit 1)"), 1)["verdict"], "fail");
+}
+
+TEST_F(Custom, EachGpuIsJudgedAgainstItsPeers) {
+  if (!can_emulate_gpus()) { GTEST_SKIP() << kCannotEmulate; }
+  const EmulatedNode node = emulate_node(path("node"), 4);
+  const Json result = run_json("run mine" + node.options + config(R"(case $CUDA_VISIBLE_DEVICES in *02) r=50;; *) r=100;; esac; echo "{\"rate_per_s\": $r}")", "    per: device\n"), 1, node.variables);
+  ASSERT_EQ(faults_in(result).size(), 1);
+  EXPECT_THAT(faults_in(result)[0], ::testing::EndsWith("/gpu2"));
+  EXPECT_GT(result["tasks"][0]["telemetry"].size(), 0);
+}
+
+}  // namespace
+}  // namespace fabricbench
