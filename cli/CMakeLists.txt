@@ -10,3 +10,6 @@ fb_program(fabricbench
           runs_command.cc show_command.cc simulate_command.cc topology_command.cc
   LINK fb_client fb_simulate CLI11::CLI11)
 set_target_properties(fabricbench PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
+target_sources(fabricbench PRIVATE catalog_command.cc cost_command.cc network_command.cc
+  planning_options.cc predict_command.cc roofline_command.cc)
+target_link_libraries(fabricbench PRIVATE fb_model)

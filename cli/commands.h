@@ -36,6 +36,12 @@ Command show_command(CLI::App& program);
 Command simulate_command(CLI::App& program);
 Command topology_command(CLI::App& program);
 
+Command catalog_command(CLI::App& program);
+Command cost_command(CLI::App& program);
+Command network_command(CLI::App& program);
+Command predict_command(CLI::App& program);
+Command roofline_command(CLI::App& program);
+
 void add_security_options(CLI::App& parser, Endpoint& endpoint);
 void add_format_option(CLI::App& parser, ClientOptions& options);
 void add_topology_option(CLI::App& parser, std::string& file);

@@ -51,7 +51,7 @@ int import_logs(const ImportOptions& options) {
 Command import_command(CLI::App& program) {
   const auto options = std::make_shared<ImportOptions>();
   CLI::App* parser =
-      program.add_subcommand("import", "Judge and store logs of nccl-tests or rccl-tests");
+      program.add_subcommand("import", "Store results of nccl-tests, rccl-tests, MLPerf or SPEC");
   parser->add_option("path", options->paths, "Files or folders; - is standard input")->required();
   parser
       ->add_option("--benchmark", options->benchmark,
@@ -62,6 +62,7 @@ Command import_command(CLI::App& program) {
   add_client_options(*parser, options->client);
   parser->footer(R"(Examples:
   fabricbench import pairwise-logs/ --topology /etc/slurm/topology.conf
+  fabricbench import inference_results_v5.1/closed/Dell/results/
   kubectl logs nccl-test-launcher | fabricbench import - --benchmark all_reduce)");
   return {.parser = parser, .run = [options] { return import_logs(*options); }};
 }

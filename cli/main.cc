@@ -4,6 +4,7 @@
 #include <iostream>
 
 #include "cli/commands.h"
+#include "cli/planning_options.h"
 #include "cli/signals.h"
 #include "common/error.h"
 #include "common/grpc_log.h"
@@ -47,8 +48,14 @@ Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
       rerun_command(program),      cancel_command(program),  nodes_command(program),
       benchmarks_command(program), import_command(program),  topology_command(program),
       simulate_command(program),   history_command(program), baseline_command(program),
+      roofline_command(program),   network_command(program), predict_command(program),
+      catalog_command(program),    cost_command(program),
       controller_command(program), agent_command(program),   certs_command(program),
       audit_command(program),      backup_command(program),  prune_command(program)};
+  // These judge results.
+  for (const char* name : {"run", "rerun", "controller"}) {
+    add_catalog_option(*program.get_subcommand(name));
+  }
   if (argc < 2) {
     std::cerr << program.help();
     return kExitBadInput;

@@ -32,7 +32,16 @@ fb_library(fb_plan
 fb_library(fb_import
   SOURCES import/imported_run.cc import/json_log.cc import/log_files.cc import/log_line.cc
           import/logs.cc import/result_table.cc import/text_log.cc
+          import/mlperf_inference.cc import/mlperf_training.cc import/spec_cpu.cc import/suites.cc
   LINK fb_analysis fb_version nlohmann_json::nlohmann_json)
+
+fb_library(fb_model
+  SOURCES model/inference.cc model/interconnect.cc model/layout_search.cc model/machine.cc
+          model/plan.cc model/prediction.cc model/section.cc model/training.cc model/transformer.cc
+          model/cost_study.cc model/decision.cc model/ownership.cc
+          model/hardware_tables.cc model/matrix.cc model/measurements.cc model/network_fit.cc
+          model/network_forecast.cc model/plan_tables.cc model/roofline.cc
+  LINK fb_analysis fb_report)
 
 fb_library(fb_simulate
   SOURCES simulate/fabric_model.cc simulate/scenario.cc simulate/simulator.cc

@@ -33,7 +33,7 @@ std::string format_nccl_version(const std::string& code) {
 }
 
 void require_sound(const pb::LoggedRun& logged) {
-  const bool known = logged.benchmark() == "unknown" ||
+  const bool known = logged.benchmark() == "unknown" || find_suite_benchmark(logged.benchmark()) != nullptr ||
                      std::ranges::count(logged_collectives(), logged.benchmark()) > 0;
   const bool finite = std::ranges::all_of(logged.points(), [](const pb::Point& point) {
     return std::all_of(point.metrics().begin(), point.metrics().end(),
@@ -74,6 +74,10 @@ class RunBuilder {
         point.set_wrong(given.wrong());
       }
     }
+    if (const pb::BenchmarkSpec* suite = find_suite_benchmark(logged.benchmark())) {
+      complete_suite_task(logged, *suite, task);
+      return;
+    }
     add_ranks(logged, task);
     task.set_step(step_for(task));
     report_checks(logged, task);
@@ -95,6 +99,9 @@ class RunBuilder {
         }
       }
     }
+    if (!suite_steps_.empty() && run_.manifest().job().strict()) {
+      run_.add_unmeasured("MLPerf and SPEC CPU results have no reference, which a strict run needs");
+    }
     if (!unchecked_.empty()) {
       run_.add_unmeasured(fmt::format("{} did not check the data: {}",
                                       count_of(unchecked_.size(), "run"),
@@ -103,6 +110,54 @@ class RunBuilder {
   }
 
  private:
+  // The system under test takes the place of a node.
+  void complete_suite_task(const pb::LoggedRun& logged, const pb::BenchmarkSpec& suite,
+                           pb::Task& task) {
+    const std::string system = logged.ranks().empty() || logged.ranks(0).host().empty()
+                                   ? "unnamed"
+                                   : printable(logged.ranks(0).host().substr(0, 253));
+    // MLPerf's files do not say what ran them.
+    task.set_backend(suite.name() == "spec_cpu" ? pb::BACKEND_CPU : pb::BACKEND_UNSPECIFIED);
+    task.add_nodes(system);
+    task.set_ranks(1);
+    pb::Rank& rank = *task.add_rank_details();
+    rank.set_node(system);
+    rank.set_device("host");
+    pb::Node& node = nodes_[system];
+    node.set_name(system);
+    node.set_state(pb::NODE_STATE_OFFLINE);
+
+    bool valid = !task.points().empty();
+    for (int i = 0; i < task.points_size(); ++i) {
+      pb::Point& point = *task.mutable_points(i);
+      valid &= lookup(point.params(), "valid").value_or(pb::Value()).flag();
+      for (const std::string& remark : logged.points(i).remarks()) {
+        point.add_remarks(printable(remark));
+      }
+    }
+    if (!valid && task.status() == pb::TASK_STATUS_OK) {
+      fail(ErrorKind::bad_input, "{} is said to be ok, but has no valid result", task.source());
+    }
+    if (!valid && !task.points().empty()) {
+      task.mutable_points(0)->add_remarks("NOT VALID: " + printable(logged.reason()));
+    }
+
+    // Repeats of one result share a step.
+    pb::Manifest& manifest = *run_.mutable_manifest();
+    const std::string kind = task.points().empty() ? "" : format_params(task.points(0).params());
+    const auto [entry, is_new] =
+        suite_steps_.try_emplace({suite.name(), system, kind}, manifest.job().steps_size() + 1);
+    if (is_new) {
+      pb::Step& step = *manifest.mutable_job()->add_steps();
+      step.set_benchmark(suite.name());
+      step.set_placement(pb::PLACEMENT_ALL_NODES);
+    }
+    task.set_step(entry->second);
+    if (find_benchmark(manifest.catalog(), suite.name()) == nullptr) {
+      *manifest.mutable_catalog()->add_benchmarks() = suite;
+    }
+  }
+
   void add_ranks(const pb::LoggedRun& logged, pb::Task& task) {
     std::set<std::tuple<std::string, std::uint32_t, std::string>> gpus;
     std::set<std::string> hosts;
@@ -150,7 +205,7 @@ class RunBuilder {
   std::uint32_t step_for(const pb::Task& task) {
     pb::Manifest& manifest = *run_.mutable_manifest();
     const auto [entry, is_new] =
-        steps_.try_emplace({task.benchmark(), task.nodes_size(), task.ranks()}, steps_.size() + 1);
+        steps_.try_emplace({task.benchmark(), task.nodes_size(), task.ranks()}, manifest.job().steps_size() + 1);
     if (is_new) {
       pb::Step& step = *manifest.mutable_job()->add_steps();
       step.set_benchmark(task.benchmark());
@@ -190,6 +245,7 @@ class RunBuilder {
   std::map<std::string, pb::Node, NaturalOrder> nodes_;
   std::map<std::tuple<std::string, int, std::uint32_t>, std::uint32_t> steps_;
   std::map<std::uint32_t, std::set<std::string>> nodes_by_step_;
+  std::map<std::tuple<std::string, std::string, std::string>, std::uint32_t> suite_steps_;
   std::vector<std::string> unchecked_;
 };
 

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <fstream>
 #include <set>
 
 #include "common/error.h"
@@ -14,6 +15,41 @@ namespace {
 
 constexpr size_t kMaxLogBytes = 256 * kMiB;
 constexpr size_t kMaxLogFiles = 100'000;
+constexpr size_t kDetailLogBytesRead = 4096;
+constexpr const char* kKnownTools = "nccl-tests, rccl-tests, MLPerf or SPEC CPU";
+
+ResultPlace place_of_file(const fs::path& path) {
+  std::error_code error;
+  ResultPlace place{.path = fs::absolute(path, error).lexically_normal()};
+  const std::string name = path.filename();
+  const std::string ending = "summary.txt";
+  if (!name.ends_with(ending)) {
+    return place;
+  }
+  const fs::path detail =
+      path.parent_path() / (name.substr(0, name.size() - ending.size()) + "detail.txt");
+  if (fs::is_regular_file(detail, error)) {
+    // It can have gigabytes, and gives the version first.
+    std::ifstream file(detail, std::ios::binary);
+    place.detail_log.resize(kDetailLogBytesRead);
+    place.detail_log.resize(file.read(place.detail_log.data(), kDetailLogBytesRead).gcount());
+  }
+  return place;
+}
+
+// What lies beside an MLPerf Inference result and is none: LoadGen's other files, the accuracy
+// run, and the compliance tests, whose summaries look like results.
+bool is_mlperf_companion(const fs::path& path) {
+  const std::string name = path.filename();
+  if (name != "mlperf_log_summary.txt") {
+    return name.starts_with("mlperf_log_") &&
+           (name.ends_with(".json") || name.ends_with("_detail.txt"));
+  }
+  const fs::path folder = path.parent_path();
+  const std::string test = folder.parent_path().parent_path().filename();
+  return folder.filename() == "accuracy" ||
+         (test.starts_with("TEST") && to_count(test.substr(4, 2)));
+}
 
 class LogCollector {
  public:
@@ -32,6 +68,8 @@ class LogCollector {
     }
     if (fs::is_directory(path, error)) {
       add_folder(path);
+    } else if (!named && is_mlperf_companion(path)) {
+      return;
     } else if (named || error || fs::is_regular_file(path, error)) {
       add_file(path, named);
     }
@@ -41,7 +79,7 @@ class LogCollector {
     if (runs_ == 0) {
       if (!others_.empty()) {
         problems_.push_back(join_some(others_, ", ", 3) +
-                            ": not the output of nccl-tests or rccl-tests");
+                            ": not the output of " + kKnownTools);
       }
       throw Error(ErrorKind::bad_input, problems_.empty() ? "there is no file to import"
                                                           : join_some(problems_, "\n", 20));
@@ -50,8 +88,7 @@ class LogCollector {
       parts_.emplace_back().set_unreadable(problem);
     }
     if (!others_.empty()) {
-      parts_.emplace_back().set_note("left out, as not the output of nccl-tests or rccl-tests: " +
-                                     join_some(others_, ", ", 20));
+      parts_.emplace_back().set_note(fmt::format("left out, as not the output of {}: {}", kKnownTools, join_some(others_, ", ", 20)));
     }
     return std::move(parts_);
   }
@@ -75,7 +112,7 @@ class LogCollector {
     std::vector<pb::LoggedRun> runs;
     try {
       runs =
-          parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_);
+          parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_, place_of_file(path));
     } catch (const Error& error) {
       const std::string cause = printable(error.what());
       problems_.push_back(cause.find(name) == std::string::npos ? name + ": " + cause : cause);
@@ -84,7 +121,7 @@ class LogCollector {
     // A job that dies before the program starts leaves a log with nothing of the program's in it.
     const bool is_log = named || path.extension() == ".log" || path.extension() == ".out";
     if (runs.empty() && is_log) {
-      problems_.push_back(name + ": it holds no run of nccl-tests or rccl-tests");
+      problems_.push_back(name + ": it holds no run of " + kKnownTools);
     } else if (runs.empty()) {
       others_.push_back(name);
     }

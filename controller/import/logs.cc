@@ -162,7 +162,7 @@ std::string collective_of_program(const std::string& program) {
 }
 
 std::vector<pb::LoggedRun> parse_log(const std::string& file_name, const std::string& bytes,
-                                     const std::string& benchmark) {
+                                     const std::string& benchmark, const ResultPlace& place) {
   if (bytes.starts_with("\x1f\x8b")) {
     fail(ErrorKind::bad_input, "it is compressed; unpack it first");
   }
@@ -171,7 +171,15 @@ std::vector<pb::LoggedRun> parse_log(const std::string& file_name, const std::st
   if (first == std::string::npos) {
     fail(ErrorKind::bad_input, "it is empty");
   }
+  // A training job may start with a collective test, which is read only if it is asked for.
+  std::vector<pb::LoggedRun> results = parse_suite_results(file_name, text, place);
+  if (!results.empty() && benchmark.empty()) {
+    return results;
+  }
   std::vector<RawRun> raw_runs = read_text_log(text);
+  if (raw_runs.empty() && !results.empty()) {
+    return results;
+  }
   if (raw_runs.empty() && text[first] == '{') {
     raw_runs = read_json_log(text);
   }

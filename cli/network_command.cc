@@ -1,0 +1,73 @@
+#include "cli/planning_options.h"
+#include "controller/model/network_forecast.h"
+#include "controller/model/section.h"
+#include "controller/model/tables.h"
+
+namespace fabricbench {
+namespace {
+
+struct NetworkOptions {
+  ClientOptions client;
+  std::vector<std::string> runs;
+  std::vector<std::uint32_t> nodes;
+  std::vector<std::uint32_t> fit_nodes;
+  std::string fabric;
+  std::optional<std::string> oversubscription;
+  planning::HardwarePlan shape;
+};
+
+int print_network(const NetworkOptions& options) {
+  planning::NetworkQuestion question{
+      .nodes = {options.nodes.begin(), options.nodes.end()},
+      .fit_nodes = {options.fit_nodes.begin(), options.fit_nodes.end()},
+      .fabric = options.shape};
+  if (!options.fabric.empty()) {
+    question.fabric.rail_optimised = options.fabric == "rail_optimised";
+  }
+  if (options.oversubscription) {
+    question.fabric.oversubscription = planning::parse_oversubscription(*options.oversubscription);
+  }
+  std::vector<pb::Run> runs;
+  runs.reserve(options.runs.size());
+  for (const std::string& run : options.runs) {
+    runs.push_back(load_planning_run(options.client, run));
+  }
+  const pb::NetworkForecast forecast = planning::forecast_network(runs, question);
+  print_result(options.client, forecast, [&] { return planning::render_network(forecast); });
+  return kExitPass;
+}
+
+}  // namespace
+
+Command network_command(CLI::App& program) {
+  const auto options = std::make_shared<NetworkOptions>();
+  CLI::App* parser =
+      program.add_subcommand("network", "Fit measured collectives, and predict more nodes");
+  parser->add_option("run", options->runs, "Ids, or 'latest'")->required();
+  parser->add_option("--nodes", options->nodes, "The numbers of nodes to predict")
+      ->delimiter(',')
+      ->check(CLI::Range(2, 1 << 20))
+      ->option_text("N,...");
+  parser->add_option("--fit-nodes", options->fit_nodes, "Fit these alone; hold the others out")
+      ->delimiter(',')
+      ->check(CLI::Range(2, 1 << 20))
+      ->option_text("N,...");
+  parser->add_option("--fabric", options->fabric, "How NICs are cabled to leaves")
+      ->transform(CLI::IsMember({"fat_tree", "rail_optimised"}, CLI::ignore_case))
+      ->option_text("fat_tree|rail_optimised");
+  parser->add_option("--leaf-ports", options->shape.leaf_ports, "Those that face nodes")
+      ->check(CLI::Range(1, 16384))
+      ->option_text("N");
+  parser->add_option("--nics-per-node", options->shape.nics_per_node, "Default: as in the run")
+      ->check(CLI::Range(1, 16384))
+      ->option_text("N");
+  parser->add_option("--oversubscription", options->oversubscription, "Of a leaf, such as 3:1")
+      ->option_text("RATIO");
+  add_client_options(*parser, options->client);
+  parser->footer(R"(Examples:
+  fabricbench network latest --nodes 64,512 --oversubscription 2:1
+  fabricbench network latest --fit-nodes 2,4 --nodes 8)");
+  return {.parser = parser, .run = [options] { return print_network(*options); }};
+}
+
+}  // namespace fabricbench

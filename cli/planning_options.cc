@@ -1,0 +1,28 @@
+#include "cli/planning_options.h"
+
+#include "controller/analysis/accelerators.h"
+#include "controller/job/yaml_node.h"
+#include "controller/store/store.h"
+
+namespace fabricbench {
+
+void add_catalog_option(CLI::App& parser) {
+  const auto add_file = [](const std::string& file) {
+    add_accelerators(parse_accelerators(file, read_file(file, kMaxYamlBytes)));
+  };
+  parser
+      .add_option_function<std::string>("--catalog", add_file,
+                                        "More accelerators, for what this process judges or plans")
+      ->envname("FABRICBENCH_CATALOG")
+      ->option_text("FILE");
+}
+
+pb::Run load_planning_run(const ClientOptions& options, const std::string& run) {
+  if (options.is_remote()) {
+    return Client(options.controller).show(run);
+  }
+  const StoreReader store(options.store_path());
+  return store.load(store.resolve(run));
+}
+
+}  // namespace fabricbench

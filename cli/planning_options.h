@@ -1,0 +1,14 @@
+// What roofline, network, predict, catalog and cost share.
+#pragma once
+
+#include "cli/commands.h"
+
+namespace fabricbench {
+
+// --catalog FILE, which takes effect as it is parsed.
+void add_catalog_option(CLI::App& parser);
+
+// From the controller if one is named, or else from the store. Throws not_found.
+pb::Run load_planning_run(const ClientOptions& options, const std::string& run);
+
+}  // namespace fabricbench

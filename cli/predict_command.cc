@@ -1,0 +1,50 @@
+#include "cli/planning_options.h"
+#include "controller/job/yaml_node.h"
+#include "controller/model/prediction.h"
+#include "controller/model/tables.h"
+
+namespace fabricbench {
+namespace {
+
+struct PredictOptions {
+  ClientOptions client;
+  std::string file;
+  std::optional<std::string> from;
+  bool search = false;
+  size_t layouts = 5;
+};
+
+int print_prediction(const PredictOptions& options) {
+  planning::Plan plan = planning::parse_plan(options.file, read_file(options.file, kMaxYamlBytes));
+  if (options.search) {
+    planning::free_layout(plan);
+  }
+  const std::optional<pb::Run> run =
+      options.from ? std::optional(load_planning_run(options.client, *options.from)) : std::nullopt;
+  const pb::Prediction prediction = planning::predict(plan, run ? &*run : nullptr, options.layouts);
+  print_result(options.client, prediction, [&] { return planning::render_prediction(prediction); });
+  return kExitPass;
+}
+
+}  // namespace
+
+Command predict_command(CLI::App& program) {
+  const auto options = std::make_shared<PredictOptions>();
+  CLI::App* parser =
+      program.add_subcommand("predict", "Predict a model's training or serving, and rank layouts");
+  parser->add_option("plan", options->file, "A YAML file")->required();
+  parser->add_option("--from", options->from, "Use this run's ceilings, and price its findings")
+      ->option_text("RUN");
+  parser->add_flag("--search", options->search, "Try every layout, whatever the plan gives");
+  parser->add_option("--layouts", options->layouts, "How many to list (default: 5)")
+      ->check(CLI::Range(1, 100'000))
+      ->option_text("N");
+  add_catalog_option(*parser);
+  add_client_options(*parser, options->client);
+  parser->footer(R"(Examples:
+  fabricbench predict deploy/plans/gpt3-175b.yaml --search
+  fabricbench predict deploy/plans/moe-110b.yaml --from latest)");
+  return {.parser = parser, .run = [options] { return print_prediction(*options); }};
+}
+
+}  // namespace fabricbench
