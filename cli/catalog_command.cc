@@ -21,9 +21,9 @@ std::vector<std::string> recently_measured_runs(const ClientOptions& options) {
   pb::RunList list;
   if (options.is_remote()) {
     list = Client(options.controller).runs(kRunsSearchedForMeasurements);
-  } else if (!options.store.empty() || ((environment_variable("XDG_STATE_HOME") ||
-                                         environment_variable("HOME")) &&
-                                        fs::exists(options.store_path()))) {
+  } else if (!options.store.empty() ||
+             ((environment_variable("XDG_STATE_HOME") || environment_variable("HOME")) &&
+              fs::exists(options.store_path()))) {
     list = StoreReader(options.store_path()).list(kRunsSearchedForMeasurements);
   }
   std::vector<std::string> ids;

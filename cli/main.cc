@@ -49,9 +49,9 @@ Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
       benchmarks_command(program), import_command(program),  topology_command(program),
       simulate_command(program),   history_command(program), baseline_command(program),
       roofline_command(program),   network_command(program), predict_command(program),
-      catalog_command(program),    cost_command(program),
-      controller_command(program), agent_command(program),   certs_command(program),
-      audit_command(program),      backup_command(program),  prune_command(program)};
+      catalog_command(program),    cost_command(program),    controller_command(program),
+      agent_command(program),      certs_command(program),   audit_command(program),
+      backup_command(program),     prune_command(program)};
   // These judge results.
   for (const char* name : {"run", "rerun", "controller"}) {
     add_catalog_option(*program.get_subcommand(name));

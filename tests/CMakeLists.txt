@@ -54,7 +54,7 @@ add_library(pretend_nfs SHARED support/pretend_nfs.cc)
 fb_configure_target(pretend_nfs)
 
 fb_library(fb_fuzzed_parsers SOURCES fuzz/parsers.cc
-  LINK fb_agent_core fb_benchmarks fb_import fb_schedule fb_simulate)
+  LINK fb_agent_core fb_benchmarks fb_import fb_model fb_schedule fb_simulate)
 if(FABRICBENCH_SANITIZE MATCHES fuzzer)
   fb_program(fuzz_parsers SOURCES fuzz/libfuzzer_entry.cc LINK fb_fuzzed_parsers)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
@@ -117,6 +117,22 @@ add_test(NAME ShapedFabric
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:end_to_end_tests>
           --gtest_filter=ShapedFabric*)
 set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 900)
+
+fb_program(model_tests
+  SOURCES controller/cost_test.cc controller/network_model_test.cc controller/planning_test.cc
+          controller/roofline_test.cc controller/suite_import_test.cc
+          end_to_end/planning_commands_test.cc
+  LINK fb_benchmarks fb_import fb_model fb_test_programs)
+target_compile_definitions(model_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
+target_compile_options(model_tests PRIVATE -O0)
+gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST
+  TEST_FILTER "-PlanningCommands*:ShapedForecast*" PROPERTIES LABELS unit)
+gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST
+  TEST_FILTER "PlanningCommands*" PROPERTIES LABELS end_to_end TIMEOUT 300)
+add_test(NAME ShapedForecast
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:model_tests>
+          --gtest_filter=ShapedForecast*)
+set_tests_properties(ShapedForecast PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 300)
 
 # The tests need no speed of their own, and compile in half the time without it.
 target_compile_options(unit_tests PRIVATE -O0)

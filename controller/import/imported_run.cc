@@ -33,7 +33,8 @@ std::string format_nccl_version(const std::string& code) {
 }
 
 void require_sound(const pb::LoggedRun& logged) {
-  const bool known = logged.benchmark() == "unknown" || find_suite_benchmark(logged.benchmark()) != nullptr ||
+  const bool known = logged.benchmark() == "unknown" ||
+                     find_suite_benchmark(logged.benchmark()) != nullptr ||
                      std::ranges::count(logged_collectives(), logged.benchmark()) > 0;
   const bool finite = std::ranges::all_of(logged.points(), [](const pb::Point& point) {
     return std::all_of(point.metrics().begin(), point.metrics().end(),
@@ -100,7 +101,8 @@ class RunBuilder {
       }
     }
     if (!suite_steps_.empty() && run_.manifest().job().strict()) {
-      run_.add_unmeasured("MLPerf and SPEC CPU results have no reference, which a strict run needs");
+      run_.add_unmeasured(
+          "MLPerf and SPEC CPU results have no reference, which a strict run needs");
     }
     if (!unchecked_.empty()) {
       run_.add_unmeasured(fmt::format("{} did not check the data: {}",
@@ -204,8 +206,8 @@ class RunBuilder {
   // Runs that may be compared share a step.
   std::uint32_t step_for(const pb::Task& task) {
     pb::Manifest& manifest = *run_.mutable_manifest();
-    const auto [entry, is_new] =
-        steps_.try_emplace({task.benchmark(), task.nodes_size(), task.ranks()}, manifest.job().steps_size() + 1);
+    const auto [entry, is_new] = steps_.try_emplace(
+        {task.benchmark(), task.nodes_size(), task.ranks()}, manifest.job().steps_size() + 1);
     if (is_new) {
       pb::Step& step = *manifest.mutable_job()->add_steps();
       step.set_benchmark(task.benchmark());

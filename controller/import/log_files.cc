@@ -78,8 +78,7 @@ class LogCollector {
   std::vector<pb::ImportPart> finish() && {
     if (runs_ == 0) {
       if (!others_.empty()) {
-        problems_.push_back(join_some(others_, ", ", 3) +
-                            ": not the output of " + kKnownTools);
+        problems_.push_back(join_some(others_, ", ", 3) + ": not the output of " + kKnownTools);
       }
       throw Error(ErrorKind::bad_input, problems_.empty() ? "there is no file to import"
                                                           : join_some(problems_, "\n", 20));
@@ -88,7 +87,8 @@ class LogCollector {
       parts_.emplace_back().set_unreadable(problem);
     }
     if (!others_.empty()) {
-      parts_.emplace_back().set_note(fmt::format("left out, as not the output of {}: {}", kKnownTools, join_some(others_, ", ", 20)));
+      parts_.emplace_back().set_note(fmt::format("left out, as not the output of {}: {}",
+                                                 kKnownTools, join_some(others_, ", ", 20)));
     }
     return std::move(parts_);
   }
@@ -111,8 +111,8 @@ class LogCollector {
     const std::string name = printable(path.string());
     std::vector<pb::LoggedRun> runs;
     try {
-      runs =
-          parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_, place_of_file(path));
+      runs = parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_,
+                       place_of_file(path));
     } catch (const Error& error) {
       const std::string cause = printable(error.what());
       problems_.push_back(cause.find(name) == std::string::npos ? name + ": " + cause : cause);

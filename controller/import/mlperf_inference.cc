@@ -110,8 +110,9 @@ std::string loadgen_version(const std::string& detail_log) {
   }
   const std::vector<std::string> numbers =
       split(detail_log.substr(at, detail_log.find_first_not_of(".0123456789", at) - at), ".");
-  return numbers.size() < 2 ? ""
-                            : "loadgen-" + (numbers[0].empty() ? "0" : numbers[0]) + "." + numbers[1];
+  return numbers.size() < 2
+             ? ""
+             : "loadgen-" + (numbers[0].empty() ? "0" : numbers[0]) + "." + numbers[1];
 }
 
 }  // namespace
@@ -129,7 +130,8 @@ std::optional<SuiteResult> read_mlperf_inference(const std::string& text,
   if (title != std::string::npos) {
     const size_t next = text.find(kSummaryTitle, title + 1);
     lines = read_summary_lines(std::string_view(text).substr(title, next - title));
-    result.line += static_cast<int>(std::ranges::count(std::string_view(text).substr(0, title), '\n'));
+    result.line +=
+        static_cast<int>(std::ranges::count(std::string_view(text).substr(0, title), '\n'));
     if (next != std::string::npos) {
       result.flaw = "the file holds several summaries; give each a file of its own";
     }

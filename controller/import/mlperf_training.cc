@@ -59,8 +59,8 @@ struct TrainingAttempt {
 // Every rank may log each event, so a new run begins only after a stop, or with a new init_start.
 void add_training_event(const TrainingEvent& event, int line,
                         std::vector<TrainingAttempt>& attempts) {
-  const bool opens = event.key.starts_with("submission_") || event.key == "init_start" ||
-                     event.key == "run_start";
+  const bool opens =
+      event.key.starts_with("submission_") || event.key == "init_start" || event.key == "run_start";
   if (!opens && event.key != "run_stop") {
     return;
   }
@@ -68,9 +68,8 @@ void add_training_event(const TrainingEvent& event, int line,
     attempts.push_back({.line = line});
   } else if (const TrainingAttempt& last = attempts.back();
              (event.key == "init_start" && last.start_ms && event.time_ms > last.start_ms) ||
-             (last.stop && (event.key == "run_start" ||
-                            (event.key == "submission_benchmark" &&
-                             last.submission.contains(event.key))))) {
+             (last.stop && (event.key == "run_start" || (event.key == "submission_benchmark" &&
+                                                         last.submission.contains(event.key))))) {
     attempts.push_back({.line = line, .submission = last.submission});
   }
   TrainingAttempt& attempt = attempts.back();

@@ -146,7 +146,8 @@ class SpecReader {
 }  // namespace
 
 std::optional<SuiteResult> read_spec_cpu(const std::string& text) {
-  const size_t table = std::min(text.find("Full Results Table"), text.find("Selected Results Table"));
+  const size_t table =
+      std::min(text.find("Full Results Table"), text.find("Selected Results Table"));
   if (table == std::string::npos) {
     return std::nullopt;
   }

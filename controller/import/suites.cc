@@ -61,7 +61,8 @@ pb::Catalog suite_catalog() {
 std::string as_node_name(const std::string& system) {
   std::string name = system.substr(0, kLongestSuiteText);
   std::ranges::replace_if(
-      name, [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-' && c != '_'; },
+      name,
+      [](unsigned char c) { return std::isalnum(c) == 0 && c != '.' && c != '-' && c != '_'; },
       ' ');
   return join(words(name), "_");
 }

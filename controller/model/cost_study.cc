@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "common/text.h"
 #include "controller/model/section.h"
 
 namespace fabricbench::planning {
@@ -38,8 +39,8 @@ CostSystem read_system(const YamlNode& node, const CostStudy& study) {
                     .gpus = section.count("gpus", 1 << 20),
                     .tokens_per_s = read_large(section, "tokens_per_s"),
                     .reserved = section.flag("reserved").value_or(false)};
-  if (system.name.empty() || system.name.size() > 24) {
-    section.at("name").refuse("a name has 1 to 24 characters");
+  if (system.name.empty() || system.name.size() > 200) {
+    section.at("name").refuse("a name has 1 to 200 bytes");
   }
   if (std::ranges::count(study.systems, system.name, &CostSystem::name) > 0) {
     section.at("name").refuse("another system has this name");
@@ -76,7 +77,7 @@ CostStudy parse_cost_study(const std::string& file_name, const std::string& text
                     {"currency", "years", "utilisation", "electricity_per_kwh", "pue", "idle_power",
                      "model", "training", "inference", "systems", "requirements", "weights"});
   top.require({"years", "utilisation", "systems"});
-  CostStudy study{.currency = top.text("currency").value_or("").substr(0, 16)};
+  CostStudy study{.currency = printable(top.text("currency").value_or("").substr(0, 32))};
   keep("years", top.number("years", 0.01, kMostYears), study.figures);
   keep("utilisation", top.share("utilisation", 0.001), study.figures);
   keep("electricity_per_kwh", top.number("electricity_per_kwh", 0, kMostMoney), study.figures);

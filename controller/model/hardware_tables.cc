@@ -178,7 +178,7 @@ std::string render_matrix(const pb::AcceleratorMatrix& matrix, const std::string
   std::vector<std::string> heading = {""};
   heading.insert(heading.end(), peak_dtypes().begin(), peak_dtypes().end());
   peaks.add_row(heading);
-  rest.add_row({"", "GB", "memory GB/s", "link GB/s", "W", dtype + " TFLOPS/W"});
+  rest.add_row({"", "GB", "GB/s", "link GB/s", "W", dtype + " TFLOPS/W", "GEMM"});
   measured.add_row({"", "burst", "sustained", "TFLOPS/W", "memory GB/s", "runs"});
   bool any_measured = false;
   for (const pb::AcceleratorEntry& entry : matrix.accelerators()) {
@@ -192,7 +192,8 @@ std::string render_matrix(const pb::AcceleratorMatrix& matrix, const std::string
                   number_cell(entry.has_memory_gb_per_s(), entry.memory_gb_per_s()),
                   number_cell(entry.has_link_gb_per_s(), entry.link_gb_per_s()),
                   number_cell(entry.has_power_w(), entry.power_w()),
-                  entry_cell(entry.peak_tflops_per_w(), dtype)});
+                  entry_cell(entry.peak_tflops_per_w(), dtype),
+                  entry.has_gemm_share() ? fmt::format("{:.0f}%", 100 * entry.gemm_share()) : ""});
     if (!entry.measured_in_runs().empty()) {
       any_measured = true;
       measured.add_row(
@@ -207,7 +208,8 @@ std::string render_matrix(const pb::AcceleratorMatrix& matrix, const std::string
          "\nDatasheet: memory, link and power\n" + rest.render(2) +
          (any_measured ? "\nMeasured: " + dtype + " TFLOPS and memory\n" + measured.render(2)
                        : "\nNone of these was measured in the runs that were read.\n") +
-         "\n--format json gives the source of each entry.\n";
+         "\nGEMM is the share of the 16-bit peak that published tests reached.\n"
+         "--format json gives the source of each entry.\n";
 }
 
 }  // namespace fabricbench::planning

@@ -34,6 +34,9 @@ pb::AcceleratorEntry matrix_entry(const Accelerator& accelerator) {
   if (accelerator.power_w) {
     entry.set_power_w(*accelerator.power_w);
   }
+  if (accelerator.gemm_share) {
+    entry.set_gemm_share(*accelerator.gemm_share);
+  }
   return entry;
 }
 

@@ -107,13 +107,13 @@ std::string render_options(const pb::CostComparison& comparison) {
     if (!option.has_gpus()) {
       continue;
     }
+    const std::string name = fmt::format("{:.18} ({})", option.system(), option.acquisition());
     money.add_row(
-        {option.name(), format_number(option.total_cost()),
-         format_number(option.cost_per_gpu_hour()),
+        {name, format_number(option.total_cost()), format_number(option.cost_per_gpu_hour()),
          number_cell(option.has_cost_per_million_tokens(), option.cost_per_million_tokens()),
          number_cell(option.has_cost_per_training_run(), option.cost_per_training_run())});
     if (option.unmet().empty()) {
-      merit.add_row({option.name(), std::to_string(option.gpus()),
+      merit.add_row({name, std::to_string(option.gpus()),
                      number_cell(option.has_tokens_per_s(), option.tokens_per_s()),
                      number_cell(option.has_power_kw(), option.power_kw()),
                      option.has_time_per_output_token_s()

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "agent/kernel_log.h"
 #include "agent/secrets.h"
@@ -14,17 +15,22 @@
 #include "common/text.h"
 #include "common/text_file.h"
 #include "common/units.h"
+#include "controller/analysis/accelerators.h"
 #include "controller/fabric/layout.h"
 #include "controller/import/imported_run.h"
 #include "controller/import/logs.h"
 #include "controller/job/job_file.h"
 #include "controller/job/request.h"
+#include "controller/model/decision.h"
+#include "controller/model/prediction.h"
+#include "controller/model/roofline.h"
 #include "controller/schedule/silent_peers.h"
 #include "controller/simulate/scenario.h"
 #include "controller/topology/topology.h"
 #include "kernels/benchmarks/registry.h"
 #include "proto/worker_pipe.pb.h"
 #include "tests/support/nccl_logs.h"
+#include "tests/support/suite_results.h"
 
 namespace fabricbench {
 namespace {
@@ -91,6 +97,23 @@ void fuzz_log(const std::string& bytes) {
   build_imported_run(parts, {}, catalog());
 }
 
+void fuzz_result_place(const std::string& bytes) {
+  const std::string summary = inference_summary("Offline", "Samples per second: 1");
+  require_property(parse_log("a", summary, "", {.path = bytes, .detail_log = bytes}).size() == 1,
+                   "a summary is read wherever it lies");
+}
+
+void fuzz_accelerators(const std::string& bytes) { parse_accelerators("catalog.yaml", bytes); }
+void fuzz_operation(const std::string& bytes) { planning::parse_operation(bytes); }
+
+void fuzz_plan(const std::string& bytes) {
+  const double rate =
+      planning::predict(planning::parse_plan("plan.yaml", bytes), nullptr).tokens_per_s();
+  require_property(std::isfinite(rate) && rate > 0, "a plan that is answered makes tokens");
+}
+
+void fuzz_cost(const std::string& bytes) { planning::parse_cost_study("cost.yaml", bytes); }
+
 void fuzz_worker_pipe(const std::string& bytes) {
   std::array<int, 2> ends{};
   require_property(::socketpair(AF_UNIX, SOCK_STREAM, 0, ends.data()) == 0, "there are sockets");
@@ -135,6 +158,31 @@ constexpr const char* kSeedJsonLog =
 
 const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
   static const std::map<std::string, FuzzedParser> parsers = {
+      {"accelerators",
+       {fuzz_accelerators,
+        {"- {name: X, aliases: [y], source: z, peaks: {bf16: 1, nvlink: 2}, floors: {gemm: 0.5}, "
+         "power_w: 9}"}}},
+      {"cost",
+       {fuzz_cost,
+        {"{years: 3, utilisation: 60%, pue: 1.3, electricity_per_kwh: 0.1, weights: {cost: 1}, "
+         "requirements: {max_gpus: 8}, systems: [{name: a, gpus: 8, node_price: 100.5}]}"}}},
+      {"operation",
+       {fuzz_operation, {"name=a,flops=2e12,memory=4G,host=1M,time=5ms", "shape=8x8x8,dtype=fp8"}}},
+      {"plan",
+       {fuzz_plan,
+        {"model: {layers: 4, hidden: 64, heads: 4, ffn: 128, sequence: 32, vocabulary: 99, "
+         "experts: 4, experts_per_token: 2}\nhardware: {accelerator: H100, gpus_per_node: 2, "
+         "oversubscription: '2:1'}\ntraining: {gpus: 4, batch: 8}\nfaults: [{kind: nic, loss: 5%}]",
+         "model: llama3-8b\nhardware: {accelerator: MI300X}\ninference: {prompt_tokens: 64, "
+         "output_tokens: 8, requests_per_s: 9, max_time_per_output_token: 50ms}"}}},
+      {"result_place",
+       {fuzz_result_place,
+        {"/inference_results_v5.1/closed/A/results/s/m/Server/performance/run_1/summary.txt",
+         R"({"key": "loadgen_version", "value": "5.0.25 @ a"})"}}},
+      {"suite_result",
+       {fuzz_log,
+        {inference_summary("SingleStream", "90.0th percentile latency (ns) : 5"),
+         training_log("success"), spec_report(true)}}},
       {"assignment", {fuzz_assignment, {seed_assignment()}}},
       {"duration", {fuzz_duration, {"1h30m", "250 ms"}}},
       {"host_list", {fuzz_host_list, {"n[01-03,7],r[1-2]g[8-11].a b"}}},
