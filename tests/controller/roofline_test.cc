@@ -1,6 +1,7 @@
 #include "controller/model/roofline.h"
 
 #include "controller/analysis/accelerators.h"
+#include "controller/analysis/analysis.h"
 #include "controller/model/matrix.h"
 #include "tests/support/measured_runs.h"
 
@@ -87,6 +88,20 @@ TEST(Catalogue, NamesAreMatchedWholeAsPeopleTypeThem) {
   EXPECT_THAT(refusal([] { accelerator_called("GH200"); }), HasSubstr("unknown accelerator"));
   EXPECT_THAT(refusal([] { parse_accelerators("a.yaml", "- {name: X, peaks: {bf16: 1}}"); }),
               HasSubstr("a.yaml:1: an accelerator needs 'source'"));
+}
+
+TEST(Catalogue, AnAddedModelIsJudgedByItsPeak) {
+  const auto verdict = [] {
+    pb::Run run = test_run("benchmarks: [gemm]", 1, 1, "Acme X9");
+    add_measured_gemm(run, "gpu0", "bf16", "8192x8192x8192", {{"tflops", 100}});
+    run.mutable_tasks(0)->set_step(1);
+    (*run.mutable_tasks(0)->mutable_points(0)->mutable_bounded_by())["tflops"] = "bf16";
+    analyze(run);
+    return run.verdict();
+  };
+  EXPECT_EQ(verdict(), pb::VERDICT_PASS);
+  add_accelerators(parse_accelerators("a", "- {name: Acme X9, source: a, peaks: {bf16: 500}}"));
+  EXPECT_EQ(verdict(), pb::VERDICT_DEGRADED);
 }
 
 TEST(Catalogue, MeasurementsStandBesideTheDatasheetAndTheFirstRunIsKept) {

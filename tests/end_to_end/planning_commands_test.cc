@@ -80,12 +80,14 @@ TEST_F(PlanningCommands, ARunOfThisMachineGivesARooflineAndCeilings) {
 }
 
 TEST_F(PlanningCommands, ADiagnosedFaultIsPriced) {
-  run_json("simulate " SOURCE_DIR "/deploy/scenarios/five-faults.yaml --db " + path("db").string(),
-           1);
+  const std::string scenario =
+      file("s.yaml", "nodes: 8\nfaults: [{kind: nic, node: n3, rail: 0, loss: 50%}]");
+  run_json("simulate " + scenario + " --db " + path("db").string(), 1);
   const Json priced = run_json(fmt::format("predict {} --from latest --db {}",
                                            example("moe-110b.yaml"), path("db").string()),
                                0);
-  ASSERT_GT(priced["faults"].size(), 2);
+  ASSERT_EQ(priced["faults"].size(), 3);
+  EXPECT_NEAR(priced["faults"][2]["remaining_share"], 0.5, 0.05);
   EXPECT_EQ(priced["faults"][2]["resource"], "network");
   EXPECT_EQ(priced["faults"][2]["provenance"], "assumed");
   EXPECT_GT(priced["faults"][2]["loss_percent"], 0);
