@@ -51,7 +51,7 @@ int import_logs(const ImportOptions& options) {
 Command import_command(CLI::App& program) {
   const auto options = std::make_shared<ImportOptions>();
   CLI::App* parser =
-      program.add_subcommand("import", "Store results of nccl-tests, rccl-tests, MLPerf or SPEC");
+      program.add_subcommand("import", "Store results of NCCL tests, MLPerf or SPEC CPU");
   parser->add_option("path", options->paths, "Files or folders; - is standard input")->required();
   parser
       ->add_option("--benchmark", options->benchmark,

@@ -12,7 +12,7 @@ void add_catalog_option(CLI::App& parser) {
   };
   parser
       .add_option_function<std::string>("--catalog", add_file,
-                                        "More accelerators, for what this process judges or plans")
+                                        "More accelerators, for this process alone")
       ->envname("FABRICBENCH_CATALOG")
       ->option_text("FILE");
 }

@@ -31,7 +31,7 @@ int print_prediction(const PredictOptions& options) {
 Command predict_command(CLI::App& program) {
   const auto options = std::make_shared<PredictOptions>();
   CLI::App* parser =
-      program.add_subcommand("predict", "Predict a model's training or serving, and rank layouts");
+      program.add_subcommand("predict", "Predict training or serving, and rank layouts");
   parser->add_option("plan", options->file, "A YAML file")->required();
   parser->add_option("--from", options->from, "Use this run's ceilings, and price its findings")
       ->option_text("RUN");

@@ -38,7 +38,7 @@ int print_roofline(const RooflineOptions& options) {
 Command roofline_command(CLI::App& program) {
   const auto options = std::make_shared<RooflineOptions>();
   CLI::App* parser =
-      program.add_subcommand("roofline", "Show a run's ceilings, and what bounds an operation");
+      program.add_subcommand("roofline", "Show a run's ceilings and what bounds an operation");
   parser->add_option("run", options->run, "An id, or 'latest'")->required();
   parser->add_option("--operation", options->operations, "Place this one too; repeatable")
       ->allow_extra_args(false)

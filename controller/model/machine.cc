@@ -260,6 +260,11 @@ class MachineBuilder {
     double gb_per_s = 0;
     if (fit) {
       gb_per_s = measured("node_network_gb_per_s", fit->bandwidth_gb_per_s());
+      if (fit->ranks_per_node() < std::min(nics, real(net.gpus_per_node))) {
+        basis_.notes.emplace_back(
+            "the run's all_reduce had fewer ranks on a node than the plan has NICs, so the node's "
+            "network rate may be too low");
+      }
     } else if (probed) {
       gb_per_s = nics * measured("nic_gb_per_s", *probed);
     } else {

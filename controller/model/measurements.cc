@@ -14,7 +14,7 @@ using Readings = std::map<std::string, std::vector<double>>;
 
 struct DeviceReadings {
   bool is_gpu = false;
-  std::set<std::string> parts;
+  std::set<std::pair<std::string, std::string>> parts;
   // By metric, then type; the cases are shapes.
   std::map<std::string, std::map<std::string, Readings>> gemm;
   // By size.
@@ -134,7 +134,7 @@ std::vector<MeasuredDevice> measured_devices(const pb::Run& run) {
       if (!name.empty() && point.wrong() == 0) {
         DeviceReadings& device = by_model[name];
         device.is_gpu = is_gpu;
-        device.parts.insert(node + "/" + part);
+        device.parts.emplace(node, part);
         add_point(task, point, device);
       }
     }
