@@ -10,5 +10,7 @@ fb_program(fabricbench
           history_command.cc prune_command.cc compare_command.cc completion_command.cc
           once_command.cc output_commands.cc schedule_command.cc
           runs_command.cc show_command.cc simulate_command.cc topology_command.cc
-  LINK fb_client fb_simulate CLI11::CLI11)
+          catalog_command.cc cost_command.cc network_command.cc planning_options.cc
+          predict_command.cc roofline_command.cc
+  LINK fb_client fb_model fb_simulate CLI11::CLI11)
 set_target_properties(fabricbench PROPERTIES UNITY_BUILD_BATCH_SIZE 40)

@@ -44,6 +44,12 @@ Command simulate_command(CLI::App& program);
 Command topology_command(CLI::App& program);
 Command trace_command(CLI::App& program);
 
+Command catalog_command(CLI::App& program);
+Command cost_command(CLI::App& program);
+Command network_command(CLI::App& program);
+Command predict_command(CLI::App& program);
+Command roofline_command(CLI::App& program);
+
 void add_security_options(CLI::App& parser, Endpoint& endpoint);
 using Formats = std::vector<std::string>;
 // The first is the default. Every document has the usual ones.

@@ -70,7 +70,9 @@ std::string judgement_cell(const pb::Point& point) {
   if (point.wrong() > 0) {
     return fmt::format("{} WRONG", point.wrong());
   }
-  if (point.judgements().empty()) {
+  // Another suite's result, which it has checked by its own rules.
+if (const auto valid = lookup(point.params(), "valid"); valid && point.judgements().empty()) { return valid->flag() ? "not judged" : "NOT VALID"; }
+if (point.judgements().empty()) {
     return point.metrics().count("time_us") > 0 ? "not judged" : "ok";
   }
   const pb::Judgement& shown =

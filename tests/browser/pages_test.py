@@ -142,7 +142,7 @@ class Pages(unittest.TestCase):
         self.fabricbench("run", self.folder / "job.yaml", "--backend", "cuda", "--worker-dir", emulated, "--host-root", self.folder)
         self.open_report()
         self.check("gpus")
-        for words in (HOSTILE, "against its peers", "Between GPUs", "Telemetry", "against size", "serial number"):
+        for words in (HOSTILE, "against its peers", "Roofline", "Between GPUs", "Telemetry", "against size", "serial number"):
             self.assertIn(words, self.text())
 
     def test_the_dashboard_shows_progress_and_leads_to_runs_and_nodes(self) -> None:

@@ -56,6 +56,23 @@ TEST_F(Custom, AProgramThatMisbehavesFailsWithAReason) {
   EXPECT_EQ(run_json("run mine --backend cpu" + config(R"(echo '{"wrong": 2}'; exit 1)"), 1)["verdict"], "fail");
 }
 
+TEST_F(Custom, TheDcgmExampleBlamesHardwareOnlyForHardwaresFailures) {
+  if (!can_emulate_gpus()) { GTEST_SKIP() << kCannotEmulate; }
+  EmulatedNode node = emulate_node(path("node"), 1);
+  node.variables["PATH"] = path("bin").string() + ":" + environment_variable("PATH").value_or("");
+  for (const auto& [deployment, hardware, exit_code] : {std::tuple("Pass", "Pass", 0), {"Pass", "Fail", 1}, {"Fail", "Skip", 3}, {"Skip", "Skip", 3}}) {
+    Json report;
+    for (const auto& [category, status] : {std::pair("Deployment", deployment), {"Hardware", hardware}}) {
+      Json entry = {{"category", category}};
+      entry["tests"][0]["results"][0]["status"] = status;
+      report["DCGM Diagnostic"]["test_categories"].push_back(entry);
+    }
+    write_text(path("bin/dcgmi"), "#!/bin/sh\necho '" + report.dump() + "'\n");
+    fs::permissions(path("bin/dcgmi"), fs::perms::owner_all);
+    run_json("run dcgm_diag --config " SOURCE_DIR "/deploy/custom/agent.yaml" + node.options, exit_code, node.variables);
+  }
+}
+
 TEST_F(Custom, EachGpuIsJudgedAgainstItsPeers) {
   if (!can_emulate_gpus()) { GTEST_SKIP() << kCannotEmulate; }
   const EmulatedNode node = emulate_node(path("node"), 4);

@@ -17,7 +17,8 @@ class LoneContext final : public Context {
   }
 
   pb::Controls& controls() { return *launch_.mutable_task()->mutable_controls(); }
-  void wait_for_round() override {}
+  std::vector<std::string> gather(const std::string& blob) override { return {blob}; }
+void wait_for_round() override {}
   Workload sleeping(int milliseconds) {
     return {.device = device_.get(),
             .run =

@@ -106,6 +106,28 @@ function peerChart({benchmark, conditions, metric, parts, total, peers, speed_of
   }));
 }
 
+/** One chart for each model of device. A measured roof is solid, and the datasheet's dashed. */
+function rooflineCharts({points, ceilings, bandwidths}) {
+  return bandwidths.filter((entry) => entry.resource === "memory").map((memory) => chart(memory.device, () => {
+    const own = (entries) => entries.filter((entry) => entry.device === memory.device);
+    const placed = own(points).filter((point) => point.tflops);
+    const intensities = [...placed.map((point) => point.intensity_flop_per_byte), ...own(ceilings).map((entry) => entry.ridge_flop_per_byte)];
+    const [from, to] = [Math.floor(Math.log10(Math.min(...intensities))) - 1, Math.ceil(Math.log10(Math.max(...intensities) * 2))].map((power) => 10 ** power);
+    const roof = (tflops, gbPerS) => [{x: from, y: from * gbPerS / 1e3}, {x: 1e3 * tflops / gbPerS, y: tflops}, {x: to, y: tflops}];
+    return {
+      x: {title: "arithmetic intensity (FLOP/byte)", log: true, min: from, max: to}, y: {title: "TFLOPS", log: true},
+      datasets: [
+        {label: "measured GEMMs", showLine: false, backgroundColor: colour("text"), pointRadius: 4, data: placed.map((point) =>
+          ({x: point.intensity_flop_per_byte, y: point.tflops, name: `${point.name} ${point.dtype}, bound by ${point.bound}`}))},
+        ...own(ceilings).flatMap((ceiling, i) => [
+          ceiling.measured_tflops && {label: `${ceiling.dtype}, measured`, data: roof(ceiling.measured_tflops, memory.roof_gb_per_s), ...lineStyle(i), borderDash: [], pointRadius: 0},
+          ceiling.datasheet_tflops && {label: `${ceiling.dtype}, datasheet`, ...lineStyle(i), borderDash: [5, 4], borderWidth: 1, pointRadius: 0,
+            data: roof(ceiling.datasheet_tflops, memory.datasheet_gb_per_s ?? memory.roof_gb_per_s)}]),
+      ].filter(Boolean),
+    };
+  }));
+}
+
 function telemetryCharts({part, rows}) {
   const bands = () => rows.flatMap(([time, , , , slowed, capped], i) => {
     const end = Math.min(rows[i + 1]?.[0] ?? time, time + 1);

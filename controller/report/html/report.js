@@ -107,6 +107,7 @@ main.append(...[
   section("Scaling", data.scaling.length > 0 && [scalingChart(data.scaling),
     list([...new Set(data.scaling.map((entry) => `${entry.series} is measured against ${entry.denominator}`))])]),
   section("Each device against its peers and its peak", figures(data.peers.map(peerChart))),
+  section("Roofline", data.roofline && [figures(rooflineCharts(data.roofline), "div.figures.wide"), list(data.roofline.notes)]),
   section("Between GPUs", data.links.shown < data.links.total && el("p.faint", `${data.links.shown} of ${data.links.total} nodes, those with slow links first.`),
     figures(data.links.matrices.map(linkMatrix), "div.figures.wide")),
   telemetry(),

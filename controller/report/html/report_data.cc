@@ -15,12 +15,14 @@
 #include "controller/report/pair_grid.h"
 #include "controller/report/result_tables.h"
 #include "controller/report/run_report.h"
+#include "controller/model/roofline.h"
 
 namespace fabricbench {
 namespace {
 
 constexpr size_t kMostSweepLines = 150;
 constexpr size_t kMostPeersDrawn = 400;
+constexpr size_t kMostPeerCharts = 48;
 constexpr size_t kMostMatrices = 32;
 constexpr size_t kMostTelemetryParts = 32;
 constexpr size_t kMostTelemetrySamples = 600;
@@ -160,7 +162,7 @@ PageData peer_data(const std::vector<Reading>& readings) {
   for (auto& [key, group] : groups) {
     charts.push_back(peer_chart(std::move(group)));
   }
-  keep_worst(charts, 48);
+  keep_worst(charts, kMostPeerCharts);
   return charts;
 }
 
@@ -323,7 +325,8 @@ PageData report_data(const pb::Run& run) {
   }
   data["sweeps"] = sweep_data(run);
   data["peers"] = peer_data(readings_of(run));
-  data["links"] = matrix_data(run);
+  if (const auto roofline = planning::roofline_of(run)) { data["roofline"] = page_data(*roofline); }
+data["links"] = matrix_data(run);
   data["telemetry"] = telemetry_data(run);
   auto [results, grid] = tables.get();
   data["results"] = std::move(results);
