@@ -71,8 +71,10 @@ std::string judgement_cell(const pb::Point& point) {
     return fmt::format("{} WRONG", point.wrong());
   }
   // Another suite's result, which it has checked by its own rules.
-if (const auto valid = lookup(point.params(), "valid"); valid && point.judgements().empty()) { return valid->flag() ? "not judged" : "NOT VALID"; }
-if (point.judgements().empty()) {
+  if (const auto valid = lookup(point.params(), "valid"); valid && point.judgements().empty()) {
+    return valid->flag() ? "not judged" : "NOT VALID";
+  }
+  if (point.judgements().empty()) {
     return point.metrics().count("time_us") > 0 ? "not judged" : "ok";
   }
   const pb::Judgement& shown =

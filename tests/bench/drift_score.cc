@@ -1,6 +1,5 @@
 // Plays simulated nights of 128 nodes with 1.5% noise through the drift detection.
 
-
 #include <iostream>
 
 #include "controller/history/drift.h"
@@ -28,9 +27,12 @@ void play_nights(unsigned seed, int gpus, DriftScore& score) {
   std::set<std::string> open;
   Trends trends;
   for (int night = 1; night <= kNights; ++night) {
-    const auto age_of = [&](int node) { return node < std::ssize(onsets) ? std::max(0, night - onsets[node] + 1) : 0; };
+    const auto age_of = [&](int node) {
+      return node < std::ssize(onsets) ? std::max(0, night - onsets[node] + 1) : 0;
+    };
     pb::Run run = gemm_night(night, kClusterNodes, gpus, [&](int node, int gpu) {
-      const double loss = node < kPlantedOfEach ? 0.05 * std::min(1, age_of(node)) : 0.002 * age_of(node);
+      const double loss =
+          node < kPlantedOfEach ? 0.05 * std::min(1, age_of(node)) : 0.002 * age_of(node);
       return 700 * (gpu == 0 ? 1 - loss : 1) * noisy(random, 0.015);
     });
     track_drift(run, trends, {.header = [](const std::string&) { return pb::Run(); }});
@@ -47,13 +49,16 @@ void play_nights(unsigned seed, int gpus, DriftScore& score) {
       }
     }
   }
-  score.step_delays.insert(score.step_delays.end(), delays.begin(), delays.begin() + kPlantedOfEach);
-  score.decline_delays.insert(score.decline_delays.end(), delays.begin() + kPlantedOfEach, delays.end());
+  score.step_delays.insert(score.step_delays.end(), delays.begin(),
+                           delays.begin() + kPlantedOfEach);
+  score.decline_delays.insert(score.decline_delays.end(), delays.begin() + kPlantedOfEach,
+                              delays.end());
 }
 
 void print_delays(const char* what, const std::vector<int>& delays, int limit) {
   const auto in_time = std::ranges::count_if(delays, [&](int delay) { return delay <= limit; });
-  fmt::print("{}: {} of {} within {} nights; the slowest took {}\n", what, in_time, delays.size(), limit, std::ranges::max(delays));
+  fmt::print("{}: {} of {} within {} nights; the slowest took {}\n", what, in_time, delays.size(),
+             limit, std::ranges::max(delays));
 }
 
 }  // namespace
@@ -67,9 +72,12 @@ int main(int argc, char** argv) {
   }
   fabricbench::DriftScore score;
   const int clusters = std::stoi(arguments[1]);
-  for (int i = 0; i < clusters; ++i) { fabricbench::play_nights(std::stoi(arguments[0]) + i, std::stoi(arguments[2]), score); }
+  for (int i = 0; i < clusters; ++i) {
+    fabricbench::play_nights(std::stoi(arguments[0]) + i, std::stoi(arguments[2]), score);
+  }
   fabricbench::print_delays("5% steps", score.step_delays, 3);
   fabricbench::print_delays("declines of 0.2% a night", score.decline_delays, 30);
-  fmt::print("false alerts a month: {:.2f}\n", 30.0 * score.false_alerts / (clusters * fabricbench::kNights));
+  fmt::print("false alerts a month: {:.2f}\n",
+             30.0 * score.false_alerts / (clusters * fabricbench::kNights));
   return 0;
 }

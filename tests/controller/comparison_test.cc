@@ -1,5 +1,5 @@
-#include "common/statistics.h"
 #include "controller/compare/comparison.h"
+#include "common/statistics.h"
 #include "controller/export/escaping.h"
 #include "tests/support/errors.h"
 #include "tests/support/nights.h"
@@ -8,35 +8,49 @@ namespace fabricbench {
 namespace {
 
 // Each point has 20 samples. `drop` slows the first GPU, or with `everywhere` all of them.
-pb::Run sampled_run(std::mt19937_64& random, int gpus, double drop = 0, bool everywhere = false, double run_noise = 0) {
+pb::Run sampled_run(std::mt19937_64& random, int gpus, double drop = 0, bool everywhere = false,
+                    double run_noise = 0) {
   pb::Run run = gemm_night(1, 1, gpus, [](int, int) { return 0; });
   for (pb::Point& point : *run.mutable_tasks(0)->mutable_points()) {
-    const double time_us = 1000 / (everywhere || point.device() == "gpu0" ? 1 - drop : 1) * (run_noise > 0 ? noisy(random, run_noise) : 1);
-    for (int i = 0; i < 20; ++i) { point.add_samples_us(time_us * noisy(random, 0.01)); }
+    const double time_us = 1000 / (everywhere || point.device() == "gpu0" ? 1 - drop : 1) *
+                           (run_noise > 0 ? noisy(random, run_noise) : 1);
+    for (int i = 0; i < 20; ++i) {
+      point.add_samples_us(time_us * noisy(random, 0.01));
+    }
     (*point.mutable_metrics())["tflops"] = 7e5 / median(to_vector(point.samples_us()));
   }
   return run;
 }
 
 // Out of 200 seeded pairs.
-int regressions(int gpus, double drop, bool everywhere = false, double run_noise = 0, double tolerance_percent = 1) {
+int regressions(int gpus, double drop, bool everywhere = false, double run_noise = 0,
+                double tolerance_percent = 1) {
   std::mt19937_64 random(gpus);
   int found = 0;
   for (int pair = 0; pair < 200; ++pair) {
     const pb::Run before = sampled_run(random, gpus, 0, false, run_noise);
-    found += compare_runs(before, sampled_run(random, gpus, drop, everywhere, run_noise), {.tolerance_percent = tolerance_percent}).verdict() == "regression" ? 1 : 0;
+    found += compare_runs(before, sampled_run(random, gpus, drop, everywhere, run_noise),
+                          {.tolerance_percent = tolerance_percent})
+                         .verdict() == "regression"
+                 ? 1
+                 : 0;
   }
-  std::cout << fmt::format("{} GPUs, drop {}, noise between runs {}: {} of 200\n", gpus, drop, run_noise, found);
+  std::cout << fmt::format("{} GPUs, drop {}, noise between runs {}: {} of 200\n", gpus, drop,
+                           run_noise, found);
   return found;
 }
 
 TEST(Comparison, SeldomCallsNoiseARegression) {
-  for (const int gpus : {1, 4, 32}) { EXPECT_LE(regressions(gpus, 0, false, 0, 0), 10) << gpus; }
+  for (const int gpus : {1, 4, 32}) {
+    EXPECT_LE(regressions(gpus, 0, false, 0, 0), 10) << gpus;
+  }
   EXPECT_LE(regressions(32, 0, false, 0.01), 10);
 }
 
 TEST(Comparison, FindsADropOfThreePercent) {
-  for (const int gpus : {1, 4, 32}) { EXPECT_GE(regressions(gpus, 0.03), 190) << gpus; }
+  for (const int gpus : {1, 4, 32}) {
+    EXPECT_GE(regressions(gpus, 0.03), 190) << gpus;
+  }
   EXPECT_GE(regressions(32, 0.03, true, 0.01), 190);
 }
 
@@ -46,19 +60,24 @@ TEST(Comparison, WhatCannotBeComparedDoesNotPass) {
   (*inventory_at(after, 0).mutable_versions())["driver"] = "580";
   EXPECT_EQ(compare_runs(before, after, {}).verdict(), "inconclusive");
   EXPECT_EQ(compare_runs(before, after, {.noise_percent = 1}).verdict(), "regression");
-  EXPECT_EQ(compare_runs(after, before, {.noise_percent = 1}).changes(0).result(), pb::CHANGE_KIND_IMPROVEMENT);
-  EXPECT_THAT(compare_runs(before, after, {}).differences(), ElementsAre("n1: driver was unset and is now 580"));
+  EXPECT_EQ(compare_runs(after, before, {.noise_percent = 1}).changes(0).result(),
+            pb::CHANGE_KIND_IMPROVEMENT);
+  EXPECT_THAT(compare_runs(before, after, {}).differences(),
+              ElementsAre("n1: driver was unset and is now 580"));
   after.mutable_tasks(1)->set_status(pb::TASK_STATUS_TIMEOUT);
   const pb::Comparison partial = compare_runs(before, after, {.noise_percent = 50});
   EXPECT_EQ(partial.verdict(), "inconclusive");
   EXPECT_THAT(partial.missing(), ElementsAre("gemm tflops on n2/gpu0"));
-  (*after.mutable_tasks(0)->mutable_points(0)->mutable_params())["scenario"] = text_value("Offline");
+  (*after.mutable_tasks(0)->mutable_points(0)->mutable_params())["scenario"] =
+      text_value("Offline");
   EXPECT_THAT(refusal([&] { compare_runs(before, after, {}); }), HasSubstr("unlike things"));
 }
 
 TEST(Escaping, TextStaysText) {
-  EXPECT_EQ(csv_row({"=1+1", " @cmd", "-3.5", "a,\"b\"", "x;=y"}), "'=1+1,' @cmd,-3.5,\"a,\"\"b\"\"\",\"x;=y\"\n");
-  EXPECT_EQ(markdown_text("- [a](http://b) <i>|\n# _c_ d_e"), R"(\- \[a\](http\://b) \<i\>\| \# \_c\_ d_e)");
+  EXPECT_EQ(csv_row({"=1+1", " @cmd", "-3.5", "a,\"b\"", "x;=y"}),
+            "'=1+1,' @cmd,-3.5,\"a,\"\"b\"\"\",\"x;=y\"\n");
+  EXPECT_EQ(markdown_text("- [a](http://b) <i>|\n# _c_ d_e"),
+            R"(\- \[a\](http\://b) \<i\>\| \# \_c\_ d_e)");
   EXPECT_EQ(xml_text("<a b=\"&\">"), "&lt;a b=&quot;&amp;&quot;&gt;");
   EXPECT_EQ(xml_text("\x01").find('\x01'), std::string::npos);
 }

@@ -1,6 +1,6 @@
+#include "controller/history/history.h"
 #include "common/files.h"
 #include "controller/alert/quarantine.h"
-#include "controller/history/history.h"
 #include "controller/plan/planner.h"
 #include "controller/store/schema.h"
 #include "tests/support/errors.h"
@@ -12,8 +12,12 @@ namespace {
 class Nights : public ::testing::Test {
  protected:
   // `loss` is by node. `change` may alter the run before it is analysed.
-  pb::Run night(const std::map<int, double>& loss = {}, const std::function<void(pb::Run&)>& change = [](pb::Run&) {}) {
-    pb::Run run = gemm_night(++count, 8, 1, [&](int node, int) { return 700 * (1 - lookup(loss, node).value_or(0)) * noisy(random, 0.005); });
+  pb::Run night(
+      const std::map<int, double>& loss = {},
+      const std::function<void(pb::Run&)>& change = [](pb::Run&) {}) {
+    pb::Run run = gemm_night(++count, 8, 1, [&](int node, int) {
+      return 700 * (1 - lookup(loss, node).value_or(0)) * noisy(random, 0.005);
+    });
     change(run);
     store.create_run(run);
     analyze(run);
@@ -27,7 +31,9 @@ class Nights : public ::testing::Test {
   }
 
   void quiet_nights(int nights) {
-    for (; nights > 0; --nights) { ASSERT_THAT(faults_of(night()), IsEmpty()); }
+    for (; nights > 0; --nights) {
+      ASSERT_THAT(faults_of(night()), IsEmpty());
+    }
   }
 
   TemporaryDirectory directory{"/tmp"};
@@ -39,16 +45,24 @@ class Nights : public ::testing::Test {
 TEST_F(Nights, ADriverThatSlowsEveryNodeIsOneFindingThatNamesIt) {
   const auto with_driver = [](const char* version) {
     return [version](pb::Run& run) {
-      for (int i = 0; i < 8; ++i) { (*inventory_at(run, i).mutable_versions())["driver"] = version; }
+      for (int i = 0; i < 8; ++i) {
+        (*inventory_at(run, i).mutable_versions())["driver"] = version;
+      }
     };
   };
-  for (int i = 0; i < 8; ++i) { night({}, with_driver("570.1")); }
+  for (int i = 0; i < 8; ++i) {
+    night({}, with_driver("570.1"));
+  }
   std::map<int, double> loss;
-  for (int node = 0; node < 8; ++node) { loss[node] = 0.06; }
-  EXPECT_THAT(faults_of(night(loss, with_driver("580.2"))), IsEmpty()) << "one night is never enough";
+  for (int node = 0; node < 8; ++node) {
+    loss[node] = 0.06;
+  }
+  EXPECT_THAT(faults_of(night(loss, with_driver("580.2"))), IsEmpty())
+      << "one night is never enough";
   const pb::Run run = night(loss, with_driver("580.2"));
   ASSERT_THAT(faults_of(run), ElementsAre("config fleet/gemm"));
-  EXPECT_THAT(run.findings(0).summary(), HasSubstr("down 6% since the driver went from 570.1 to 580.2 (run 9,"));
+  EXPECT_THAT(run.findings(0).summary(),
+              HasSubstr("down 6% since the driver went from 570.1 to 580.2 (run 9,"));
   EXPECT_EQ(run.verdict(), pb::VERDICT_DEGRADED);
 
   store.set_baseline(run.id(), true, {});
@@ -59,7 +73,9 @@ TEST_F(Nights, ADriverThatSlowsEveryNodeIsOneFindingThatNamesIt) {
 
 TEST_F(Nights, HistoryFollowsAGpuToAnotherHost) {
   quiet_nights(8);
-  const auto swap_gpus = [](pb::Run& run) { inventory_at(run, 0).mutable_gpus()->Swap(inventory_at(run, 4).mutable_gpus()); };
+  const auto swap_gpus = [](pb::Run& run) {
+    inventory_at(run, 0).mutable_gpus()->Swap(inventory_at(run, 4).mutable_gpus());
+  };
   night({{4, 0.05}}, swap_gpus);
   const pb::Run run = night({{4, 0.05}}, swap_gpus);
   ASSERT_THAT(faults_of(run), ElementsAre("gpu n5/gpu0"));
@@ -73,11 +89,15 @@ TEST_F(Nights, HistoryFollowsAGpuToAnotherHost) {
 TEST_F(Nights, ASlowDeclineIsCalledGradualAndEndsWhenItIsMended) {
   quiet_nights(10);
   pb::Run run;
-  for (int age = 1; age <= 25; ++age) { run = night({{2, 0.002 * age}}); }
+  for (int age = 1; age <= 25; ++age) {
+    run = night({{2, 0.002 * age}});
+  }
   ASSERT_THAT(faults_of(run), ElementsAre("gpu n3/gpu0"));
   EXPECT_TRUE(run.findings(0).drift().gradual());
   EXPECT_NEAR(std::stoi(run.findings(0).drift().since_run()), 11, 4);
-  for (int i = 0; i < 6; ++i) { run = night(); }
+  for (int i = 0; i < 6; ++i) {
+    run = night();
+  }
   EXPECT_EQ(run.verdict(), pb::VERDICT_PASS);
   EXPECT_EQ(store.records<pb::Alert>().size(), 2);
 }
@@ -94,8 +114,10 @@ TEST_F(Nights, AFindingIsNewThenOngoingThenResolvedAndOnlyChangesAlert) {
     run.mutable_tasks(1)->clear_points();
   };
   EXPECT_EQ(night({}, skip_second).resolved_size(), 0) << "it was not tested";
-  const auto without_peers = [](pb::Run& run) { run.mutable_tasks()->DeleteSubrange(2, 6);
-run.mutable_tasks(0)->clear_points(); };
+  const auto without_peers = [](pb::Run& run) {
+    run.mutable_tasks()->DeleteSubrange(2, 6);
+    run.mutable_tasks(0)->clear_points();
+  };
   EXPECT_EQ(night({{1, 0.3}}, without_peers).resolved_size(), 0) << "it was not judged";
   EXPECT_EQ(night().resolved(0).part(), "n2/gpu0");
 
@@ -107,8 +129,12 @@ run.mutable_tasks(0)->clear_points(); };
 class RecordingManager final : public ClusterManager {
  public:
   explicit RecordingManager(std::vector<std::string>& calls) : calls_(calls) {}
-  bool hold(const std::string& node, const std::string&) override { return calls_.emplace_back("hold " + node) != "hold n1"; }
-  bool release(const std::string& node) override { return !calls_.emplace_back("release " + node).empty(); }
+  bool hold(const std::string& node, const std::string&) override {
+    return calls_.emplace_back("hold " + node) != "hold n1";
+  }
+  bool release(const std::string& node) override {
+    return !calls_.emplace_back("release " + node).empty();
+  }
 
  private:
   std::vector<std::string>& calls_;
@@ -118,7 +144,9 @@ TEST_F(Nights, QuarantineNeedsConfirmationKeepsToItsLimitAndLiftsOnlyItsOwn) {
   std::vector<std::string> calls;
   const auto reconcile = [&](bool dry_run) {
     calls.clear();
-    Quarantine({.limit_percent = 15, .dry_run = dry_run}, std::make_unique<RecordingManager>(calls), [&](const auto& write) { write(store); }).reconcile(store, 8);
+    Quarantine({.limit_percent = 15, .dry_run = dry_run}, std::make_unique<RecordingManager>(calls),
+               [&](const auto& write) { write(store); })
+        .reconcile(store, 8);
     return calls;
   };
   const std::map<int, double> three_slow = {{0, 0.3}, {1, 0.3}, {2, 0.3}};
@@ -137,9 +165,11 @@ TEST_F(Nights, QuarantineNeedsConfirmationKeepsToItsLimitAndLiftsOnlyItsOwn) {
 TEST_F(Nights, WhatHasWaitedLongestGoesFirstWithinTheLimitOnCrossings) {
   std::set<std::string> crossed;
   for (int night = 1; night <= 3; ++night) {
-    pb::Run run = test_run("{time_budget: 1h, cross_switch_flows: 1, benchmarks: [gemm, fabric_probe]}", 64, 1);
+    pb::Run run = test_run(
+        "{time_budget: 1h, cross_switch_flows: 1, benchmarks: [gemm, fabric_probe]}", 64, 1);
     for (int node = 0; node < 64; ++node) {
-      (*run.mutable_manifest()->mutable_nodes(node)->mutable_labels())["leaf"] = fmt::format("leaf{}", node / 2);
+      (*run.mutable_manifest()->mutable_nodes(node)->mutable_labels())["leaf"] =
+          fmt::format("leaf{}", node / 2);
       inventory_at(run, node).add_rails()->set_interface("eth0");
     }
     store.save_tested("gemm", {"n1"}, 5000);
@@ -153,7 +183,8 @@ TEST_F(Nights, WhatHasWaitedLongestGoesFirstWithinTheLimitOnCrossings) {
       EXPECT_FALSE(task.under_load());
       if (task.has_rail() && leaf(0) != leaf(1)) {
         EXPECT_EQ(++crossings_by_round[task.round()], 1);
-        uplinks.insert({fmt::format("leaf{}/uplink", leaf(0)), fmt::format("leaf{}/uplink", leaf(1))});
+        uplinks.insert(
+            {fmt::format("leaf{}/uplink", leaf(0)), fmt::format("leaf{}/uplink", leaf(1))});
       }
     }
     store.save_tested("uplinks", uplinks, night);
@@ -169,11 +200,14 @@ TEST(Migration, AStoreOfTheFirstFormatOpensWhole) {
   {
     const Database old(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
     migrate(old, path, schema_migrations().first(1));
-    old.execute("INSERT INTO runs VALUES (1, 'old', 'finished', 'fail', 0, 1, 0, 0, 0, 'measured', 0, 0, x''); INSERT INTO manifests VALUES (1, x'');"
-                "INSERT INTO findings VALUES (1, 0, 'gpu', 'n1/gpu0', 'fail', 'bad', x'120167')");
+    old.execute(
+        "INSERT INTO runs VALUES (1, 'old', 'finished', 'fail', 0, 1, 0, 0, 0, 'measured', 0, 0, "
+        "x''); INSERT INTO manifests VALUES (1, x'');"
+        "INSERT INTO findings VALUES (1, 0, 'gpu', 'n1/gpu0', 'fail', 'bad', x'120167')");
   }
   EXPECT_EQ(StoreReader(path).load("1").findings(0).part(), "g");
-  EXPECT_EQ(Database(path, SQLITE_OPEN_READONLY).single_integer("SELECT count(*) FROM v_findings"), 1);
+  EXPECT_EQ(Database(path, SQLITE_OPEN_READONLY).single_integer("SELECT count(*) FROM v_findings"),
+            1);
 }
 
 }  // namespace

@@ -1,6 +1,6 @@
+#include "controller/schedule/timetable.h"
 #include "common/files.h"
 #include "controller/job/cron.h"
-#include "controller/schedule/timetable.h"
 #include "tests/support/errors.h"
 
 namespace fabricbench {
@@ -12,33 +12,44 @@ std::int64_t at_utc(const std::string& text) {
   return absl::ToUnixMillis(time);
 }
 
-std::vector<std::string> due_times(const std::string& line, const std::string& zone, const std::string& from, int count) {
+std::vector<std::string> due_times(const std::string& line, const std::string& zone,
+                                   const std::string& from, int count) {
   const Cron cron(line, zone);
   std::vector<std::string> times;
   for (std::int64_t time = at_utc(from); count > 0; --count) {
     time = cron.next_unix_ms(time);
-    times.push_back(absl::FormatTime("%m-%d %H:%M", absl::FromUnixMillis(time), absl::UTCTimeZone()));
+    times.push_back(
+        absl::FormatTime("%m-%d %H:%M", absl::FromUnixMillis(time), absl::UTCTimeZone()));
   }
   return times;
 }
 
 TEST(Cron, ReadsListsRangesStepsAndNames) {
-  EXPECT_THAT(due_times("*/20 9-10 * * *", "UTC", "2026-01-01 10:20", 2), ElementsAre("01-01 10:40", "01-02 09:00"));
-  EXPECT_THAT(due_times("0 0 * FEB fri-sun", "UTC", "2026-01-01 00:00", 3), ElementsAre("02-01 00:00", "02-06 00:00", "02-07 00:00"));
+  EXPECT_THAT(due_times("*/20 9-10 * * *", "UTC", "2026-01-01 10:20", 2),
+              ElementsAre("01-01 10:40", "01-02 09:00"));
+  EXPECT_THAT(due_times("0 0 * FEB fri-sun", "UTC", "2026-01-01 00:00", 3),
+              ElementsAre("02-01 00:00", "02-06 00:00", "02-07 00:00"));
   // With both a day and a weekday, either will do.
-  EXPECT_THAT(due_times("0 0 2 * 1", "UTC", "2026-01-01 00:00", 2), ElementsAre("01-02 00:00", "01-05 00:00"));
-  EXPECT_THAT(due_times("@weekly", "Asia/Kolkata", "2026-01-01 00:00", 1), ElementsAre("01-03 18:30"));
+  EXPECT_THAT(due_times("0 0 2 * 1", "UTC", "2026-01-01 00:00", 2),
+              ElementsAre("01-02 00:00", "01-05 00:00"));
+  EXPECT_THAT(due_times("@weekly", "Asia/Kolkata", "2026-01-01 00:00", 1),
+              ElementsAre("01-03 18:30"));
   EXPECT_THAT(due_times("0 0 29 2 *", "UTC", "2026-01-01 00:00", 1), ElementsAre("02-29 00:00"));
 }
 
 TEST(Cron, RunsOnceOnTheNightsThatTheClocksChange) {
-  EXPECT_THAT(due_times("30 2 * * *", "Europe/Berlin", "2026-03-28 00:00", 3), ElementsAre("03-28 01:30", "03-29 01:00", "03-30 00:30"));
-  EXPECT_THAT(due_times("30 2 * * *", "Europe/Berlin", "2026-10-24 00:00", 3), ElementsAre("10-24 00:30", "10-25 00:30", "10-26 01:30"));
-  EXPECT_THAT(due_times("30 * * * *", "Europe/Berlin", "2026-10-25 00:00", 3), ElementsAre("10-25 00:30", "10-25 01:30", "10-25 02:30"));
+  EXPECT_THAT(due_times("30 2 * * *", "Europe/Berlin", "2026-03-28 00:00", 3),
+              ElementsAre("03-28 01:30", "03-29 01:00", "03-30 00:30"));
+  EXPECT_THAT(due_times("30 2 * * *", "Europe/Berlin", "2026-10-24 00:00", 3),
+              ElementsAre("10-24 00:30", "10-25 00:30", "10-26 01:30"));
+  EXPECT_THAT(due_times("30 * * * *", "Europe/Berlin", "2026-10-25 00:00", 3),
+              ElementsAre("10-25 00:30", "10-25 01:30", "10-25 02:30"));
 }
 
 TEST(Cron, NamesWhatIsWrong) {
-  const auto complaint = [](const char* line, const char* zone) { return refusal([&] { Cron(line, zone).next_unix_ms(0); }); };
+  const auto complaint = [](const char* line, const char* zone) {
+    return refusal([&] { Cron(line, zone).next_unix_ms(0); });
+  };
   EXPECT_THAT(complaint("60 * * * *", "UTC"), HasSubstr("a minute from 0 to 59"));
   EXPECT_THAT(complaint("* * * *", "UTC"), HasSubstr("not a cron line"));
   EXPECT_THAT(complaint("0 0 30 2 *", "UTC"), HasSubstr("never comes"));
@@ -87,7 +98,8 @@ TEST_F(Schedules, StartOnceAndNeverOverlap) {
 }
 
 TEST_F(Schedules, CatchUpOnlyTheLatestAndOnlyInTime) {
-  EXPECT_EQ(after_tick("2026-01-02 03:01").last_outcome(), "missed: the controller was not running");
+  EXPECT_EQ(after_tick("2026-01-02 03:01").last_outcome(),
+            "missed: the controller was not running");
   const pb::Schedule schedule = after_tick("2026-01-06 02:59");
   EXPECT_EQ(schedule.last_outcome(), "started run 1");
   EXPECT_EQ(schedule.missed(), 4);

@@ -1,5 +1,5 @@
-#include "tests/support/emulated_node.h"
 #include "common/text.h"
+#include "tests/support/emulated_node.h"
 #include "tests/support/programs.h"
 
 namespace fabricbench {
@@ -25,7 +25,9 @@ class Custom : public ProgramTest {
 };
 
 TEST_F(Custom, GetsTypedParametersAndTorchrunsVariables) {
-  const std::string options = config(R"(echo noise; echo "{\"rate_per_s\": $FABRICBENCH_PARAM_SIZE, \"params\": {\"saw\": \"$1 $RANK/$WORLD_SIZE $LOCAL_RANK $MASTER_ADDR\", \"port\": $MASTER_PORT}}")", "    distributed: true\n");
+  const std::string options = config(
+      R"(echo noise; echo "{\"rate_per_s\": $FABRICBENCH_PARAM_SIZE, \"params\": {\"saw\": \"$1 $RANK/$WORLD_SIZE $LOCAL_RANK $MASTER_ADDR\", \"port\": $MASTER_PORT}}")",
+      "    distributed: true\n");
   start_controller();
   start_agent("n1", options);
   start_agent("n2", options);
@@ -35,7 +37,8 @@ TEST_F(Custom, GetsTypedParametersAndTorchrunsVariables) {
   EXPECT_EQ(run("run mine --set mode=;reboot" + client()).exit_code, 2);
   EXPECT_EQ(run("run mine --set size=2M" + client()).exit_code, 2);
   const Json result = run_json("run mine --set mode=slow --set size=4K" + client(), 3);
-  EXPECT_THAT(result["unmeasured"].dump(), HasSubstr("n3: unsupported: its agent has not registered"));
+  EXPECT_THAT(result["unmeasured"].dump(),
+              HasSubstr("n3: unsupported: its agent has not registered"));
   const Json points = result["tasks"][1]["points"];
   EXPECT_EQ(points[0]["metrics"]["rate_per_s"], 4096);
   EXPECT_EQ(points[1]["params"]["saw"], "slow 1/2 0 127.0.0.1");
@@ -44,39 +47,61 @@ TEST_F(Custom, GetsTypedParametersAndTorchrunsVariables) {
 
 TEST_F(Custom, AProgramThatMisbehavesFailsWithAReason) {
   for (const auto& [script, reason] : std::map<std::string, std::string>{
-           {R"(echo '{"rate_per_s": 1}'; kill -SEGV $$)", "killed by signal 11"}, {"exit 4", "exited with status 4"},
-           {"sleep 600 & sleep 600", "did not end within its time_limit"}, {"yes", "flooded its output"}, {"yes >&2", "flooded its output"},
-           {R"(yes '{"rate_per_s": 1}')", "more than 1000 results"}, {"echo garbage", "no line of JSON"}, {"echo '{oops'", "not JSON"},
-           {R"(echo '{"other": 1}')", "not one of its declared metrics"}, {R"(echo '{"rate_per_s": "fast"}')", "not a number"}}) {
+           {R"(echo '{"rate_per_s": 1}'; kill -SEGV $$)", "killed by signal 11"},
+           {"exit 4", "exited with status 4"},
+           {"sleep 600 & sleep 600", "did not end within its time_limit"},
+           {"yes", "flooded its output"},
+           {"yes >&2", "flooded its output"},
+           {R"(yes '{"rate_per_s": 1}')", "more than 1000 results"},
+           {"echo garbage", "no line of JSON"},
+           {"echo '{oops'", "not JSON"},
+           {R"(echo '{"other": 1}')", "not one of its declared metrics"},
+           {R"(echo '{"rate_per_s": "fast"}')", "not a number"}}) {
     const Json task = run_json("run mine --backend cpu" + config(script), 3)["tasks"][0];
     EXPECT_EQ(task["status"], "failed") << script;
     EXPECT_THAT(task["reason"], HasSubstr(reason));
     EXPECT_EQ(task["points"].size(), 0);
   }
-  EXPECT_EQ(run_json("run mine --backend cpu" + config(R"(echo '{"wrong": 2}'; exit 1)"), 1)["verdict"], "fail");
+  EXPECT_EQ(
+      run_json("run mine --backend cpu" + config(R"(echo '{"wrong": 2}'; exit 1)"), 1)["verdict"],
+      "fail");
 }
 
 TEST_F(Custom, TheDcgmExampleBlamesHardwareOnlyForHardwaresFailures) {
-  if (!can_emulate_gpus()) { GTEST_SKIP() << kCannotEmulate; }
+  if (!can_emulate_gpus()) {
+    GTEST_SKIP() << kCannotEmulate;
+  }
   EmulatedNode node = emulate_node(path("node"), 1);
   node.variables["PATH"] = path("bin").string() + ":" + environment_variable("PATH").value_or("");
-  for (const auto& [deployment, hardware, exit_code] : {std::tuple("Pass", "Pass", 0), {"Pass", "Fail", 1}, {"Fail", "Skip", 3}, {"Skip", "Skip", 3}}) {
+  for (const auto& [deployment, hardware, exit_code] : {std::tuple("Pass", "Pass", 0),
+                                                        {"Pass", "Fail", 1},
+                                                        {"Fail", "Skip", 3},
+                                                        {"Skip", "Skip", 3}}) {
     Json report;
-    for (const auto& [category, status] : {std::pair("Deployment", deployment), {"Hardware", hardware}}) {
+    for (const auto& [category, status] :
+         {std::pair("Deployment", deployment), {"Hardware", hardware}}) {
       Json entry = {{"category", category}};
       entry["tests"][0]["results"][0]["status"] = status;
       report["DCGM Diagnostic"]["test_categories"].push_back(entry);
     }
     write_text(path("bin/dcgmi"), "#!/bin/sh\necho '" + report.dump() + "'\n");
     fs::permissions(path("bin/dcgmi"), fs::perms::owner_all);
-    run_json("run dcgm_diag --config " SOURCE_DIR "/deploy/custom/agent.yaml" + node.options, exit_code, node.variables);
+    run_json("run dcgm_diag --config " SOURCE_DIR "/deploy/custom/agent.yaml" + node.options,
+             exit_code, node.variables);
   }
 }
 
 TEST_F(Custom, EachGpuIsJudgedAgainstItsPeers) {
-  if (!can_emulate_gpus()) { GTEST_SKIP() << kCannotEmulate; }
+  if (!can_emulate_gpus()) {
+    GTEST_SKIP() << kCannotEmulate;
+  }
   const EmulatedNode node = emulate_node(path("node"), 4);
-  const Json result = run_json("run mine" + node.options + config(R"(case $CUDA_VISIBLE_DEVICES in *02) r=50;; *) r=100;; esac; echo "{\"rate_per_s\": $r}")", "    per: device\n"), 1, node.variables);
+  const Json result = run_json(
+      "run mine" + node.options +
+          config(
+              R"(case $CUDA_VISIBLE_DEVICES in *02) r=50;; *) r=100;; esac; echo "{\"rate_per_s\": $r}")",
+              "    per: device\n"),
+      1, node.variables);
   ASSERT_EQ(faults_in(result).size(), 1);
   EXPECT_THAT(faults_in(result)[0], ::testing::EndsWith("/gpu2"));
   EXPECT_GT(result["tasks"][0]["telemetry"].size(), 0);

@@ -4,10 +4,10 @@
 
 #include "common/clock.h"
 #include "common/http_client.h"
-#include "tests/support/emulated_node.h"
 #include "common/text.h"
-#include "tests/support/programs.h"
 #include "controller/store/store.h"
+#include "tests/support/emulated_node.h"
+#include "tests/support/programs.h"
 #include "tests/support/synthetic_node.h"
 
 namespace fabricbench {
@@ -22,7 +22,9 @@ class Nightly : public ProgramTest {
     return path("job.yaml");
   }
 
-  static std::string dashboard_of(const Process& controller) { return split(split(controller.err(), "the dashboard is at ").back(), "/\n").front(); }
+  static std::string dashboard_of(const Process& controller) {
+    return split(split(controller.err(), "the dashboard is at ").back(), "/\n").front();
+  }
 };
 
 TEST_F(Nightly, LeavesABusyNodeAloneAndSaysHowLongItHasWaited) {
@@ -30,7 +32,9 @@ TEST_F(Nightly, LeavesABusyNodeAloneAndSaysHowLongItHasWaited) {
   start_agent("n1");
   start_agent("n2", "--busy-file " + path("busy").string());
   wait_for_nodes(2);
-  const std::string file = job("{yield_to_tenants: true, time_budget: 5m, benchmarks: [{name: gemm, params: {shape: 64, iterations: 3}}, {name: memory_test, params: {size: 1M}}]}");
+  const std::string file =
+      job("{yield_to_tenants: true, time_budget: 5m, benchmarks: [{name: gemm, params: {shape: 64, "
+          "iterations: 3}}, {name: memory_test, params: {size: 1M}}]}");
   run_json("run " + file + client(), 0);
   write_text(path("busy"), "");
   const Json result = run_json("run " + file + client(), 3);
@@ -46,7 +50,9 @@ TEST_F(Nightly, ACollectiveIsPreemptedAndNeverFailedWhenATenantArrives) {
   start_agent("n1");
   start_agent("n2", "--busy-file " + path("busy").string());
   wait_for_nodes(2);
-  const std::string id = submit(job("{yield_to_tenants: true, benchmarks: [{name: all_reduce, params: {size: 1M, budget: 60s, precision: 0}}]}"));
+  const std::string id =
+      submit(job("{yield_to_tenants: true, benchmarks: [{name: all_reduce, params: {size: 1M, "
+                 "budget: 60s, precision: 0}}]}"));
   ASSERT_TRUE(eventually([&] { return workers().size() == 4; }));
   const std::int64_t arrival_unix_ms = now_unix_ms();
   write_text(path("busy"), "");
@@ -58,12 +64,16 @@ TEST_F(Nightly, ACollectiveIsPreemptedAndNeverFailedWhenATenantArrives) {
 }
 
 TEST_F(Nightly, AnotherProcessOnAGpuPreempts) {
-  if (!can_emulate_gpus()) { GTEST_SKIP() << kCannotEmulate; }
-  const EmulatedNode node = emulate_node(path("node"), 1, {{"gpus", {{{"tenant_file", path("tenant")}}}}});
+  if (!can_emulate_gpus()) {
+    GTEST_SKIP() << kCannotEmulate;
+  }
+  const EmulatedNode node =
+      emulate_node(path("node"), 1, {{"gpus", {{{"tenant_file", path("tenant")}}}}});
   start_controller();
   start_agent("n1", node.options, node.variables);
   wait_for_nodes(1);
-  const std::string id = submit(job("{yield_to_tenants: true, benchmarks: [{name: burn, params: {shape: 32, duration: 60s}}]}"));
+  const std::string id = submit(job(
+      "{yield_to_tenants: true, benchmarks: [{name: burn, params: {shape: 32, duration: 60s}}]}"));
   ASSERT_TRUE(eventually([&] { return workers().size() == 1; }));
   write_text(path("tenant"), "");
   const Json task = show(id, 3)["tasks"][0];
@@ -72,18 +82,28 @@ TEST_F(Nightly, AnotherProcessOnAGpuPreempts) {
 }
 
 TEST_F(Nightly, StopsAtItsBudgetAndDoesTheRestFirstNextTime) {
-  const std::string file = job("{time_budget: 2s, benchmarks: [{name: memory_test, params: {size: 1M}}, {name: burn, params: {shape: 64, duration: 60s}}]}");
+  const std::string file =
+      job("{time_budget: 2s, benchmarks: [{name: memory_test, params: {size: 1M}}, {name: burn, "
+          "params: {shape: 64, duration: 60s}}]}");
   const Json first = run_json("run --backend cpu " + file, 3);
   EXPECT_EQ(first["state"], "finished");
   EXPECT_THAT(first["unmeasured"].dump(), HasSubstr("the time budget of 2s was spent"));
-  EXPECT_EQ(first["untested"], Json::parse(fmt::format(R"([{{"part": {}, "benchmark": "burn"}}])", first["tasks"][0]["nodes"][0].dump())));
-  EXPECT_EQ(run_json("run --backend cpu --set time_budget=500ms " + file, 3)["tasks"][0]["benchmark"], "burn");
+  EXPECT_EQ(first["untested"], Json::parse(fmt::format(R"([{{"part": {}, "benchmark": "burn"}}])",
+                                                       first["tasks"][0]["nodes"][0].dump())));
+  EXPECT_EQ(
+      run_json("run --backend cpu --set time_budget=500ms " + file, 3)["tasks"][0]["benchmark"],
+      "burn");
 }
 
 TEST_F(Nightly, AScheduleLastsAndStartsItsJob) {
   Process& first = start_controller();
-  EXPECT_THAT(run("schedule add bad gemmm --cron @daily" + client()).err, HasSubstr("did you mean 'gemm'"));
-  run_json("schedule add often gemm --set shape=64 --set iterations=3 --cron @hourly --time-zone Asia/Tokyo" + client(), 0);
+  EXPECT_THAT(run("schedule add bad gemmm --cron @daily" + client()).err,
+              HasSubstr("did you mean 'gemm'"));
+  run_json(
+      "schedule add often gemm --set shape=64 --set iterations=3 --cron @hourly --time-zone "
+      "Asia/Tokyo" +
+          client(),
+      0);
   EXPECT_EQ(run("schedule add often --cron @daily" + client()).exit_code, 2);
   first.signal(SIGKILL);
   first.wait();
@@ -97,7 +117,9 @@ TEST_F(Nightly, AScheduleLastsAndStartsItsJob) {
   }
   start_controller();
   start_agent("n1");
-  ASSERT_TRUE(eventually([&] { return run_json("schedule list" + client(), 0)["schedules"][0].contains("last_run"); }));
+  ASSERT_TRUE(eventually([&] {
+    return run_json("schedule list" + client(), 0)["schedules"][0].contains("last_run");
+  }));
   EXPECT_EQ(show("1", 0)["submitted_by"], "schedule often");
   EXPECT_EQ(run_json("schedule remove often" + client(), 0)["schedules"].size(), 0);
 }
@@ -105,28 +127,47 @@ TEST_F(Nightly, AScheduleLastsAndStartsItsJob) {
 TEST_F(Nightly, TheWebhookHearsOfChangesOnlyAndIsTriedAgain) {
   std::string url;
   const Process& server = start_test_server(url);
-  start_controller("127.0.0.1:0", "--insecure", "--webhook-format slack --webhook " + url + "/hook");
+  start_controller("127.0.0.1:0", "--insecure",
+                   "--webhook-format slack --webhook " + url + "/hook");
   start_agent("n1");
   wait_for_nodes(1);
   for (const auto& [least, exit_code] : {std::pair(1e9, 1), {1e9, 1}, {0.0, 0}, {0.0, 0}}) {
-    run_json("run " + job(fmt::format("{{name: '<!channel>', benchmarks: [{{name: gemm, params: {{shape: 64, iterations: 3}}, thresholds: [{{metric: tflops, min: {}}}]}}]}}", least)) + client(), exit_code);
+    run_json(
+        "run " +
+            job(fmt::format("{{name: '<!channel>', benchmarks: [{{name: gemm, params: {{shape: 64, "
+                            "iterations: 3}}, thresholds: [{{metric: tflops, min: {}}}]}}]}}",
+                            least)) +
+            client(),
+        exit_code);
   }
-  ASSERT_TRUE(eventually([&] { return server.err().find("resolved: ") != std::string::npos; })) << server.err();
+  ASSERT_TRUE(eventually([&] { return server.err().find("resolved: ") != std::string::npos; }))
+      << server.err();
   const auto hooks = split(server.err(), "hook ");
   ASSERT_EQ(hooks.size(), 3);
-  EXPECT_THAT(Json::parse(hooks[1])["text"], HasSubstr("run 1 (&lt;!channel&gt;): degraded\nnew: [degraded] node n1/numa0"));
-  EXPECT_THAT(run("history n1" + client()).out, HasSubstr("resolved by run 3, in 1 episode and 2 runs"));
+  EXPECT_THAT(Json::parse(hooks[1])["text"],
+              HasSubstr("run 1 (&lt;!channel&gt;): degraded\nnew: [degraded] node n1/numa0"));
+  EXPECT_THAT(run("history n1" + client()).out,
+              HasSubstr("resolved by run 3, in 1 episode and 2 runs"));
 }
 
 TEST_F(Nightly, HttpNeedsTlsAndAViewersToken) {
   ASSERT_EQ(run("certs --host 127.0.0.1 " + path("certs").string()).exit_code, 0);
-  const std::string url = dashboard_of(start_controller("127.0.0.1:0", "--credentials " + path("certs/controller").string(), "--http 127.0.0.1:0"));
+  const std::string url = dashboard_of(start_controller(
+      "127.0.0.1:0", "--credentials " + path("certs/controller").string(), "--http 127.0.0.1:0"));
   ASSERT_THAT(url, ::testing::StartsWith("https://"));
   const std::string token = *read_attribute(path("certs/viewer/token"));
-  const auto status_of = [&](const std::string& page, const std::string& bearer, const char* method = "GET") {
-    return call_http({.url = url + page, .method = method, .headers = {"Authorization: Bearer " + bearer}, .ca_file = path("certs/viewer/ca.crt"), .use_proxy = false}).status;
+  const auto status_of = [&](const std::string& page, const std::string& bearer,
+                             const char* method = "GET") {
+    return call_http({.url = url + page,
+                      .method = method,
+                      .headers = {"Authorization: Bearer " + bearer},
+                      .ca_file = path("certs/viewer/ca.crt"),
+                      .use_proxy = false})
+        .status;
   };
-  for (const char* page : {"/", "/metrics", "/overview.json", "/runs/1", "/nodes/n1"}) { EXPECT_EQ(status_of(page, "wrong"), 401) << page; }
+  for (const char* page : {"/", "/metrics", "/overview.json", "/runs/1", "/nodes/n1"}) {
+    EXPECT_EQ(status_of(page, "wrong"), 401) << page;
+  }
   EXPECT_EQ(status_of("/healthz", ""), 200);
   EXPECT_EQ(status_of("/metrics", token), 200);
   EXPECT_EQ(status_of("/runs/1", token), 404);
@@ -136,22 +177,46 @@ TEST_F(Nightly, HttpNeedsTlsAndAViewersToken) {
 }
 
 TEST_F(Nightly, PrometheusScrapesTheMetrics) {
-  if (start_command({"promtool", "--version"}).wait().exit_code != 0) { GTEST_SKIP() << "Prometheus is not installed"; }
+  if (start_command({"promtool", "--version"}).wait().exit_code != 0) {
+    GTEST_SKIP() << "Prometheus is not installed";
+  }
   ASSERT_EQ(run("certs --host 127.0.0.1 " + path("certs").string()).exit_code, 0);
-  run_json("run --backend cpu --db " + path("cluster.db").string() + " " + job("{name: nightly, benchmarks: [{name: gemm, params: {shape: 64, iterations: 3}, thresholds: [{metric: tflops, min: 1e9}]}]}"), 1);
-  const std::string url = dashboard_of(start_controller("127.0.0.1:0", "--credentials " + path("certs/controller").string(), "--http 127.0.0.1:0"));
-  write_text(path("metrics"), call_http({.url = url + "/metrics", .headers = {"Authorization: Bearer " + *read_attribute(path("certs/viewer/token"))}, .ca_file = path("certs/viewer/ca.crt"), .use_proxy = false}).body);
-  const Finished checked = start_command({"sh", "-c", "promtool check metrics <" + path("metrics").string()}).wait();
+  run_json("run --backend cpu --db " + path("cluster.db").string() + " " +
+               job("{name: nightly, benchmarks: [{name: gemm, params: {shape: 64, iterations: 3}, "
+                   "thresholds: [{metric: tflops, min: 1e9}]}]}"),
+           1);
+  const std::string url = dashboard_of(start_controller(
+      "127.0.0.1:0", "--credentials " + path("certs/controller").string(), "--http 127.0.0.1:0"));
+  write_text(path("metrics"), call_http({.url = url + "/metrics",
+                                         .headers = {"Authorization: Bearer " +
+                                                     *read_attribute(path("certs/viewer/token"))},
+                                         .ca_file = path("certs/viewer/ca.crt"),
+                                         .use_proxy = false})
+                                  .body);
+  const Finished checked =
+      start_command({"sh", "-c", "promtool check metrics <" + path("metrics").string()}).wait();
   EXPECT_EQ(checked.exit_code, 0) << checked.err;
 
   const std::string config = read_file(SOURCE_DIR "/deploy/prometheus/scrape.yaml", 1 << 20);
-  write_text(path("certs/scrape.yaml"), "global: {scrape_interval: 1s, evaluation_interval: 1s}\n" + absl::StrReplaceAll(config, {{"head:7480", url.substr(8)}}));
+  write_text(path("certs/scrape.yaml"),
+             "global: {scrape_interval: 1s, evaluation_interval: 1s}\n" +
+                 absl::StrReplaceAll(config, {{"head:7480", url.substr(8)}}));
   fs::copy(SOURCE_DIR "/deploy/prometheus/rules.yaml", path("certs"));
-  const Process& prometheus = start_command({"prometheus", "--config.file", path("certs/scrape.yaml"), "--storage.tsdb.path", path("tsdb"), "--web.listen-address", "127.0.0.1:0"});
-  ASSERT_TRUE(eventually([&] { return prometheus.err().find("Server is ready") != std::string::npos && prometheus.err().find("Listening on") != std::string::npos; })) << prometheus.err();
-  const std::string address = words(split(prometheus.err(), "\"Listening on\" address=").back()).front();
+  const Process& prometheus =
+      start_command({"prometheus", "--config.file", path("certs/scrape.yaml"),
+                     "--storage.tsdb.path", path("tsdb"), "--web.listen-address", "127.0.0.1:0"});
+  ASSERT_TRUE(eventually([&] {
+    return prometheus.err().find("Server is ready") != std::string::npos &&
+           prometheus.err().find("Listening on") != std::string::npos;
+  })) << prometheus.err();
+  const std::string address =
+      words(split(prometheus.err(), "\"Listening on\" address=").back()).front();
   std::string alerts;
-  EXPECT_TRUE(eventually([&] { return (alerts = call_http({.url = "http://" + address + "/api/v1/alerts", .use_proxy = false}).body).find("FabricbenchPartDegraded") != std::string::npos; })) << alerts;
+  EXPECT_TRUE(eventually([&] {
+    return (alerts =
+                call_http({.url = "http://" + address + "/api/v1/alerts", .use_proxy = false}).body)
+               .find("FabricbenchPartDegraded") != std::string::npos;
+  })) << alerts;
   EXPECT_THAT(alerts, Not(HasSubstr("FabricbenchNightly")));
 }
 
@@ -160,7 +225,10 @@ TEST_F(Nightly, AOneShotJobNamesTheNodeThatNeverCame) {
   placeholder.signal(SIGTERM);
   placeholder.wait();
   const auto member = [&](int index) -> Process& {
-    return start(fmt::format("once all_reduce --set size=1K --backend cpu --insecure --head {} --nodes n[1-3] --wait 4s --format json --index {}", address(), index));
+    return start(
+        fmt::format("once all_reduce --set size=1K --backend cpu --insecure --head {} --nodes "
+                    "n[1-3] --wait 4s --format json --index {}",
+                    address(), index));
   };
   Process& second = member(1);
   const Finished first = member(0).wait();
@@ -174,7 +242,14 @@ TEST_F(Nightly, AOneShotJobNamesTheNodeThatNeverCame) {
 TEST_F(Nightly, BashCompletesCommandsOptionsAndChoices) {
   write_text(path("completion"), run("completion bash").out);
   const auto completions = [&](const std::string& typed) {
-    return start_command({"bash", "-c", fmt::format("source {}; COMP_WORDS=(fabricbench {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); _fabricbench; echo ${{COMPREPLY[*]}}", path("completion").string(), typed)}).wait().out;
+    return start_command(
+               {"bash", "-c",
+                fmt::format(
+                    "source {}; COMP_WORDS=(fabricbench {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - "
+                    "1)); _fabricbench; echo ${{COMPREPLY[*]}}",
+                    path("completion").string(), typed)})
+        .wait()
+        .out;
   };
   EXPECT_EQ(completions("sche"), "schedule\n");
   EXPECT_EQ(completions("run nig"), "nightly\n");

@@ -19,6 +19,8 @@
 #include "controller/fabric/layout.h"
 #include "controller/import/imported_run.h"
 #include "controller/import/logs.h"
+#include "controller/job/agent_config.h"
+#include "controller/job/cron.h"
 #include "controller/job/job_file.h"
 #include "controller/job/request.h"
 #include "controller/model/decision.h"
@@ -28,12 +30,10 @@
 #include "controller/simulate/scenario.h"
 #include "controller/topology/topology.h"
 #include "kernels/benchmarks/registry.h"
-#include "proto/worker_pipe.pb.h"
-#include "tests/support/nccl_logs.h"
-#include "controller/job/agent_config.h"
-#include "controller/job/cron.h"
 #include "kernels/custom/metric_lines.h"
 #include "kernels/load/openai.h"
+#include "proto/worker_pipe.pb.h"
+#include "tests/support/nccl_logs.h"
 #include "tests/support/suite_results.h"
 
 namespace fabricbench {
@@ -61,9 +61,13 @@ void fuzz_duration(const std::string& bytes) {
 void fuzz_kernel_log(const std::string& bytes) { parse_xid_line(bytes); }
 void fuzz_tcp_table(const std::string& bytes) { silent_peer_in(bytes); }
 
-void fuzz_cron(const std::string& bytes) { require_property(Cron(bytes, "UTC").next_unix_ms(0) > 0, "the next time is later"); }
+void fuzz_cron(const std::string& bytes) {
+  require_property(Cron(bytes, "UTC").next_unix_ms(0) > 0, "the next time is later");
+}
 
-void fuzz_agent_config(const std::string& bytes) { parse_agent_config("agent.yaml", bytes, catalog()); }
+void fuzz_agent_config(const std::string& bytes) {
+  parse_agent_config("agent.yaml", bytes, catalog());
+}
 
 void fuzz_token_stream(const std::string& bytes) { TokenStream().feed(bytes); }
 
@@ -174,10 +178,18 @@ constexpr const char* kSeedJsonLog =
 
 const std::map<std::string, FuzzedParser>& fuzzed_parsers() {
   static const std::map<std::string, FuzzedParser> parsers = {
-      {"agent_config", {fuzz_agent_config, {"benchmarks: {a: {command: [x], params: {p: {type: size, default: 1K, max: 1M}}, metrics: {m: {better: lower}}}}\ntargets: {t: {url: 'http://a/b', api: chat, model: m, body: '{}'}}"}}},
-{"cron", {fuzz_cron, {"*/5 1-3,7 * jan-mar sun", "@daily"}}},
-{"metric_lines", {fuzz_metric_lines, {R"({"tflops": 1.5, "wrong": 0, "params": {"a": "b", "c": 1}})"}}},
-{"token_stream", {fuzz_token_stream, {R"(data: {"choices": [{"delta": {"content": "a"}, "finish_reason": null}], "usage": {"completion_tokens": 1}})" "\n"}}},
+      {"agent_config",
+       {fuzz_agent_config,
+        {"benchmarks: {a: {command: [x], params: {p: {type: size, default: 1K, max: 1M}}, metrics: "
+         "{m: {better: lower}}}}\ntargets: {t: {url: 'http://a/b', api: chat, model: m, body: "
+         "'{}'}}"}}},
+      {"cron", {fuzz_cron, {"*/5 1-3,7 * jan-mar sun", "@daily"}}},
+      {"metric_lines",
+       {fuzz_metric_lines, {R"({"tflops": 1.5, "wrong": 0, "params": {"a": "b", "c": 1}})"}}},
+      {"token_stream",
+       {fuzz_token_stream,
+        {R"(data: {"choices": [{"delta": {"content": "a"}, "finish_reason": null}], "usage": {"completion_tokens": 1}})"
+         "\n"}}},
       {"accelerators",
        {fuzz_accelerators,
         {"- {name: X, aliases: [y], source: z, peaks: {bf16: 1, nvlink: 2}, floors: {gemm: 0.5}, "

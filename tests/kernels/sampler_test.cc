@@ -18,7 +18,7 @@ class LoneContext final : public Context {
 
   pb::Controls& controls() { return *launch_.mutable_task()->mutable_controls(); }
   std::vector<std::string> gather(const std::string& blob) override { return {blob}; }
-void wait_for_round() override {}
+  void wait_for_round() override {}
   Workload sleeping(int milliseconds) {
     return {.device = device_.get(),
             .run =

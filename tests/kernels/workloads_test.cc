@@ -1,23 +1,26 @@
 #include <numeric>
 
+#include "common/units.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/load/openai.h"
 #include "kernels/load/tally.h"
 #include "kernels/workloads/training_block.h"
 #include "tests/support/errors.h"
-#include "common/units.h"
 
 namespace fabricbench {
 namespace {
 
-std::span<float> floats_of(const Matrix& matrix, std::int64_t elements) { return {reinterpret_cast<float*>(matrix.data), static_cast<size_t>(elements)}; }
+std::span<float> floats_of(const Matrix& matrix, std::int64_t elements) {
+  return {reinterpret_cast<float*>(matrix.data), static_cast<size_t>(elements)};
+}
 
 // The loss is the output times its given gradient, so each weight's gradient is the loss's slope.
 TEST(TrainingBlock, GradientsAreTheSlopesOfTheLoss) {
   const auto device = make_cpu_device(kMiB, 1);
   MatrixPool pool(*device, [](std::uint64_t) {});
   Multiplier multiplier(*device, false);
-  const TransformerShape shape{.layers = 1, .hidden = 12, .kv_heads = 2, .group = 2, .head_size = 3, .ffn = 10};
+  const TransformerShape shape{
+      .layers = 1, .hidden = 12, .kv_heads = 2, .group = 2, .head_size = 3, .ffn = 10};
   TrainingBlock block(shape, {.sequence = 5, .batch = 3}, pool, multiplier);
   const std::int64_t outputs = block.tokens() * shape.hidden;
   pool.randomize(block.input, outputs, scramble(7));
@@ -32,7 +35,8 @@ TEST(TrainingBlock, GradientsAreTheSlopesOfTheLoss) {
   const auto loss = [&] {
     block.forward(weights, {});
     const auto output = floats_of(block.output, outputs);
-    return std::inner_product(output.begin(), output.end(), floats_of(block.output_gradient, outputs).begin(), 0.0);
+    return std::inner_product(output.begin(), output.end(),
+                              floats_of(block.output_gradient, outputs).begin(), 0.0);
   };
   loss();
   block.backward(weights, gradients, {});
@@ -45,7 +49,8 @@ TEST(TrainingBlock, GradientsAreTheSlopesOfTheLoss) {
       value -= 0.5F;
       const double slope = (above - loss()) / 0.5;
       value += 0.25F;
-      ASSERT_NEAR(floats_of(gradients.at(weight), elements)[i], slope, 1e-3) << int{weight} << " " << i;
+      ASSERT_NEAR(floats_of(gradients.at(weight), elements)[i], slope, 1e-3)
+          << int{weight} << " " << i;
     }
   }
 }
@@ -54,7 +59,9 @@ TEST(LoadTally, MergedPercentilesAreThoseOfAllValues) {
   LoadRecord all;
   for (int generator = 0; generator < 2; ++generator) {
     LoadRecord own{.stages = {{}}};
-    for (int i = 1; i <= 500; ++i) { own.stages[0].latency.add(100.0 * ((500 * generator) + i)); }
+    for (int i = 1; i <= 500; ++i) {
+      own.stages[0].latency.add(100.0 * ((500 * generator) + i));
+    }
     all.merge(LoadRecord::parse(own.serialize()));
   }
   EXPECT_NEAR(all.stages[0].latency.quantile_us(0.5), 50'000, 250);
@@ -62,12 +69,20 @@ TEST(LoadTally, MergedPercentilesAreThoseOfAllValues) {
 }
 
 TEST(TokenStream, CountsEventsWithTextHoweverTheBytesAreCut) {
-  const std::string events = R"(data: {"choices":[{"delta":{"role":"assistant","content":""}}]})" "\r\n\r\n: ping\n\n" R"(data: {"choices":[{"delta":{"content":"a"}}]})" "\n\n" R"(data:{"choices":[{"text":"b"}]})" "\n\n";
+  const std::string events = R"(data: {"choices":[{"delta":{"role":"assistant","content":""}}]})"
+                             "\r\n\r\n: ping\n\n"
+                             R"(data: {"choices":[{"delta":{"content":"a"}}]})"
+                             "\n\n"
+                             R"(data:{"choices":[{"text":"b"}]})"
+                             "\n\n";
   TokenStream stream;
-  for (const char byte : events) { stream.feed({&byte, 1}); }
+  for (const char byte : events) {
+    stream.feed({&byte, 1});
+  }
   EXPECT_EQ(stream.tokens(), 2);
   EXPECT_EQ(stream.problem(), "the stream was cut off");
-  stream.feed(R"(data: {"choices":[],"usage":{"completion_tokens":3}})" "\n\ndata: [DONE]\n\n");
+  stream.feed(R"(data: {"choices":[],"usage":{"completion_tokens":3}})"
+              "\n\ndata: [DONE]\n\n");
   EXPECT_EQ(stream.tokens(), 3);
   EXPECT_EQ(stream.problem(), std::nullopt);
 }

@@ -12,10 +12,10 @@
 #include "common/params.h"
 #include "common/text.h"
 #include "controller/history/readings.h"
+#include "controller/model/roofline.h"
 #include "controller/report/pair_grid.h"
 #include "controller/report/result_tables.h"
 #include "controller/report/run_report.h"
-#include "controller/model/roofline.h"
 
 namespace fabricbench {
 namespace {
@@ -325,8 +325,10 @@ PageData report_data(const pb::Run& run) {
   }
   data["sweeps"] = sweep_data(run);
   data["peers"] = peer_data(readings_of(run));
-  if (const auto roofline = planning::roofline_of(run)) { data["roofline"] = page_data(*roofline); }
-data["links"] = matrix_data(run);
+  if (const auto roofline = planning::roofline_of(run)) {
+    data["roofline"] = page_data(*roofline);
+  }
+  data["links"] = matrix_data(run);
   data["telemetry"] = telemetry_data(run);
   auto [results, grid] = tables.get();
   data["results"] = std::move(results);
