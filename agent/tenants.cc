@@ -54,7 +54,9 @@ bool is_tenant_pod(const nlohmann::json& pod, bool node_has_gpus) {
     return pod.value(nlohmann::json::json_pointer(path), "");
   };
   if (text_at("/metadata/labels/app.kubernetes.io~1name") == "fabricbench") {
-    return false;
+    // A one-shot Job loads the node as any tenant does, for every agent but its own.
+    return text_at("/metadata/labels/app.kubernetes.io~1component") == "once" &&
+           !environment_variable("JOB_COMPLETION_INDEX");
   }
   const std::string owner = text_at("/metadata/ownerReferences/0/kind");
   return node_has_gpus ? asks_for_gpus(pod)

@@ -58,7 +58,7 @@ void pin_nccl(bool over_rdma, Environment& environment) {
   }
 }
 
-void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& environment) {
+void choose_nccl_network(const WorkerSetting& setting, Environment& environment) {
   const auto sockets = chosen_interfaces(setting, false);
   const auto ports = chosen_interfaces(setting, true);
   // Without the leading "=", mlx5_1 would match mlx5_10 too.
@@ -77,6 +77,10 @@ void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& 
   if (setting.options.share_gpu) {
     environment["NCCL_HOSTID"] = setting.options.name;
   }
+}
+
+void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& environment) {
+  choose_nccl_network(setting, environment);
   if (setting.task.controls().algorithm() != "auto") {
     environment["NCCL_ALGO"] = setting.task.controls().algorithm() == "ring" ? "Ring" : "Tree";
   }
@@ -180,6 +184,9 @@ Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank,
     set_up_nccl(setting, rank, inherited);
   } else if (setting.task.scope() == pb::SCOPE_COLLECTIVE) {
     set_up_mpi(setting, inherited);
+  } else if (setting.task.backend() == pb::BACKEND_CUDA && spans_nodes(setting.task)) {
+    // A distributed custom benchmark.
+    choose_nccl_network(setting, inherited);
   }
   return inherited;
 }

@@ -58,7 +58,8 @@ fb_library(fb_schedule
 set_target_properties(fb_schedule PROPERTIES UNITY_BUILD_BATCH_SIZE 20)
 
 fb_library(fb_history
-  SOURCES history/change_detection.cc history/drift.cc history/faults.cc history/history.cc
+  SOURCES history/change_detection.cc history/checks.cc
+  history/drift.cc history/faults.cc history/history.cc
           history/readings.cc history/test_ages.cc
   LINK fb_analysis fb_store)
 

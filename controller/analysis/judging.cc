@@ -124,13 +124,14 @@ std::optional<std::string> hardware_class(Analysis& analysis, const pb::Task& ta
     return fmt::format("{} {} {}", inventory.cpu().model(), inventory.cpu().numa_nodes_size(),
                        lookup(conditions, "threads").value_or(""));
   }
-  const pb::Gpu* gpu = analysis.gpu(
-      task.nodes(0), point.has_device() ? point.device() : task.rank_details(0).device());
+  const std::string& device = point.has_device() ? point.device() : task.rank_details(0).device();
+  const bool is_whole_node = device == "host" && !inventory.gpus().empty();
+  const pb::Gpu* gpu = is_whole_node ? &inventory.gpus(0) : analysis.gpu(task.nodes(0), device);
   if (gpu == nullptr) {
     return std::nullopt;
   }
   // What involves the node's other GPUs depends on how many there are.
-  const bool alone = point.has_device() && !point.has_peer_group();
+  const bool alone = point.has_device() && !is_whole_node && !point.has_peer_group();
   return fmt::format("{} {} {}", gpu->model(), gpu->multiprocessors(),
                      alone ? 1 : inventory.gpus_size());
 }

@@ -85,6 +85,10 @@ struct Match {
   double log_ratio() const { return std::log(change.after() / change.before()); }
 };
 
+Doubt doubt_between_runs(const ComparisonRules& rules) {
+  return {2 * std::pow(rules.noise_percent.value_or(0) / 100, 2)};
+}
+
 Match match_of(const Reading& before, const Reading& after, const ComparisonRules& rules) {
   Match match{.higher_is_better = after.metric->higher_is_better()};
   match.change.set_benchmark(after.benchmark);
@@ -97,14 +101,13 @@ Match match_of(const Reading& before, const Reading& after, const ComparisonRule
   const auto second = doubt_of_median(after);
   match.doubt = first && second ? std::optional(combined(*first, *second)) : std::nullopt;
   if (rules.noise_percent) {
-    match.doubt =
-        combined(match.doubt.value_or(Doubt{}), {2 * std::pow(*rules.noise_percent / 100, 2)});
+    match.doubt = combined(match.doubt.value_or(Doubt{}), doubt_between_runs(rules));
   }
   return match;
 }
 
 // Widens each one's doubt to the scatter of them all, and adds one for all of them together.
-void pool_like_parts(std::vector<Match>& alike) {
+void pool_like_parts(std::vector<Match>& alike, const ComparisonRules& rules) {
   if (alike.size() < kFewestLikeParts) {
     return;
   }
@@ -125,6 +128,8 @@ void pool_like_parts(std::vector<Match>& alike) {
   all.change.set_after(all.change.before() * std::exp(median(ratios)));
   all.doubt = {std::numbers::pi / 2 * std::max(scatter.variance, own_variance / count) / count,
                scatter.freedom};
+  // What the user says of two runs may be common to all parts, so their number does not lessen it.
+  all.doubt = rules.noise_percent ? combined(*all.doubt, doubt_between_runs(rules)) : all.doubt;
   // Only where it is clearly more than their own samples explain, or else chance would blunt the
   // test.
   const bool is_wider = scatter.variance > 2 * own_variance / count;
@@ -239,10 +244,12 @@ void add_warnings(const pb::Run& before, const pb::Run& after, pb::Comparison& c
 void add_failures(const pb::Run& before, const pb::Run& after, pb::Comparison& comparison) {
   for (const pb::Finding& finding : after.findings()) {
     const auto is_same = [&](const pb::Finding& old) {
-      return old.severity() == pb::SEVERITY_FAIL && old.part() == finding.part();
+      return old.severity() >= finding.severity() && old.part() == finding.part();
     };
-    if (finding.severity() == pb::SEVERITY_FAIL &&
-        std::ranges::none_of(before.findings(), is_same)) {
+    // A slow switch or path leaves each NIC's best probe as it was. The diagnosis has retested it.
+    const bool is_sure = finding.severity() == pb::SEVERITY_FAIL ||
+                         (finding.severity() == pb::SEVERITY_DEGRADED && finding.has_reproduce());
+    if (is_sure && std::ranges::none_of(before.findings(), is_same)) {
       comparison.add_failures(finding.part() + ": " + finding.summary());
     }
   }
@@ -282,7 +289,7 @@ pb::Comparison compare_runs(const pb::Run& before, const pb::Run& after,
     if (!missing.empty()) {
       comparison.add_missing(kind + " on " + join_some(missing, ", ", 4));
     }
-    pool_like_parts(alike);
+    pool_like_parts(alike, rules);
     std::ranges::move(alike, std::back_inserter(matches));
   }
   add_failures(before, after, comparison);

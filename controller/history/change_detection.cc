@@ -12,13 +12,14 @@
 namespace fabricbench {
 namespace {
 
-// What each of the three tests is allowed, for the whole cluster in 30 runs.
-constexpr double kFalseStepsPerMonth = 0.7;
-constexpr double kFalseDeclinesPerMonth = 0.1;
+// What each test is allowed, for the whole cluster in 30 runs. Most goes to one window of the step
+// test, the shortest that can tell a fall of 5% from a noise of 1.5% among thousands of series.
+constexpr size_t kMainWindow = 3;
+constexpr double kFalseStepsPerMonth = 0.6;
+constexpr double kFalseStepsPerMonthInOtherWindows = 0.015;
+constexpr double kFalseDeclinesPerMonth = 0.08;
 // Successive nights' slopes share most of their data, so a month holds about this many tests.
 constexpr double kSlopeTestsPerMonth = 8;
-// Half of the step, in deviations, that the cumulative test is best at: 5% at a noise of 1.5%.
-constexpr double kSlack = 1.7;
 constexpr size_t kFewestEarlierLevels = 5;
 constexpr size_t kLongestRecentWindow = 12;
 constexpr size_t kSlopeWindow = 30;
@@ -38,9 +39,11 @@ std::vector<double> without_outliers(std::span<const double> levels, double nois
   return tamed;
 }
 
-// Page's cumulative sum, against the mean of all that came before each window.
+// The mean of the latest levels, against the mean of all that came before them.
 bool has_stepped_down(std::span<const double> levels, std::span<const double> tamed, double noise,
-                      double limit) {
+                      const AlarmLimits& limits) {
+  // So that no single night is enough.
+  const double most_of_one_night = limits.main_window + 0.4;
   for (size_t recent = 2;
        recent <= kLongestRecentWindow && recent + kFewestEarlierLevels <= levels.size(); ++recent) {
     const size_t earlier = levels.size() - recent;
@@ -49,10 +52,10 @@ bool has_stepped_down(std::span<const double> levels, std::span<const double> ta
         noise * std::sqrt(1 + (static_cast<double>(recent) / static_cast<double>(earlier)));
     double shortfall = 0;
     for (const double level : levels.last(recent)) {
-      // Capped, so that no single night is enough.
-      shortfall += std::min(((reference - level) / deviation) - kSlack, 0.7 * limit);
+      shortfall += std::min((reference - level) / deviation, most_of_one_night);
     }
-    if (shortfall > limit) {
+    if (shortfall > std::sqrt(static_cast<double>(recent)) *
+                        (recent == kMainWindow ? limits.main_window : limits.other_windows)) {
       return true;
     }
   }
@@ -101,17 +104,18 @@ bool is_under_baseline(std::span<const double> levels, double noise, double limi
 AlarmLimits::AlarmLimits(size_t series_count) {
   // A small cluster gets the limits of 64 series, and so fewer false alarms still.
   const auto count = static_cast<double>(std::max<size_t>(series_count, 64));
-  // Siegmund's approximation of the runs between false alarms, solved for the limit.
-  const double runs_between = 30 * count / kFalseStepsPerMonth;
-  cumulative_shortfall = (std::log(2 * kSlack * kSlack * runs_between) / (2 * kSlack)) - 1.166;
-  single_test = -boost::math::quantile(boost::math::normal(),
-                                       kFalseDeclinesPerMonth / (kSlopeTestsPerMonth * count));
+  const auto limit_for = [&](double alarms_per_test) {
+    return -boost::math::quantile(boost::math::normal(), alarms_per_test / count);
+  };
+  main_window = limit_for(kFalseStepsPerMonth / 30);
+  other_windows = limit_for(kFalseStepsPerMonthInOtherWindows / 30);
+  single_test = limit_for(kFalseDeclinesPerMonth / kSlopeTestsPerMonth);
 }
 
 bool has_fallen(std::span<const double> levels, double noise, bool anchored,
                 const AlarmLimits& limits) {
   const std::vector<double> tamed = without_outliers(levels, noise);
-  return has_stepped_down(levels, tamed, noise, limits.cumulative_shortfall) ||
+  return has_stepped_down(levels, tamed, noise, limits) ||
          is_declining(tamed, noise, limits.single_test) ||
          (anchored && is_under_baseline(levels, noise, limits.single_test));
 }

@@ -11,8 +11,9 @@ namespace fabricbench {
 struct AlarmLimits {
   explicit AlarmLimits(size_t series_count);
 
-  // Each is in deviations of the noise.
-  double cumulative_shortfall;
+  // Each is in standard deviations of what its test computes.
+  double main_window;
+  double other_windows;
   double single_test;
 };
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "common/names.h"
+#include "controller/history/checks.h"
 #include "proto/fleet.pb.h"
 
 namespace fabricbench {
@@ -16,7 +17,7 @@ struct FaultChanges {
 
 // Marks an analysed run's findings as new or ongoing, and lists in it those that it has resolved. A
 // fault is resolved only by passing the very checks that showed it.
-FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known);
+FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Checks& steady);
 
 // By episodes, then by runs, most first.
 void rank_offenders(std::vector<pb::Fault>& faults);

@@ -10,7 +10,8 @@
 namespace fabricbench {
 namespace {
 
-// Both keep a message small enough for a chat, and a reply within gRPC's limit.
+// These keep a message small enough for a chat or a webhook, and a reply within gRPC's limit.
+constexpr size_t kMaxAlertBytes = 64 << 10;
 constexpr size_t kFindingsInAlert = 20;
 constexpr size_t kMaxFleetBytes = 2 << 20;
 
@@ -21,7 +22,11 @@ pb::Alert alert_for(const pb::Run& run, const std::vector<pb::Finding>& news) {
   std::vector<std::string> lines;
   lines.reserve(news.size());
   for (const pb::Finding& finding : news) {
-    *alert.add_findings() = finding;
+    if (alert.ByteSizeLong() < kMaxAlertBytes) {
+      *alert.add_findings() = finding;
+    } else {
+      alert.set_findings_left_out(alert.findings_left_out() + 1);
+    }
     lines.push_back(fmt::format(
         "{}: [{}] {} {}: {}",
         finding.state() == pb::FINDING_STATE_ONGOING ? "worse" : name_of(finding.state()),
@@ -35,6 +40,7 @@ pb::Alert alert_for(const pb::Run& run, const std::vector<pb::Finding>& news) {
 }  // namespace
 
 HistoryUpdate::HistoryUpdate(pb::Run& run, const StoreReader& store) : tested_(tested_parts(run)) {
+  Checks steady;
   if (run.manifest().job().track_drift()) {
     Trends trends;
     for (pb::Trend& trend : store.records<pb::Trend>()) {
@@ -47,13 +53,14 @@ HistoryUpdate::HistoryUpdate(pb::Run& run, const StoreReader& store) : tested_(t
         .baseline = pinned ? &baseline : nullptr,
         .header = [&](const std::string& id) { return store.load_header(id); }};
     for (const std::string& identity : track_drift(run, trends, earlier)) {
+      add_steady_series(trends.at(identity), run, steady);
       trends_.push_back(std::move(trends.at(identity)));
     }
   }
   if (run.manifest().job().has_time_budget_s()) {
     list_untested(run, tested_, store);
   }
-  faults_ = track_faults(run, store.records<pb::Fault>());
+  faults_ = track_faults(run, store.records<pb::Fault>(), steady);
 }
 
 void HistoryUpdate::save(const pb::Run& run, Store& store) const {

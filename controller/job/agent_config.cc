@@ -67,7 +67,7 @@ pb::ParamSpec read_custom_param(const std::string& name, const YamlNode& node) {
   for (const std::string& choice : type == "choice"
                                        ? split(required(node, fields, "choices").text_list(), ",")
                                        : std::vector<std::string>{}) {
-    spec.add_choices(to_lower(choice));
+    spec.add_choices(choice);
   }
   const YamlNode& fallback = required(node, fields, "default");
   fallback.checked([&] { return parse_values(spec, fallback.text_list()); });

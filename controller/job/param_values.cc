@@ -48,11 +48,12 @@ pb::Value parse_unbounded(const pb::ParamSpec& spec, const std::string& text) {
     case pb::PARAM_TYPE_SHAPE:
       return text_value(format_shape(parse_shape(text)));
     default:
-      if (std::ranges::count(spec.choices(), to_lower(text)) == 0) {
-        throw Error(ErrorKind::bad_input,
-                    unknown_name(spec.name(), text, to_vector(spec.choices())));
+      for (const std::string& choice : spec.choices()) {
+        if (to_lower(choice) == to_lower(text)) {
+          return text_value(choice);
+        }
       }
-      return text_value(to_lower(text));
+      throw Error(ErrorKind::bad_input, unknown_name(spec.name(), text, to_vector(spec.choices())));
   }
 }
 

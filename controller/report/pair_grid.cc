@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include <set>
 #include "common/text.h"
 #include "controller/fabric/layout.h"
 #include "controller/fabric/standards.h"
@@ -45,11 +46,11 @@ std::array<std::optional<PairCell>, 2> cells_of(const pb::Task& task) {
   return cells;
 }
 
-bool supersedes(const PairCell& next, const PairCell& kept, bool imported) {
+bool supersedes(const PairCell& next, const PairCell& kept, bool worst_counts) {
   if (next.state == PairState::unjudged || kept.state == PairState::unjudged) {
     return kept.state == PairState::unjudged;
   }
-  return imported ? next.share < kept.share : next.share > kept.share;
+  return worst_counts ? next.share < kept.share : next.share > kept.share;
 }
 
 // The worse a cell, the later its sign comes here.
@@ -85,7 +86,17 @@ PairGrid pair_grid(const pb::Run& run) {
   for (int rail = 0; rail < layout.rail_count(); ++rail) {
     grid.rails.push_back(layout.rail(rail).name);
   }
+  // A good retest replaces a bad probe, unless that probe is evidence for a finding.
+  std::set<std::uint32_t> cited;
+  for (const pb::Finding& finding : run.findings()) {
+    for (const pb::Evidence& evidence : finding.evidence()) {
+      if (finding.severity() != pb::SEVERITY_INFO) {
+        cited.insert(evidence.task());
+      }
+    }
+  }
   absl::flat_hash_map<std::tuple<int, int, int>, size_t> places;
+  std::vector<bool> worst_counts;
   for (const pb::Task* task : pairs) {
     const std::array ends = {layout.find_node(task->nodes(0)), layout.find_node(task->nodes(1))};
     auto cells = cells_of(*task);
@@ -100,7 +111,12 @@ PairGrid pair_grid(const pb::Run& run) {
             places.try_emplace({cell->from, cell->to, cell->rail}, grid.cells.size());
         if (is_new) {
           grid.cells.push_back(*cell);
-        } else if (supersedes(*cell, grid.cells[place->second], task->has_source())) {
+          worst_counts.push_back(false);
+        }
+        const bool is_evidence =
+            task->has_source() || (cell->state != PairState::good && cited.contains(task->id()));
+        worst_counts[place->second] = worst_counts[place->second] || is_evidence;
+        if (supersedes(*cell, grid.cells[place->second], worst_counts[place->second])) {
           grid.cells[place->second] = *cell;
         }
       }

@@ -37,7 +37,7 @@ std::vector<pb::RankReport> take_reports_by_rank(TaskEvidence& evidence) {
 }
 
 // Each leaves behind only which case it was.
-void take_own_points(std::vector<pb::RankReport>& ranks, pb::Task& task) {
+void take_own_points(std::vector<pb::RankReport>& ranks, bool work_together, pb::Task& task) {
   for (pb::RankReport& report : ranks) {
     for (pb::Point& measured : *report.mutable_points()) {
       pb::Point& point = *task.add_points();
@@ -48,7 +48,8 @@ void take_own_points(std::vector<pb::RankReport>& ranks, pb::Task& task) {
       }
       point.set_rank(report.rank().rank());
       point.set_node(report.rank().node());
-      if (!point.has_device()) {
+      // What a rank of a distributed program sees is the doing of them all.
+      if (!point.has_device() && !work_together) {
         point.set_device(report.rank().device());
       }
     }
@@ -213,7 +214,7 @@ void complete_task(TaskEvidence evidence, pb::Task& task) {
   if (evidence.spec.scope() == pb::SCOPE_COLLECTIVE) {
     add_collective_points(ranks, task);
   } else {
-    take_own_points(ranks, task);
+    take_own_points(ranks, evidence.benchmark.spans_nodes() && ranks.size() > 1, task);
   }
   add_energy(evidence.benchmark, task);
   mark_largest_batches(task);

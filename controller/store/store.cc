@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "controller/store/local_disk.h"
 #include "controller/store/schema.h"
+#include "proto/fleet.pb.h"
 
 namespace fabricbench {
 namespace {
@@ -276,7 +277,17 @@ void Store::save_node(const pb::Node& node) {
 }
 
 void Store::forget_node(const std::string& name) {
-  database().prepare("DELETE FROM nodes WHERE name = ?").with(name).step();
+  together([&] {
+    database().prepare("DELETE FROM nodes WHERE name = ?").with(name).step();
+    // No retest can come. With its hold gone too, it is left out of service.
+    erase_record<pb::Hold>(name);
+    for (const pb::Fault& fault : records<pb::Fault>()) {
+      if (fault.finding().nodes_size() <= 2 &&
+          std::ranges::count(fault.finding().nodes(), name) > 0) {
+        erase_record<pb::Fault>(fault.identity());
+      }
+    }
+  });
 }
 
 }  // namespace fabricbench

@@ -2,7 +2,7 @@
 # Tests the nodes of its own allocation. The output is the report, and the exit code the verdict.
 # The arguments are those of `fabricbench once`:
 #
-#   sbatch --nodes=16 --gpus-per-node=8 fabricbench.sbatch fabric --quarantine slurm
+#   sbatch --nodes=16 --gpus-per-node=8 fabricbench.sbatch fabric --quarantine slurm --quarantine-limit 25%
 #
 #SBATCH --job-name=fabricbench
 #SBATCH --exclusive

@@ -114,8 +114,16 @@ void run_custom(const pb::CustomBenchmark& custom, Context& context, const Param
     run.command.push_back(absl::StrReplaceAll(argument, placeholders));
   }
   const std::int64_t started_unix_ms = now_unix_ms();
-  const int status = run_program(run);
-  std::vector<pb::Point> points = lines.finish();
+  int status = -1;
+  std::exception_ptr failure;
+  try {
+    status = run_program(run);
+    lines.finish();
+  } catch (const Error&) {
+    status = -1;
+    failure = std::current_exception();
+  }
+  std::vector<pb::Point> points = lines.take_points();
   for (pb::Point& point : points) {
     // What a program that failed has measured is not to be trusted, but for what it found wrong.
     if (status != 0 && point.wrong() == 0) {
@@ -129,6 +137,9 @@ void run_custom(const pb::CustomBenchmark& custom, Context& context, const Param
     point.set_started_unix_ms(started_unix_ms);
     point.set_finished_unix_ms(now_unix_ms());
     context.report(std::move(point));
+  }
+  if (failure) {
+    std::rethrow_exception(failure);
   }
   if (status != 0) {
     fail(status == kExitUnsupported && !spec.spans_nodes() ? ErrorKind::unsupported

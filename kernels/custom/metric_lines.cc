@@ -71,10 +71,7 @@ void MetricLines::feed(std::string_view bytes) {
   }
 }
 
-std::vector<pb::Point> MetricLines::finish() {
-  read_line();
-  return std::move(points_);
-}
+void MetricLines::finish() { read_line(); }
 
 void MetricLines::read_line() {
   const std::string line = trim(std::exchange(line_, {}));

@@ -15,7 +15,9 @@ class MetricLines {
 
   // Both throw failed, naming the line, for one that starts with a brace and is not right.
   void feed(std::string_view bytes);
-  std::vector<pb::Point> finish();
+  void finish();
+  // Those read so far, even after a bad line.
+  std::vector<pb::Point> take_points() { return std::move(points_); }
 
  private:
   void read_line();

@@ -241,8 +241,8 @@ class Generator {
     const double end_s = now_s();
     Tally& tally = record_.stages[stage_at(request.due_s)];
     tally.latency.add((end_s - request.due_s) * 1e6);
-    tally.first_reply_s = std::min(tally.first_reply_s, end_s);
-    tally.last_reply_s = end_s;
+    const size_t stage = stage_at(request.due_s);
+    tally.reply_times.add((end_s - stage_ends_s_[stage] + stages_[stage].duration_s) * 1e6);
     const std::vector<double>& times_s = request.token_times_s;
     if (streams_) {
       tally.tokens += request.stream.tokens();

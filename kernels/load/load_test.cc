@@ -15,6 +15,8 @@ constexpr size_t kLoadStages = 10;
 // A stress test has found the limit when its best and its worst rate are this close.
 constexpr double kStressPrecision = 1.03;
 constexpr double kStressGrowth = 3;
+// As a share of a core.
+constexpr double kBusiestGenerator = 0.9;
 
 // One case of load_test, as every generator runs it. All of them see the same merged tallies, and
 // so take the same turns.
@@ -76,11 +78,19 @@ class LoadTest {
     const auto& targets = context_.launch().config().targets();
     const std::string wanted = lookup(params_, "target").value_or(pb::Value()).text();
     std::vector<std::string> names;
+    const pb::LoadTarget* chosen = nullptr;
     for (const pb::LoadTarget& target : targets) {
-      if (target.name() == wanted || (wanted.empty() && targets.size() == 1)) {
-        return target;
-      }
+      chosen =
+          target.name() == wanted || (wanted.empty() && targets.size() == 1) ? &target : chosen;
       names.push_back(target.name());
+    }
+    // All give up together, or the others would wait for this one.
+    const bool is_missing_somewhere = context_.any_rank(chosen == nullptr);
+    if (chosen != nullptr && is_missing_somewhere) {
+      fail(ErrorKind::unsupported, "another agent of the task may not send to {}", chosen->name());
+    }
+    if (chosen != nullptr) {
+      return *chosen;
     }
     fail(ErrorKind::unsupported, "{}",
          names.empty()
@@ -140,14 +150,24 @@ class LoadTest {
                                       count_of(tally.due, "request"), describe_errors(tally)));
   }
 
-  // Replies that go on after the stage has ended stretch it.
+  // A backlog of replies that goes on after the stage has ended stretches it; a few stragglers do
+  // not.
   static double busy_s(const Tally& tally, double stage_s) {
-    return std::max(stage_s, tally.last_reply_s - tally.first_reply_s);
+    constexpr double kMost = 0.98;
+    const Histogram& times = tally.reply_times;
+    const double span_s =
+        times.count > 0 ? (times.quantile_us(kMost) - times.quantile_us(0)) / kMost / 1e6 : 0;
+    return span_s > 1.01 * stage_s ? span_s : stage_s;
+  }
+
+  // From sending to the end of the reply.
+  static double mean_service_us(const Tally& tally) {
+    return tally.latency.count > 0 ? tally.latency.mean_us() - tally.lag.mean_us() : HUGE_VAL;
   }
 
   static std::optional<std::string> generator_limit(const Tally& tally, const LoadRecord& record) {
     const double lag_us = tally.lag.count > 0 ? tally.lag.quantile_us(0.99) : 0;
-    if (record.busy_share > 0.9) {
+    if (record.busy_share > kBusiestGenerator) {
       return fmt::format("it used {:.0f}% of a core", 100 * record.busy_share);
     }
     const bool matters =
@@ -196,16 +216,20 @@ class LoadTest {
                         const LoadRecord& record, pb::Point& whole) const {
     auto& metrics = *whole.mutable_metrics();
     if (profile == "ramp") {
-      const size_t met =
-          std::ranges::find_if_not(record.stages,
-                                   [&](const Tally& tally) { return meets_objective(tally); }) -
-          record.stages.begin();
-      if (met > 0) {
-        metrics["highest_rate_per_s"] =
-            static_cast<double>(record.stages[met - 1].due) / stages[met - 1].duration_s;
+      const size_t met = std::ranges::find_if_not(record.stages,
+                                                  [&](const Tally& tally) {
+                                                    return tally.due == 0 || meets_objective(tally);
+                                                  }) -
+                         record.stages.begin();
+      for (size_t i = 0; i < met; ++i) {
+        if (record.stages[i].due > 0) {
+          metrics["highest_rate_per_s"] =
+              static_cast<double>(record.stages[i].due) / stages[i].duration_s;
+        }
       }
-      if (met == 0 || met == stages.size()) {
-        whole.add_remarks(met == 0 ? "even the first stage missed the objective"
+      const bool none_met = metrics.count("highest_rate_per_s") == 0;
+      if (none_met || met == stages.size()) {
+        whole.add_remarks(none_met ? "even the first stage missed the objective"
                                    : "every stage met the objective, so its limit is higher");
       }
     } else if (profile == "spike") {
@@ -247,6 +271,7 @@ class LoadTest {
     double missed = HUGE_VAL;
     bool saturated = false;
     double most_achieved_per_s = 0;
+    double least_service_us = HUGE_VAL;
     for (double factor = 1; points.size() < kLoadStages && missed > met * kStressPrecision;
          factor = std::isinf(missed) ? factor * kStressGrowth : (met + missed) / 2) {
       const LoadRecord record = generate({stage_of(1.0 / kLoadStages, factor)});
@@ -256,7 +281,14 @@ class LoadTest {
       }
       const auto& seen =
           points.emplace_back(point_of(tally, duration_s_ / kLoadStages, record)).metrics();
-      if (generator_limit(tally, record)) {
+      // Requests also wait for a connection when the server has let them all fill up.
+      least_service_us = std::min(least_service_us, mean_service_us(tally));
+      const bool server_is_queueing =
+          record.busy_share <= kBusiestGenerator && mean_service_us(tally) > 2 * least_service_us;
+      if (const auto limit = generator_limit(tally, record); limit && !server_is_queueing) {
+        if (points.size() == 1) {
+          fail(ErrorKind::failed, "the generator could not offer even the first stage: {}", *limit);
+        }
         summary.add_remarks(
             "the generator was the bottleneck, so the server's limit may be higher");
         break;

@@ -16,7 +16,7 @@ constexpr double kBucketGrowth = 1.01;
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Histogram, buckets, count, total_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, due, latency, first_token, between_tokens, lag, tokens,
-                                   errors, first_reply_s, last_reply_s)
+                                   errors, reply_times)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadRecord, stages, due_by_slice, missed_by_slice,
                                    request_seconds, elapsed_s, busy_share)
 
@@ -56,8 +56,7 @@ void Tally::merge(const Tally& other) {
   for (const auto& [cause, more] : other.errors) {
     errors[cause] += more;
   }
-  first_reply_s = std::min(first_reply_s, other.first_reply_s);
-  last_reply_s = std::max(last_reply_s, other.last_reply_s);
+  reply_times.merge(other.reply_times);
 }
 
 std::uint64_t Tally::error_count() const { return due - latency.count; }

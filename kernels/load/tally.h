@@ -36,9 +36,8 @@ struct Tally {
   std::uint64_t tokens = 0;
   // By cause.
   std::map<std::string, std::uint64_t> errors;
-  // From the start of the run, when the first and the last good reply ended.
-  double first_reply_s = 1e300;
-  double last_reply_s = 0;
+  // When the good replies ended, from the start of the stage.
+  Histogram reply_times;
 };
 
 struct LoadRecord {

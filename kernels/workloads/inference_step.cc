@@ -172,7 +172,7 @@ void run_inference_step(Context& context, const Params& params) {
                                             {.device = &device,
                                              .poison = [&] { model.poison_prefill(); },
                                              .run = [&] { model.prefill(); }},
-                                            duration_s / 2);
+                                            std::min(duration_s / 2, kLongestSideMeasurementS));
   pb::Point point = to_point(context, measure_steps(context,
                                                     {.device = &device,
                                                      .poison = [&] { model.poison_decode(); },
@@ -189,6 +189,15 @@ void run_inference_step(Context& context, const Params& params) {
       static_cast<double>(batch * length) / metrics.at("first_token_us") * 1e6;
   metrics["bandwidth_gb_per_s"] = gb_per_s(model.weight_bytes() + model.cache_bytes(), decode_us);
   metrics["cache_bytes"] = model.cache_bytes();
+  // A GPU reads a smaller block about as fast as the host can launch its seven products.
+  if (context.task().backend() == pb::BACKEND_CUDA &&
+      (model.weight_bytes() + model.cache_bytes()) /
+              static_cast<double>(params.at("layers").integer()) <
+          256.0 * kMiB) {
+    point.set_peer_group("");
+    point.add_remarks(
+        "so small a step may wait for the host's launches, and is not judged against peers");
+  }
   context.report(std::move(point));
 }
 

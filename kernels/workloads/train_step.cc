@@ -83,6 +83,7 @@ void run_train_step(Context& context, const Params& params) {
   TrainingRank rank(context, plan);
   Device& device = context.device(0);
   const double duration_s = params.at("duration_s").number();
+  const double side_s = std::min(duration_s / 4, kLongestSideMeasurementS);
   const auto step = [&](bool communicate) {
     rank.forward(communicate);
     rank.backward(communicate);
@@ -96,9 +97,9 @@ void run_train_step(Context& context, const Params& params) {
                                            .check = [&] { return rank.check(); }},
                                           duration_s);
   const Measurement compute =
-      measure_steps(context, {.device = &device, .run = [&] { step(false); }}, duration_s / 4);
-  const Measurement backward = measure_steps(
-      context, {.device = &device, .run = [&] { rank.backward(false); }}, duration_s / 8);
+      measure_steps(context, {.device = &device, .run = [&] { step(false); }}, side_s);
+  const Measurement backward =
+      measure_steps(context, {.device = &device, .run = [&] { rank.backward(false); }}, side_s / 2);
   rank.finish();
 
   pb::Point point = to_point(context, whole);
@@ -213,6 +214,7 @@ Benchmark train_step_benchmark() {
                 time("mean_rank_time_us", "the mean over ranks of a step without its collectives"),
                 time("gradient_bytes", "what each rank sums over the replicas in a step")},
            .scaling_metric = "rank_tokens_per_s",
+           .algorithms = {"ring", "tree"},
            .runs_alone = true}),
       .run_case = run_train_step,
       .overlaps_collectives = true};

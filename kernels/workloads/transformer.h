@@ -56,4 +56,7 @@ double workload_tolerance(Dtype dtype);
 // One call in each sample, for `duration_s` or the task's iterations.
 Measurement measure_steps(Context& context, const Workload& workload, double duration_s);
 
+// For what is timed besides the steps. A task's deadline allows for `duration` alone.
+inline constexpr double kLongestSideMeasurementS = 3;
+
 }  // namespace fabricbench

@@ -190,6 +190,29 @@ class Comparison:
             nccl_tests,
         )
 
+    def train_step(self) -> None:
+        backend = self.inventory["backend"]
+        self.row(
+            f"train_step on {backend}, microseconds, against the same products in PyTorch",
+            "0.95 to 1.05 on a GPU",
+            self.lacks("torch-python"),
+            self.ours("train_step", "compute_time_us"),
+            lambda: float(output_of(self.options.torch_python, HERE / "torch_step.py", backend)),
+        )
+
+    def load_test(self) -> None:
+        url = self.options.url
+        flag = f"--allow-target={url}"
+        self.row(
+            "load_test from one agent, requests/s, against wrk on one thread",
+            "10,000 of our own",
+            self.lacks("wrk") or self.lacks("url"),
+            self.ours("load_test", "achieved_per_s", flag, concurrency=32, duration="5s"),
+            lambda: number_after(
+                r"^Requests/sec:\s+([\d.]+)", output_of(self.options.wrk, "-t1", "-c32", "-d5s", url)
+            ),
+        )
+
     def steadiness(self, benchmark: str, metric: str, **settings: object) -> None:
         measure = self.ours(benchmark, metric, **settings)
         missing = self.lacks(gpu=True)
@@ -214,12 +237,14 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--torch-python", help="a Python that has PyTorch with CUDA")
+    parser.add_argument("--torch-python", help="a Python that has PyTorch")
     parser.add_argument("--nccl-tests", type=Path, help="the programs of nccl-tests, built with MPI")
     parser.add_argument("--nvbandwidth")
     parser.add_argument("--likwid-bench")
     parser.add_argument("--fio")
     parser.add_argument("--storage-dir", type=Path)
+    parser.add_argument("--wrk")
+    parser.add_argument("--url", help="a small page of a fast web server of your own, for --wrk")
     options = parser.parse_args()
 
     with tempfile.TemporaryDirectory() as scratch:
@@ -243,6 +268,8 @@ def main() -> None:
             compare.gpu_gemm(dtype, "sustained_tflops", 1)
         compare.gpu_memory()
         compare.all_reduce()
+        compare.train_step()
+        compare.load_test()
         compare.steadiness("gemm", "tflops", sustain="0s")
         compare.steadiness("memory_bandwidth", "bandwidth_gb_per_s", operation="read")
         compare.node_suite()

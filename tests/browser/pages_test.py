@@ -133,7 +133,7 @@ class Pages(unittest.TestCase):
         if not (emulated / "libnvidia-ml.so.1").exists():
             self.skipTest("the emulated GPU was not built")
         gpus = [{}, {"slowness": 1.3, "clock_reasons": 0x20}, {"nvlink_slowness": 2}, {}]
-        (self.folder / "node.json").write_text(json.dumps({"gpus": gpus}))
+        (self.folder / "node.json").write_text(json.dumps({"gpus": gpus, "free_bytes": 1 << 30}))
         self.variables |= {"EMULATED_NODE": str(self.folder / "node.json"), "LD_LIBRARY_PATH": str(emulated)}
         (self.folder / "job.yaml").write_text(json.dumps({"name": HOSTILE, "benchmarks": [
             {"name": "gemm", "params": {"shape": 64, "sustain": "2s", "iterations": 3}},

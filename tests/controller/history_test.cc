@@ -126,6 +126,33 @@ TEST_F(Nights, AFindingIsNewThenOngoingThenResolvedAndOnlyChangesAlert) {
   EXPECT_EQ(fleet_health(store).faults(0).episodes(), 2);
 }
 
+TEST_F(Nights, OnlyTheSameCheckOnTheSamePartResolvesAFault) {
+  const auto corrupt = [](pb::Run& run) { run.mutable_tasks(1)->mutable_points(0)->set_wrong(3); };
+  ASSERT_THAT(faults_of(night({}, corrupt)), ElementsAre("gpu n2/gpu0"));
+  const std::map<std::string, std::function<void(pb::Run&)>> other_tests = {
+      {"another backend", [](pb::Run& run) { run.mutable_tasks(1)->set_backend(pb::BACKEND_CPU); }},
+      {"another case",
+       [](pb::Run& run) {
+         (*run.mutable_tasks(1)->mutable_points(0)->mutable_params())["dtype"].set_text("fp64");
+       }},
+      {"another number of GPUs",
+       [](pb::Run& run) { *inventory_at(run, 1).add_gpus() = inventory_at(run, 1).gpus(0); }}};
+  for (const auto& [name, change] : other_tests) {
+    for (pb::Run run = night({}, change); const pb::Finding& finding : run.resolved()) {
+      EXPECT_NE(finding.part(), "n2/gpu0") << name;
+    }
+  }
+  const pb::Run run = night();
+  EXPECT_EQ(std::ranges::count(run.resolved(), "n2/gpu0", &pb::Finding::part), 1);
+}
+
+TEST_F(Nights, AForgottenNodeLeavesNoOpenFault) {
+  night({{1, 0.3}, {2, 0.3}});
+  store.forget_node("n2");
+  ASSERT_EQ(fleet_health(store).faults_size(), 1);
+  EXPECT_EQ(fleet_health(store).faults(0).finding().part(), "n3/gpu0");
+}
+
 class RecordingManager final : public ClusterManager {
  public:
   explicit RecordingManager(std::vector<std::string>& calls) : calls_(calls) {}

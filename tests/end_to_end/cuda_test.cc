@@ -136,6 +136,24 @@ TEST_P(Cuda, FabricProbeMeasuresBothDirectionsAndTheHostLinks) {
   }
 }
 
+TEST_P(Cuda, TrainingAcrossTwoAgentsAndInference) {
+  const std::string small =
+      "--set layers=2 --set hidden=32 --set heads=4 --set ffn=64 --set iterations=2";
+  for (const char* layout : {"tensor_parallel=1,2", "experts=true"}) {
+    const Json result =
+        measure(fmt::format("train_step --local-agents 2 --share-gpu --set {}", layout),
+                "--set layers=4 --set duration=2s", small + " --set sequence=8 --set bucket=64K");
+    EXPECT_EQ(result["tasks"][0]["ranks"], 2);
+    EXPECT_GT(result["tasks"][0]["points"][0]["metrics"]["tokens_per_s"], 0);
+  }
+  EXPECT_GT(
+      measure(
+          "inference_step", "--set duration=300ms",
+          small +
+              " --set context=8 --set batch=2")["tasks"][0]["points"][0]["metrics"]["per_token_us"],
+      0);
+}
+
 TEST_P(Cuda, EveryCheckCanFail) {
   const std::string once = " --set iterations=2";
   const std::string gemm =

@@ -15,7 +15,7 @@ class Custom : public ProgramTest {
     command: [sh, "{dir}/program.sh", "{mode}"]
     time_limit: 3s
     params:
-      mode: {type: choice, choices: [fast, slow], default: fast}
+      mode: {type: choice, choices: [fast, Slow], default: fast}
       size: {type: size, default: 1K, max: 1M}
     metrics:
       rate_per_s: {better: higher, peer_tolerance: 10%}
@@ -33,7 +33,7 @@ TEST_F(Custom, GetsTypedParametersAndTorchrunsVariables) {
   start_agent("n2", options);
   start_agent("n3");
   wait_for_nodes(3);
-  EXPECT_THAT(run("benchmarks mine" + client()).out, HasSubstr("One of fast, slow"));
+  EXPECT_THAT(run("benchmarks mine" + client()).out, HasSubstr("One of fast, Slow"));
   EXPECT_EQ(run("run mine --set mode=;reboot" + client()).exit_code, 2);
   EXPECT_EQ(run("run mine --set size=2M" + client()).exit_code, 2);
   const Json result = run_json("run mine --set mode=slow --set size=4K" + client(), 3);
@@ -41,7 +41,7 @@ TEST_F(Custom, GetsTypedParametersAndTorchrunsVariables) {
               HasSubstr("n3: unsupported: its agent has not registered"));
   const Json points = result["tasks"][1]["points"];
   EXPECT_EQ(points[0]["metrics"]["rate_per_s"], 4096);
-  EXPECT_EQ(points[1]["params"]["saw"], "slow 1/2 0 127.0.0.1");
+  EXPECT_EQ(points[1]["params"]["saw"], "Slow 1/2 0 127.0.0.1");
   EXPECT_EQ(points[0]["params"]["port"], points[1]["params"]["port"]);
 }
 
@@ -62,9 +62,21 @@ TEST_F(Custom, AProgramThatMisbehavesFailsWithAReason) {
     EXPECT_THAT(task["reason"], HasSubstr(reason));
     EXPECT_EQ(task["points"].size(), 0);
   }
-  EXPECT_EQ(
-      run_json("run mine --backend cpu" + config(R"(echo '{"wrong": 2}'; exit 1)"), 1)["verdict"],
-      "fail");
+  for (const std::string ending : {"exit 1", "kill -SEGV $$", "echo '{oops'"}) {
+    EXPECT_EQ(run_json("run mine --backend cpu" + config(R"(echo '{"wrong": 2}'; )" + ending),
+                       1)["verdict"],
+              "fail")
+        << ending;
+  }
+}
+
+TEST_F(Custom, ADistributedProgramsFaultIsNotPinnedOnTheRankThatSawIt) {
+  const Json result =
+      run_json("run mine --backend cpu --local-agents 3" +
+                   config(R"([ $RANK != 0 ] || echo '{"wrong": 2}')", "    distributed: true\n"),
+               1);
+  ASSERT_EQ(faults_in(result).size(), 1);
+  EXPECT_EQ(result["findings"][0]["nodes"].size(), 3);
 }
 
 TEST_F(Custom, TheDcgmExampleBlamesHardwareOnlyForHardwaresFailures) {

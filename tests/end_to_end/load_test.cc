@@ -26,6 +26,21 @@ TEST_F(KnownServer, StressFindsItsCapacity) {
   EXPECT_NEAR(metrics["highest_rate_per_s"], 190, 20);
 }
 
+TEST_F(KnownServer, AServerThatFillsEveryConnectionIsStillTheBottleneck) {
+  const Json metrics = load("/work",
+                            "--set profile=stress --set rate=50 --set duration=8s --set "
+                            "objective=100ms --set connections=16")["points"][0]["metrics"];
+  EXPECT_NEAR(metrics.value("capacity_per_s", 0.0), 200, 20);
+}
+
+TEST_F(KnownServer, ATargetThatOneAgentLacksEndsTheTaskAtOnce) {
+  start_controller();
+  start_agent("n1", "--backend cpu --allow-target " + url);
+  start_agent("n2", "--backend cpu");
+  wait_for_nodes(2);
+  EXPECT_EQ(run_json("run load_test" + client(), 3)["tasks"][0]["status"], "unsupported");
+}
+
 TEST_F(KnownServer, TwoAgentsShareTheLoadAndSatisfyLittlesLaw) {
   const Json open =
       load("/work", "--local-agents 2 --set rate=150 --set duration=4s")["points"][0]["metrics"];

@@ -119,7 +119,7 @@ function rooflineCharts({points, ceilings, bandwidths}) {
       datasets: [
         {label: "measured GEMMs", showLine: false, backgroundColor: colour("text"), pointRadius: 4, data: placed.map((point) =>
           ({x: point.intensity_flop_per_byte, y: point.tflops, name: `${point.name} ${point.dtype}, bound by ${point.bound}`}))},
-        ...own(ceilings).flatMap((ceiling, i) => [
+        ...own(ceilings).filter((ceiling, _, all) => ceiling.measured_tflops || all.every((other) => !other.measured_tflops)).flatMap((ceiling, i) => [
           ceiling.measured_tflops && {label: `${ceiling.dtype}, measured`, data: roof(ceiling.measured_tflops, memory.roof_gb_per_s), ...lineStyle(i), borderDash: [], pointRadius: 0},
           ceiling.datasheet_tflops && {label: `${ceiling.dtype}, datasheet`, ...lineStyle(i), borderDash: [5, 4], borderWidth: 1, pointRadius: 0,
             data: roof(ceiling.datasheet_tflops, memory.datasheet_gb_per_s ?? memory.roof_gb_per_s)}]),
@@ -135,7 +135,7 @@ function telemetryCharts({part, rows}) {
   });
   return ["SM clock (MHz)", "power (W)", "temperature (°C)"].map((title, i) => rows.some((row) => row[i + 1] !== null) &&
     chart([part, el("span.faint", ` ${title}`)], () => ({
-      x: {title: "time (s)", min: 0, max: rows.at(-1)[0] || 1}, y: {title, min: 0, grace: "10%"}, bands: bands(),
+      x: {title: "time (s)", min: 0, suggestedMax: rows.at(-1)[0] || 1}, y: {title, min: 0, grace: "10%"}, bands: bands(),
       datasets: [{label: title, data: rows.map((row) => ({x: row[0], y: row[i + 1]})), ...lineStyle(0), pointRadius: rows.length > 20 ? 0 : 2, unlisted: true}],
     })));
 }

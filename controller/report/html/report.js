@@ -1,6 +1,6 @@
 // One run: the verdict, the findings and what was not tested, and then the measurements.
 
-const MOST_NODES_LISTED = 40;
+const MOST_NODES_LISTED = 16;
 const MOST_FINDINGS_OPEN = 5;
 const MOST_FINDINGS_LISTED = 30;
 

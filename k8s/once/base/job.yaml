@@ -22,7 +22,8 @@ spec:
   # These two and --count are the number of nodes.
   completions: 4
   parallelism: 4
-  backoffLimit: 0
+  # A pod that is lost is not replaced, and the others go on, so that the first still reports.
+  backoffLimitPerIndex: 0
   # For when no pod is ever scheduled.
   activeDeadlineSeconds: 7200
   template:
