@@ -210,6 +210,9 @@ class Agent::State {
     } else if (!message.has_assignment()) {
       tasks_->deliver(message);
     } else {
+      for (const std::string& attempt : message.assignment().acknowledged_attempts()) {
+        spool_->remove(attempt);
+      }
       spdlog::info("{} starts {}", options_.name,
                    printable(message.assignment().task().benchmark()));
       tasks_->start(expand_assignment(message.assignment(), options_.name));

@@ -14,3 +14,9 @@ fb_program(fabricbench
           predict_command.cc roofline_command.cc
   LINK fb_client fb_model fb_simulate CLI11::CLI11)
 set_target_properties(fabricbench PROPERTIES UNITY_BUILD_BATCH_SIZE 40)
+
+# With glibc's allocator a large cluster's results are stored at half the rate. A sanitizer has its own.
+if(NOT FABRICBENCH_SANITIZE)
+  target_link_libraries(fb_client PUBLIC ${MIMALLOC_LIBRARY})
+  target_compile_definitions(fb_client PRIVATE FABRICBENCH_WITH_MIMALLOC)
+endif()

@@ -27,6 +27,10 @@ grpc::Status read_run(grpc::ClientReader<pb::RunPart>& reader, pb::Run& whole) {
       whole.MergeFrom(part.header());
     } else if (part.has_task()) {
       whole.add_tasks()->Swap(part.mutable_task());
+    } else if (part.has_tasks()) {
+      for (pb::Task& task : *part.mutable_tasks()->mutable_tasks()) {
+        whole.add_tasks()->Swap(&task);
+      }
     } else if (!whole.tasks().empty()) {
       whole.mutable_tasks()->rbegin()->MergeFrom(part.more_of_task());
     }

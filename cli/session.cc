@@ -15,6 +15,10 @@
 #include "controller/store/store.h"
 #include "controller/store/store_lock.h"
 
+#ifdef FABRICBENCH_WITH_MIMALLOC
+#include <mimalloc.h>
+#endif
+
 namespace fabricbench {
 
 namespace {
@@ -51,7 +55,14 @@ std::unique_ptr<Client> find_controller(const ClientOptions& options) {
   return holder.is_unix_socket() ? std::make_unique<Client>(holder) : nullptr;
 }
 
+void expect_large_run() {
+#ifdef FABRICBENCH_WITH_MIMALLOC
+  mi_option_enable(mi_option_large_os_pages);
+#endif
+}
+
 const pb::Run& load_run(const ClientOptions& options, const std::string& run) {
+  expect_large_run();
   return keep_until_exit(options.is_remote() ? Client(options.controller).show(run)
                                              : StoreReader(options.store_path()).load(run));
 }

@@ -49,4 +49,7 @@ int print_run(const ClientOptions& options, pb::Run run);
 // Shows progress until the run ends, and returns its id.
 std::string wait_for_run(const Client& client, const std::string& run);
 
+// Takes memory in huge pages from now on, which is faster and would waste a service's memory.
+void expect_large_run();
+
 }  // namespace fabricbench

@@ -13,6 +13,7 @@ struct ShowOptions {
 };
 
 int show_run(const ShowOptions& options) {
+  expect_large_run();
   if (options.client.is_remote()) {
     const Client client(options.client.controller);
     return print_run(options.client,

@@ -4,13 +4,17 @@
 
 #include <algorithm>
 #include <cmath>
+#include <future>
 #include <nlohmann/json.hpp>
+#include <thread>
 
 namespace fabricbench {
 namespace {
 
 using Field = google::protobuf::FieldDescriptor;
 using google::protobuf::Message;
+
+constexpr int kFewestForThreads = 512;
 
 // Writes straight into the text. A large run's tree would take several times its memory and time.
 class JsonWriter {
@@ -102,13 +106,40 @@ class JsonWriter {
       write_map(owner, field);
     } else if (field->is_repeated()) {
       open('[');
-      for (int i = 0, size = owner.GetReflection()->FieldSize(owner, field); i < size; ++i) {
-        start_item();
-        write_element(owner, field, i);
-      }
+      write_list(owner, field);
       close(']');
     } else {
       write_element(owner, field, 0);
+    }
+  }
+
+  void write_elements(const Message& owner, const Field* field, int first, int end) {
+    for (int i = first; i < end; ++i) {
+      start_item();
+      write_element(owner, field, i);
+    }
+  }
+
+  // Threads share a large run's tasks and nodes.
+  void write_list(const Message& owner, const Field* field) {
+    const int size = owner.GetReflection()->FieldSize(owner, field);
+    const bool is_large =
+        size >= kFewestForThreads && depth_ <= 3 && field->message_type() != nullptr;
+    const int shares =
+        is_large ? static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 4U)) : 1;
+    std::vector<std::future<std::string>> later;
+    for (int share = 1; share < shares; ++share) {
+      later.push_back(std::async([=, &owner, indented = indented_, depth = depth_] {
+        JsonWriter part(indented);
+        part.depth_ = depth;
+        part.write_elements(owner, field, size / shares * share,
+                            share + 1 == shares ? size : size / shares * (share + 1));
+        return part.take();
+      }));
+    }
+    write_elements(owner, field, 0, size / shares);
+    for (auto& part : later) {
+      text_ += part.get();
     }
   }
 
@@ -214,7 +245,9 @@ std::string compact_json(const Map& map) {
 std::string to_json(const Message& message) {
   JsonWriter writer(true);
   writer.write_message(message);
-  return writer.take() + "\n";
+  std::string text = writer.take();
+  text += '\n';
+  return text;
 }
 
 std::string to_compact_json(const Message& message) {

@@ -49,7 +49,7 @@ fb_library(fb_simulate
   LINK fb_plan fb_version)
 
 fb_library(fb_schedule
-  SOURCES schedule/active_run.cc schedule/attempt.cc schedule/draft_run.cc schedule/event_loop.cc
+  SOURCES schedule/acknowledgements.cc schedule/active_run.cc schedule/attempt.cc schedule/draft_run.cc schedule/event_loop.cc
           schedule/gate.cc schedule/round_in_flight.cc
           schedule/leases.cc schedule/node_table.cc schedule/progress_board.cc
           schedule/scheduler.cc schedule/silent_peers.cc schedule/task_result.cc

@@ -158,3 +158,7 @@ fb_program(diagnosis_score SOURCES bench/diagnosis_score.cc LINK fb_scoring CLI1
 fb_program(drift_score SOURCES bench/drift_score.cc LINK fb_benchmarks fb_history)
 fb_program(scale SOURCES bench/scale.cc bench/synthetic_fleet.cc
   LINK fb_agent_core fb_rpc fb_store fb_synthetic fb_test_programs)
+if(NOT FABRICBENCH_SANITIZE)
+  # As real agents have it.
+  target_link_libraries(scale PRIVATE ${MIMALLOC_LIBRARY})
+endif()

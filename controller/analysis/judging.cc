@@ -320,8 +320,8 @@ void judge_by_peers(Analysis& analysis) {
       const std::string conditions =
           point.has_peer_group() ? point.peer_group() : format_params(point.params());
       for (const pb::MetricSpec& metric : analysis.benchmark(task).metrics()) {
-        if (const auto value = lookup(point.metrics(), metric.name());
-            value && metric.has_peer_tolerance()) {
+        if (const auto value = metric.has_peer_tolerance() ? lookup(point.metrics(), metric.name())
+                                                           : std::nullopt) {
           groups[fmt::format("{} {} {} {}", task.step(), metric.name(), *hardware, conditions)]
               .push_back({.point = &point,
                           .metric = &metric,

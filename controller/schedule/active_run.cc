@@ -43,15 +43,6 @@ std::string outcome_event(const pb::Task& task) {
 
 }  // namespace
 
-void acknowledge(const NodeTable& nodes, const std::string& node, const std::string& attempt) {
-  if (const auto link = nodes.link(node)) {
-    auto message = std::make_shared<pb::ToAgent>();
-    message->set_attempt(attempt);
-    message->set_acknowledged(true);
-    link->send(std::move(message));
-  }
-}
-
 ActiveRun::ActiveRun(pb::Run run, Store& store, const NodeTable& nodes)
     : run_(std::move(run)),
       store_(store),
@@ -185,8 +176,12 @@ void ActiveRun::save() {
   history_.reset();
   header_changed_ = manifest_changed_ = false;
   changed_tasks_.clear();
-  for (const auto& [node, attempt] : std::exchange(owed_acknowledgements_, {})) {
-    acknowledge(nodes_, node, attempt);
+  for (const Owed& owed : std::exchange(owed_acknowledgements_, {})) {
+    owed.may_wait ? held_acknowledgements_.hold(owed.node, owed.attempt)
+                  : acknowledge(nodes_, owed.node, owed.attempt);
+  }
+  if (run_.has_verdict()) {
+    held_acknowledgements_.send_all();
   }
 }
 
@@ -251,7 +246,7 @@ void ActiveRun::dispatch(const std::vector<int>& pending) {
   // First, so that a restarted controller knows the attempts that agents report on.
   save();
   for (const int index : pending) {
-    round_.start(index, spec_of(run_.tasks(index)));
+    round_.start(index, spec_of(run_.tasks(index)), held_acknowledgements_);
   }
 }
 
@@ -268,7 +263,7 @@ void ActiveRun::collect(int index, Attempt& attempt) {
       task);
   use_datasheet_peak(run_.manifest().nodes(places_.at(task.nodes(0)).first).inventory(), task);
   for (const std::string& node : task.nodes()) {
-    owed_acknowledgements_.emplace_back(node, task.attempt());
+    owed_acknowledgements_.push_back({node, task.attempt(), task.has_rail()});
   }
   for (const std::string& node : attempt.lost_nodes()) {
     missed_reports_[{task.attempt(), node}] = task.id();
@@ -373,6 +368,7 @@ void ActiveRun::rejoin_node(const pb::Hello& hello) {
 }
 
 std::vector<std::string> ActiveRun::enforce_deadlines() {
+  held_acknowledgements_.send_overdue();
   const pb::Job& job = run_.manifest().job();
   if (job.has_time_budget_s() && lease_.held && stop_reason_.empty() && !run_.has_verdict() &&
       static_cast<double>(now_unix_ms() - run_.started_unix_ms()) > job.time_budget_s() * 1e3) {

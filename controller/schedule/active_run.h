@@ -50,6 +50,12 @@ class ActiveRun {
   void close(const std::string& reason);
 
  private:
+  struct Owed {
+    std::string node;
+    std::string attempt;
+    bool may_wait;
+  };
+
   double patience_s() const;
   pb::TaskSpec spec_of(const pb::Task& task) const;
   void refresh_nodes();
@@ -84,10 +90,10 @@ class ActiveRun {
   bool manifest_changed_ = false;
   std::set<int> changed_tasks_;
   // Node and attempt.
-  std::vector<std::pair<std::string, std::string>> owed_acknowledgements_;
+  std::vector<Owed> owed_acknowledgements_;
+  HeldAcknowledgements held_acknowledgements_{nodes_};
 };
 
 // Lets the node's agent drop its report of that attempt.
-void acknowledge(const NodeTable& nodes, const std::string& node, const std::string& attempt);
 
 }  // namespace fabricbench

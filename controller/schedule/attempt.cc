@@ -26,7 +26,7 @@ Attempt::Attempt(pb::TaskSpec spec, const NodeTable& nodes)
   phase_.set_name("starting");
 }
 
-void Attempt::start() {
+void Attempt::start(HeldAcknowledgements& acknowledgements) {
   pb::Roster roster;
   for (int rank = 0; rank < spec_.ranks_size();) {
     roster.add_nodes(spec_.ranks(rank).node());
@@ -45,6 +45,7 @@ void Attempt::start() {
           spec_.ranks(static_cast<int>(rank));
     }
     if (nodes_.is_ready(node)) {
+      acknowledgements.attach(node, *message->mutable_assignment());
       nodes_.link(node)->send(std::move(message));
     }
   }

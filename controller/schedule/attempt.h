@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "common/clock.h"
+#include "controller/schedule/acknowledgements.h"
 #include "controller/schedule/node_table.h"
 
 namespace fabricbench {
@@ -18,7 +19,7 @@ class Attempt {
   Attempt(pb::TaskSpec spec, const NodeTable& nodes);
 
   // Sends the task to its nodes. One that cannot take it counts as lost.
-  void start();
+  void start(HeldAcknowledgements& acknowledgements);
   // Takes a report out of the message.
   void receive(const std::string& node, pb::FromAgent& message);
   // Tells the nodes that are still running to stop. Only the first call has an effect.

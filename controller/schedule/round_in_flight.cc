@@ -17,10 +17,11 @@ Attempt& RoundInFlight::add(int task_index, pb::TaskSpec spec) {
       .first->second.attempt;
 }
 
-void RoundInFlight::start(int task_index, pb::TaskSpec spec) {
+void RoundInFlight::start(int task_index, pb::TaskSpec spec,
+                          HeldAcknowledgements& acknowledgements) {
   const std::string id = add(task_index, std::move(spec)).spec().attempt();
   gate_.expect(id);
-  apply({id}, &Attempt::start);
+  apply({id}, [&](Attempt& attempt) { attempt.start(acknowledgements); });
 }
 
 void RoundInFlight::resume(int task_index, pb::TaskSpec spec) {

@@ -24,7 +24,7 @@ class RoundInFlight {
   // Null unless the attempt is under way, and the node is one of its own.
   const Attempt* find(const std::string& attempt, const std::string& node) const;
 
-  void start(int task_index, pb::TaskSpec spec);
+  void start(int task_index, pb::TaskSpec spec, HeldAcknowledgements& acknowledgements);
   // For one that an earlier controller started.
   void resume(int task_index, pb::TaskSpec spec);
   // Returns the task's index if that attempt is still under way.

@@ -33,8 +33,9 @@ class ClientService final : public pb::Controller::Service {
                     grpc::ServerWriter<pb::RunPart>* writer) override {
     return serve(*context, Role::operate, [&](const Caller&) {
       pb::Run run = draft(*request);
-      send_run(plan_whole_run(serving_.loop.call([&] { return scheduler_.place(std::move(run)); })),
-               *writer);
+      send_in_parts(
+          plan_whole_run(serving_.loop.call([&] { return scheduler_.place(std::move(run)); })),
+          [&](const pb::RunPart& part) { return writer->Write(part); });
     });
   }
 
@@ -161,8 +162,15 @@ class ClientService final : public pb::Controller::Service {
 
   grpc::Status Show(Context* context, const pb::RunRequest* request,
                     grpc::ServerWriter<pb::RunPart>* writer) override {
-    return serve(*context, Role::view,
-                 [&](const Caller&) { send_run(reader().load_undecoded(request->id()), *writer); });
+    return serve(*context, Role::view, [&](const Caller&) {
+      const StoreReader store = reader();
+      pb::Run run = store.load_without_points(request->id());
+      // Task by task, so that the client decodes one while the next is read.
+      const auto add_points = store.undecoded_points_of(run);
+
+      send_in_parts(
+          std::move(run), [&](const pb::RunPart& part) { return writer->Write(part); }, add_points);
+    });
   }
 
   grpc::Status Backup(Context* context, const pb::BackupRequest* /*request*/,
@@ -213,10 +221,6 @@ class ClientService final : public pb::Controller::Service {
     const TemporaryDirectory directory(fs::absolute(serving_.store_path).parent_path(), ".backup-");
     reader().copy_to(directory.path() / "copy");
     return {directory.path() / "copy", std::ios::binary};
-  }
-
-  static void send_run(pb::Run run, grpc::ServerWriter<pb::RunPart>& writer) {
-    send_in_parts(std::move(run), [&](const pb::RunPart& part) { return writer.Write(part); });
   }
 
   const Serving& serving_;

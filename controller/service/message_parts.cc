@@ -11,6 +11,8 @@ using google::protobuf::Message;
 using Pieces = std::vector<std::unique_ptr<Message>>;
 
 constexpr size_t kPieceBytes = kMiB;
+// Each message costs both sides a system call and a wake-up.
+constexpr size_t kBatchBytes = 256 * kKiB;
 
 void move_out_elements(Message& whole, const FieldDescriptor* field, Pieces& pieces) {
   const auto& access = *whole.GetReflection();
@@ -75,7 +77,8 @@ Pieces take_pieces(Message& whole) {
 
 }  // namespace
 
-void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& send) {
+void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& send,
+                   const std::function<void(pb::Task&)>& complete) {
   auto tasks = std::exchange(*run.mutable_tasks(), {});
   pb::RunPart part;
   const auto send_split = [&]<typename Whole>(Whole& whole, Whole* (pb::RunPart::*first)(),
@@ -88,10 +91,30 @@ void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& s
            });
   };
   bool is_heard = send_split(run, &pb::RunPart::mutable_header, &pb::RunPart::mutable_header);
-  for (pb::Task& task : tasks) {
-    is_heard = is_heard &&
-               send_split(task, &pb::RunPart::mutable_task, &pb::RunPart::mutable_more_of_task);
+  pb::RunPart batch;
+  size_t batch_bytes = 0;
+  const auto send_batch = [&] {
+    is_heard = is_heard && (!batch.has_tasks() || send(batch));
+    batch.Clear();
+    batch_bytes = 0;
+  };
+  for (auto task = tasks.begin(); is_heard && task != tasks.end(); ++task) {
+    if (complete) {
+      complete(*task);
+    }
+    const size_t bytes = task->ByteSizeLong();
+    if (batch_bytes + bytes > kBatchBytes) {
+      send_batch();
+    }
+    if (bytes > kBatchBytes) {
+      is_heard = is_heard &&
+                 send_split(*task, &pb::RunPart::mutable_task, &pb::RunPart::mutable_more_of_task);
+    } else {
+      batch.mutable_tasks()->add_tasks()->Swap(&*task);
+      batch_bytes += bytes;
+    }
   }
+  send_batch();
 }
 
 }  // namespace fabricbench

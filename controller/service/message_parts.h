@@ -8,7 +8,8 @@
 namespace fabricbench {
 
 // Gives the run to `send` in parts that stay well under gRPC's usual limit of 4 MiB. Stops if
-// `send` returns false.
-void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& send);
+// `send` returns false. `complete` may add to each task just before it goes.
+void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& send,
+                   const std::function<void(pb::Task&)>& complete = {});
 
 }  // namespace fabricbench

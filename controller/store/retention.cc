@@ -39,7 +39,7 @@ int thin_points(const Database& database, const std::string& run_id, std::int64_
       .step();
   Statement insert = database.prepare(
       "INSERT INTO points SELECT run_id, task_id, position, node, device, params, metrics, wrong, "
-      "?, judgements "
+      "? "
       "FROM thinning WHERE rowid = ?");
   int count = 0;
   for (Statement row = database.prepare("SELECT rowid, detail FROM thinning"); row.step();

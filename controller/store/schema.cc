@@ -134,6 +134,19 @@ CREATE INDEX task_nodes_by_task ON task_nodes (run_id, task_id);
 ALTER TABLE findings ADD COLUMN action TEXT;
 ALTER TABLE findings ADD COLUMN state TEXT;
 
+-- Apart from the points, so that judging a run does not write them all again.
+CREATE TABLE judgements (
+  run_id INTEGER NOT NULL,
+  task_id INTEGER NOT NULL,
+  position INTEGER NOT NULL,
+  detail BLOB NOT NULL,
+  PRIMARY KEY (run_id, task_id, position)
+) STRICT, WITHOUT ROWID;
+
+INSERT INTO judgements
+  SELECT run_id, task_id, position, judgements FROM points WHERE judgements IS NOT NULL;
+ALTER TABLE points DROP COLUMN judgements;
+
 CREATE VIEW v_runs AS
   SELECT id AS run_id, name, origin, state, verdict, node_count, baseline,
          submitted_unix_ms, started_unix_ms, finished_unix_ms

@@ -116,7 +116,7 @@ class TaskWriter {
                                "status = ?7, reason = ?8, started_unix_ms = ?9, finished_unix_ms = "
                                "?10, detail = ?11")),
         node_(database.prepare("INSERT OR IGNORE INTO task_nodes VALUES (?, ?, ?)")),
-        point_(database.prepare("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, NULL)")) {}
+        point_(database.prepare("INSERT INTO points VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)")) {}
 
   void write(const std::string& run_id, const pb::Task& task, const EncodedTask& encoded) {
     task_
@@ -149,14 +149,13 @@ class TaskWriter {
 };
 
 void write_judgements(const Database& database, const pb::Run& run) {
-  Statement update = database.prepare(
-      "UPDATE points SET judgements = ? WHERE run_id = ? AND task_id = ? AND position = ?");
+  Statement insert = database.prepare("INSERT INTO judgements VALUES (?, ?, ?, ?)");
+  pb::Point judged;
   for (const pb::Task& task : run.tasks()) {
     for (int position = 0; position < task.points_size(); ++position) {
-      pb::Point judged;
       *judged.mutable_judgements() = task.points(position).judgements();
       if (!judged.judgements().empty()) {
-        update.with(blob_of(judged), run.id(), task.id(), position).step();
+        insert.with(run.id(), task.id(), position, blob_of(judged)).step();
       }
     }
   }

@@ -33,9 +33,11 @@ class StoreReader {
   std::string resolve(const std::string& run) const;
   // Whole, with its points and samples. A task that is still running has no status.
   pb::Run load(const std::string& run) const;
-  // The same, for sending on: each task holds its points as stored, in unknown fields, which
-  // whoever parses the task gets as points. Decoding them would take most of the time.
-  pb::Run load_undecoded(const std::string& run) const;
+  pb::Run load_without_points(const std::string& run) const;
+  // For sending on: it gives a task of that run its points as stored, in unknown fields, which
+  // whoever parses the task
+  // gets as points. Decoding them would take most of the time. The reader must outlast it.
+  std::function<void(pb::Task&)> undecoded_points_of(const pb::Run& run) const;
   // With its manifest, but no tasks, findings or scaling.
   pb::Run load_header(const std::string& run) const;
   pb::RunSummary summary(const std::string& run) const;
@@ -78,7 +80,6 @@ class StoreReader {
   const Database& database() const { return database_; }
 
  private:
-  pb::Run load_with(const std::string& run, void (*add_points)(const Database&, pb::Run&)) const;
   void read_records(const std::string& kind, const std::optional<std::string>& key,
                     const std::function<google::protobuf::Message*()>& add) const;
 

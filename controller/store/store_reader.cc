@@ -73,10 +73,14 @@ void load_details(const Database& database, const char* sql, const std::string& 
   }
 }
 
+Statement select_points(const Database& database) {
+  return database.prepare(
+      "SELECT p.detail, j.detail FROM points p LEFT JOIN judgements j USING (run_id, task_id, "
+      "position) WHERE run_id = ? AND task_id = ? ORDER BY position");
+}
+
 void load_points(const Database& database, pb::Run& run) {
-  Statement row = database.prepare(
-      "SELECT detail, judgements FROM points "
-      "WHERE run_id = ? AND task_id = ? ORDER BY position");
+  Statement row = select_points(database);
   for (pb::Task& task : *run.mutable_tasks()) {
     for (row.with(run.id(), task.id()); row.step();) {
       pb::Point& point = *task.add_points();
@@ -84,22 +88,6 @@ void load_points(const Database& database, pb::Run& run) {
       // Those of a run that was stored only once it had been judged are in both.
       point.clear_judgements();
       merge_stored(row.bytes(1), point);
-    }
-  }
-}
-
-void attach_points(const Database& database, pb::Run& run) {
-  // A run that was stored only once it had been judged has its judgements in `detail` already.
-  Statement row = database.prepare(
-      run.origin() == pb::ORIGIN_MEASURED
-          ? "SELECT detail, judgements FROM points WHERE run_id = ? AND task_id = ? ORDER BY "
-            "position"
-          : "SELECT detail, NULL FROM points WHERE run_id = ? AND task_id = ? ORDER BY position");
-  for (pb::Task& task : *run.mutable_tasks()) {
-    auto& fields = *pb::Task::GetReflection()->MutableUnknownFields(&task);
-    for (row.with(run.id(), task.id()); row.step();) {
-      // Messages merge when their bytes are joined.
-      *fields.AddLengthDelimited(pb::Task::kPointsFieldNumber) = row.bytes(0) + row.bytes(1);
     }
   }
 }
@@ -163,14 +151,29 @@ pb::Run StoreReader::load_header(const std::string& run) const {
   return header;
 }
 
-pb::Run StoreReader::load(const std::string& run) const { return load_with(run, load_points); }
-
-pb::Run StoreReader::load_undecoded(const std::string& run) const {
-  return load_with(run, attach_points);
+pb::Run StoreReader::load(const std::string& run) const {
+  pb::Run loaded;
+  database_.in_transaction([&] {
+    loaded = load_without_points(run);
+    load_points(database_, loaded);
+  });
+  return loaded;
 }
 
-pb::Run StoreReader::load_with(const std::string& run,
-                               void (*add_points)(const Database&, pb::Run&)) const {
+std::function<void(pb::Task&)> StoreReader::undecoded_points_of(const pb::Run& run) const {
+  // A run that was stored only once it had been judged has its judgements in `detail` already.
+  return [row = std::make_shared<Statement>(select_points(database_)), id = run.id(),
+          judged_later = run.origin() == pb::ORIGIN_MEASURED](pb::Task& task) {
+    auto& fields = *pb::Task::GetReflection()->MutableUnknownFields(&task);
+    for (row->with(id, task.id()); row->step();) {
+      // Messages merge when their bytes are joined.
+      *fields.AddLengthDelimited(pb::Task::kPointsFieldNumber) =
+          row->bytes(0) + (judged_later ? row->bytes(1) : "");
+    }
+  };
+}
+
+pb::Run StoreReader::load_without_points(const std::string& run) const {
   pb::Run loaded;
   database_.in_transaction([&] {
     loaded = load_header(run);
@@ -181,7 +184,6 @@ pb::Run StoreReader::load_with(const std::string& run,
                  *loaded.mutable_scaling());
     load_details(database_, "SELECT detail FROM findings WHERE run_id = ? ORDER BY position", id,
                  *loaded.mutable_findings());
-    add_points(database_, loaded);
   });
   return loaded;
 }

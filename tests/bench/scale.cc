@@ -114,7 +114,8 @@ class Scale : public ProgramTest {
     database.execute("PRAGMA synchronous = OFF");
     for (; copies > 0; --copies) {
       const std::int64_t next = database.single_integer("SELECT max(id) + 1 FROM runs");
-      for (const std::string table : {"runs", "manifests", "tasks", "task_nodes", "points"}) {
+      for (const std::string table :
+           {"runs", "manifests", "tasks", "task_nodes", "points", "judgements"}) {
         const std::string key = table == "runs" ? "id" : "run_id";
         std::vector<std::string> columns;
         for (Statement row = database.prepare(

@@ -230,9 +230,12 @@ TEST(Migration, AStoreOfTheFirstFormatOpensWhole) {
     old.execute(
         "INSERT INTO runs VALUES (1, 'old', 'finished', 'fail', 0, 1, 0, 0, 0, 'measured', 0, 0, "
         "x''); INSERT INTO manifests VALUES (1, x'');"
+        "INSERT INTO tasks VALUES (1, 1, 1, 'gemm', 'cpu', 1, 1, 'ok', NULL, 0, 0, x'0801');"
+        "INSERT INTO points VALUES (1, 1, 0, NULL, NULL, '{}', '{}', 0, x'1800', x'aa01030a016d');"
         "INSERT INTO findings VALUES (1, 0, 'gpu', 'n1/gpu0', 'fail', 'bad', x'120167')");
   }
   EXPECT_EQ(StoreReader(path).load("1").findings(0).part(), "g");
+  EXPECT_EQ(StoreReader(path).load("1").tasks(0).points(0).judgements(0).metric(), "m");
   EXPECT_EQ(Database(path, SQLITE_OPEN_READONLY).single_integer("SELECT count(*) FROM v_findings"),
             1);
 }
