@@ -111,4 +111,11 @@ const pb::MetricSpec* find_metric(const pb::BenchmarkSpec& benchmark, const std:
   return find_named(benchmark.metrics(), name);
 }
 
+bool same_params(const Params& a, const Params& b) {
+  return a.size() == b.size() && std::all_of(a.begin(), a.end(), [&](const auto& entry) {
+           const auto other = b.find(entry.first);
+           return other != b.end() && same_value(entry.second, other->second);
+         });
+}
+
 }  // namespace fabricbench

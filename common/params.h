@@ -48,4 +48,6 @@ std::string format_shape(const Shape& shape);
 const pb::BenchmarkSpec* find_benchmark(const pb::Catalog& catalog, const std::string& name);
 const pb::MetricSpec* find_metric(const pb::BenchmarkSpec& benchmark, const std::string& name);
 
+bool same_params(const Params& a, const Params& b);
+
 }  // namespace fabricbench

@@ -80,7 +80,8 @@ const pb::Inventory& Analysis::inventory(const std::string& node) const {
 
 const pb::Gpu* Analysis::gpu(const std::string& node, const std::string& device) const {
   const auto& gpus = inventory(node).gpus();
-  const auto found = std::ranges::find(gpus, device, device_name);
+  const auto index = device.starts_with("gpu") ? to_count(device.substr(3)) : std::nullopt;
+  const auto found = index ? std::ranges::find(gpus, *index, &pb::Gpu::index) : gpus.end();
   return found == gpus.end() ? nullptr : &*found;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include <unordered_map>
 #include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -309,31 +310,40 @@ void judge_by_thresholds(Analysis& analysis) {
 }
 
 void judge_by_peers(Analysis& analysis) {
-  std::map<std::string, std::vector<Peer>> groups;
+  // By step, hardware and conditions; then by metric.
+  std::unordered_map<std::string, std::map<std::string_view, std::vector<Peer>>> groups;
   for (pb::Task& task : *analysis.run().mutable_tasks()) {
+    const pb::BenchmarkSpec& benchmark = analysis.benchmark(task);
+    const pb::Point* described = nullptr;
+    std::string params;
     for (pb::Point& point : *task.mutable_points()) {
       const auto hardware = hardware_class(analysis, task, point);
       if (!hardware || point.wrong() > 0 ||
           (point.has_peer_group() && point.peer_group().empty())) {
         continue;
       }
-      const std::string conditions =
-          point.has_peer_group() ? point.peer_group() : format_params(point.params());
-      for (const pb::MetricSpec& metric : analysis.benchmark(task).metrics()) {
+      if (described == nullptr || !same_params(described->params(), point.params())) {
+        described = &point;
+        params = format_params(point.params());
+      }
+      auto& by_metric = groups[fmt::format("{} {} {}", task.step(), *hardware,
+                                           point.has_peer_group() ? point.peer_group() : params)];
+      for (const pb::MetricSpec& metric : benchmark.metrics()) {
         if (const auto value = metric.has_peer_tolerance() ? lookup(point.metrics(), metric.name())
                                                            : std::nullopt) {
-          groups[fmt::format("{} {} {} {}", task.step(), metric.name(), *hardware, conditions)]
-              .push_back({.point = &point,
-                          .metric = &metric,
-                          .on_host = task.backend() == pb::BACKEND_CPU,
-                          .value = *value});
+          by_metric[metric.name()].push_back({.point = &point,
+                                              .metric = &metric,
+                                              .on_host = task.backend() == pb::BACKEND_CPU,
+                                              .value = *value});
         }
       }
     }
   }
-  for (const auto& [key, peers] : groups) {
-    if (peers.size() > 1) {
-      judge_peer_group(peers);
+  for (const auto& [key, by_metric] : groups) {
+    for (const auto& [metric, peers] : by_metric) {
+      if (peers.size() > 1) {
+        judge_peer_group(peers);
+      }
     }
   }
 }

@@ -102,14 +102,6 @@ std::string place_of(const Result& result, bool with_node) {
   return with_node ? point.node() + "/" + device : device;
 }
 
-bool have_same_params(const pb::Point& a, const pb::Point& b) {
-  return a.params().size() == b.params().size() &&
-         std::all_of(a.params().begin(), a.params().end(), [&](const auto& entry) {
-           const auto other = b.params().find(entry.first);
-           return other != b.params().end() && same_value(entry.second, other->second);
-         });
-}
-
 // The results of one step on one backend.
 class StepTable {
  public:
@@ -121,7 +113,7 @@ class StepTable {
       if (previous == nullptr || previous->task != result.task) {
         nodes.insert(result.task->nodes().begin(), result.task->nodes().end());
       }
-      if (previous == nullptr || !have_same_params(*previous->point, *result.point)) {
+      if (previous == nullptr || !same_params(previous->point->params(), result.point->params())) {
         for (const auto& [key, value] : result.point->params()) {
           values[key].insert(format_param(key, value));
         }
@@ -219,7 +211,7 @@ class StepTable {
     std::map<std::vector<std::string>, Results> by_case;
     Results* alike = nullptr;
     for (const Result& result : results_) {
-      if (alike == nullptr || !have_same_params(*alike->back().point, *result.point)) {
+      if (alike == nullptr || !same_params(alike->back().point->params(), result.point->params())) {
         const auto key = swept_cells(*result.point);
         alike = &by_case[key];
         if (alike->empty()) {
