@@ -110,7 +110,8 @@ std::string nearest(std::string_view given, const std::vector<std::string>& cand
     const std::string name = to_lower(candidate);
     // "iters" is nearer to "iterations" than its edit distance says.
     const bool same_start = wanted.size() >= 4 && name.starts_with(wanted.substr(0, 4));
-    return edit_distance(wanted, name) * (same_start ? 1 : 3);
+    const bool is_part = wanted.size() >= 3 && name.find(wanted) != std::string::npos;
+    return edit_distance(wanted, name) * (same_start || is_part ? 1 : 3);
   });
 }
 

@@ -42,8 +42,9 @@ std::vector<double> without_outliers(std::span<const double> levels, double nois
 // The mean of the latest levels, against the mean of all that came before them.
 bool has_stepped_down(std::span<const double> levels, std::span<const double> tamed, double noise,
                       const AlarmLimits& limits) {
-  // So that no single night is enough.
+  // No single night is enough: it counts for only so much, and another must be low too.
   const double most_of_one_night = limits.main_window + 0.4;
+  constexpr double kLowNight = 1.8;
   for (size_t recent = 2;
        recent <= kLongestRecentWindow && recent + kFewestEarlierLevels <= levels.size(); ++recent) {
     const size_t earlier = levels.size() - recent;
@@ -51,10 +52,13 @@ bool has_stepped_down(std::span<const double> levels, std::span<const double> ta
     const double deviation =
         noise * std::sqrt(1 + (static_cast<double>(recent) / static_cast<double>(earlier)));
     double shortfall = 0;
+    int low_nights = 0;
     for (const double level : levels.last(recent)) {
       shortfall += std::min((reference - level) / deviation, most_of_one_night);
+      low_nights += reference - level > kLowNight * deviation ? 1 : 0;
     }
-    if (shortfall > std::sqrt(static_cast<double>(recent)) *
+    if (low_nights >= 2 &&
+        shortfall > std::sqrt(static_cast<double>(recent)) *
                         (recent == kMainWindow ? limits.main_window : limits.other_windows)) {
       return true;
     }

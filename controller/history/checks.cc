@@ -45,19 +45,21 @@ std::string drift_check(const std::string& part, const std::string& benchmark,
 }
 
 // When a GPU falls off the bus, the next one takes its number.
-std::string gpu_count_check(const pb::Node& node) {
-  return fmt::format("{}{} GPUs", kCount, node.inventory().gpus_size());
-}
+std::string gpu_count_check(int count) { return fmt::format("{}{} GPUs or more", kCount, count); }
 
 // A rail is judged against the others.
-std::string rail_count_check(const pb::Run& run) {
+std::string rail_count_check(size_t count) {
+  return fmt::format("{}{} rails or more", kCount, count);
+}
+
+size_t rails_probed(const pb::Run& run) {
   std::set<std::uint32_t> rails;
   for (const pb::Task& task : run.tasks()) {
     if (task.has_rail()) {
       rails.insert(task.rail());
     }
   }
-  return fmt::format("{}{} rails", kCount, rails.size());
+  return rails.size();
 }
 
 bool concerns(const pb::Finding& finding, const std::string& node, const std::string& device) {
@@ -97,7 +99,7 @@ void add_checks_within_node(const pb::Finding& finding, const pb::Run& run, Chec
   if (const auto node = std::ranges::find(nodes, name, &pb::Node::name);
       node != nodes.end() &&
       (finding.kind() == pb::FINDING_KIND_GPU || finding.kind() == pb::FINDING_KIND_GPU_LINK)) {
-    checks.insert(gpu_count_check(*node));
+    checks.insert(gpu_count_check(node->inventory().gpus_size()));
   }
 }
 
@@ -155,7 +157,7 @@ Checks checks_behind(const pb::Finding& finding, const pb::Run& run) {
     }
   }
   if (finding.kind() == pb::FINDING_KIND_RAIL) {
-    checks.insert(rail_count_check(run));
+    checks.insert(rail_count_check(rails_probed(run)));
   } else if (is_within_a_node(part_of(finding)) && finding.kind() != pb::FINDING_KIND_NODE) {
     add_checks_within_node(finding, run, checks);
   }
@@ -190,7 +192,9 @@ void add_steady_series(const pb::Trend& trend, const pb::Run& run, Checks& stead
 
 PassedChecks::PassedChecks(const pb::Run& run, Checks steady)
     : run_(run), everywhere_(std::move(steady)) {
-  everywhere_.insert(rail_count_check(run));
+  for (size_t count = rails_probed(run); count > 0; --count) {
+    everywhere_.insert(rail_count_check(count));
+  }
   for (const pb::Task& task : run.tasks()) {
     if (task.status() != pb::TASK_STATUS_OK) {
       continue;
@@ -208,7 +212,9 @@ PassedChecks::PassedChecks(const pb::Run& run, Checks steady)
   }
   for (const pb::Node& node : run.manifest().nodes()) {
     if (const auto tested = by_place_.find(node.name()); tested != by_place_.end()) {
-      tested->second.insert(gpu_count_check(node));
+      for (int count = 0; count <= node.inventory().gpus_size(); ++count) {
+        tested->second.insert(gpu_count_check(count));
+      }
     }
   }
 }

@@ -30,7 +30,12 @@ class ServingModel {
     // While a request runs, each other one in the batch is replaced once, and its prefill holds up
     // a stage. A new request waits for half a decoding step, if there is one.
     const double output_token_s = decode_s + ((batch - 1) * prefill_s / stages / output);
-    return {.first_token_s = prefill_s + (batch > 1 ? decode_s / stages / 2 : 0),
+    // It also queues for the prefills that came first: Pollaczek and Khinchine's mean wait, for the
+    // share of the time that they take.
+    const double others_s = (batch - 1) * prefill_s / stages;
+    const double queue_s =
+        std::min(others_s, others_s / (prefill_s + (output * decode_s)) * prefill_s / stages / 2);
+    return {.first_token_s = prefill_s + queue_s + (batch > 1 ? decode_s / stages / 2 : 0),
             .output_token_s = output_token_s,
             .tokens_per_s = batch * output / (prefill_s + (output * output_token_s)),
             .memory = memory()};

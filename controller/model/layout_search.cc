@@ -71,7 +71,9 @@ class TrainingSearch {
 
   Ranking<TrainingLayout> run() {
     const auto stages =
-        given_or(given_.pipeline_parallel, divisors_of(std::gcd(given_.gpus, plan_.model.layers)));
+        given_or(given_.pipeline_parallel,
+                 divisors_of(given_.uneven_stages ? given_.gpus
+                                                  : std::gcd(given_.gpus, plan_.model.layers)));
     for (const std::int64_t tensor :
          given_or(given_.tensor_parallel, divisors_of(std::gcd(given_.gpus, plan_.model.heads)))) {
       for (const std::int64_t pipeline : stages) {
@@ -101,8 +103,7 @@ class TrainingSearch {
                                   divisors_of(splits ? std::gcd(data, plan_.model.experts) : 1));
     const auto micro_batches =
         given_or(given_.micro_batch, divisors_of(splits ? given_.batch / data : 1));
-    const std::int64_t stage_layers =
-        std::max<std::int64_t>(plan_.model.layers / layout.pipeline, 1);
+    const std::int64_t stage_layers = (plan_.model.layers + layout.pipeline - 1) / layout.pipeline;
     for (const std::int64_t interleave :
          given_or(given_.interleave, divisors_of(layout.pipeline > 1 ? stage_layers : 1))) {
       for (const std::int64_t expert : experts) {
@@ -230,10 +231,19 @@ Ranking<ServingLayout> rank_serving(const Plan& plan, const Machine& machine, si
   std::optional<Serving> quickest;
   const bool pipelined = given.pipeline_parallel.has_value();
   std::map<std::int64_t, int> depths_by_tensor;
-  for (ServingLayout layout : serving_splits(plan, machine)) {
-    // Stages are for models that do not fit otherwise. Past the first two depths that fit, the
-    // gains here would be lost to uneven requests, which the model does not see.
-    if (!pipelined && depths_by_tensor[layout.tensor] >= 2) {
+  const std::vector<ServingLayout> splits = serving_splits(plan, machine);
+  double fewest_gpus = HUGE_VAL;
+  for (const ServingLayout& layout : splits) {
+    if (serve(plan, machine, layout).memory.total_bytes() <= machine.usable_bytes) {
+      fewest_gpus = std::min(fewest_gpus, real(layout.gpus()));
+    }
+  }
+  for (ServingLayout layout : splits) {
+    // Stages are for models that do not fit otherwise. Past the first two depths that fit, or four
+    // times the GPUs that would do, the gains here would be lost to uneven requests, which the
+    // model does not see.
+    if (!pipelined && (depths_by_tensor[layout.tensor] >= 2 ||
+                       (layout.pipeline > 1 && real(layout.gpus()) > 4 * fewest_gpus))) {
       continue;
     }
     ++ranking.tried;

@@ -42,6 +42,11 @@ class MachineBuilder {
                                   : assumed("launch_us", kLaunchUs, "the gap between kernels"));
     machine.net.gpus_per_node = static_cast<std::int64_t>(
         count_of_node("gpus_per_node", given_.gpus_per_node, node_gpus(), 8));
+    if (sheet_.name.starts_with("TPU") && !given_.gpus_per_node) {
+      basis_.notes.emplace_back(
+          "a TPU's links span its whole slice: give that as hardware.gpus_per_node, or the network "
+          "is taken for a GPU server's");
+    }
     set_link(machine.net);
     if (!plan_.training || plan_.training->gpus > machine.net.gpus_per_node) {
       set_network(machine.net);
@@ -161,6 +166,11 @@ class MachineBuilder {
     if (!peak) {
       basis_.notes.emplace_back("with no datasheet peak, MFU is a share of the GEMM rate");
     }
+    if (peak && tflops > *peak) {
+      basis_.notes.push_back(fmt::format(
+          "the GEMM rate is above the datasheet's dense peak of {:g} TFLOPS, so MFU means nothing",
+          *peak));
+    }
     machine.gemm_flops_per_s = tflops * 1e12;
     machine.peak_flops_per_s = peak.value_or(tflops) * 1e12;
     const auto wide = lookup(sheet_.peaks, "bf16");
@@ -257,6 +267,10 @@ class MachineBuilder {
         run_ != nullptr ? run_->manifest().topology() : pb::Topology::default_instance(), basis_);
     const auto fit = run_ != nullptr ? best_all_reduce_fit(*run_, net.fabric) : std::nullopt;
     const auto probed = run_ != nullptr ? probed_nic_gb_per_s() : std::nullopt;
+    if ((fit || probed) && given_.nic_gbit_per_s) {
+      basis_.notes.emplace_back(
+          "the run's measured network takes the place of the plan's nic_gbit_per_s");
+    }
     double gb_per_s = 0;
     if (fit) {
       gb_per_s = measured("node_network_gb_per_s", fit->bandwidth_gb_per_s());

@@ -152,7 +152,7 @@ class Forecaster {
     }
     const std::vector<Sweep> sweeps = collect_sweeps(pointers);
     choose_targets(sweeps);
-    const FabricShape fabric = read_fabric();
+    const FabricShape fabric = read_fabric(sweeps);
     for (const Sweep& sweep : sweeps) {
       if (auto model = SweepModel::fit(sweep, question_.fit_nodes, fabric)) {
         add_collective(sweep, *model);
@@ -206,7 +206,12 @@ class Forecaster {
     }
   }
 
-  FabricShape read_fabric() {
+  FabricShape read_fabric(const std::vector<Sweep>& sweeps) {
+    std::uint32_t ranks_per_node = 1;
+    for (const Sweep& sweep : sweeps) {
+      ranks_per_node =
+          std::max(ranks_per_node, sweep.backend == pb::BACKEND_CPU ? 1 : sweep.ranks_per_node);
+    }
     const pb::Manifest& manifest = runs_.front().manifest();
     const int rails = manifest.nodes().empty() || runs_.front().origin() != pb::ORIGIN_MEASURED
                           ? 0
@@ -214,8 +219,8 @@ class Forecaster {
     const double nics =
         rails > 0 && !question_.fabric.nics_per_node
             ? basis_.use("nics_per_node", rails, pb::PROVENANCE_MEASURED, "the run's inventory")
-            : basis_.given_or_assumed("nics_per_node", question_.fabric.nics_per_node, 1,
-                                      "the run does not say");
+            : basis_.given_or_assumed("nics_per_node", question_.fabric.nics_per_node,
+                                      ranks_per_node, "one for each GPU; the run does not say");
     return describe_fabric(question_.fabric, static_cast<std::int64_t>(nics), manifest.topology(),
                            basis_);
   }

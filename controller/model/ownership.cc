@@ -108,7 +108,9 @@ pb::CostOption describe_option(const Figures& shared, const CostSystem& system,
     option.set_time_to_train_days(*capability.training_tokens / option.tokens_per_s() / 86400);
   }
   if (const auto node_w = lookup(system.figures, "node_power_w")) {
-    option.set_power_kw(std::ceil(option.gpus() / capability.gpus_per_node) * *node_w / 1e3 *
+    // Nodes are bought whole, and rented by the GPU.
+    const double nodes = option.gpus() / capability.gpus_per_node;
+    option.set_power_kw((acquisition == "own" ? std::ceil(nodes) : nodes) * *node_w / 1e3 *
                         lookup(shared, "pue").value_or(1));
   }
   return option;
@@ -211,6 +213,8 @@ std::optional<pb::BreakEven> break_even(const Figures& shared, const CostSystem&
   even.set_system(system.name);
   if (busy > 0) {
     even.set_utilisation(idle >= 0 ? 0 : idle / (idle - busy));
+  } else if (idle > 0) {
+    even.set_below_utilisation(idle / (idle - busy));
   }
   const pb::CostOption& own = options[0];
   const double running = options[1].total_cost() - own.upkeep_cost() - own.energy_cost();

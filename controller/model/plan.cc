@@ -125,9 +125,9 @@ class LayoutReader {
 
 void read_training(const YamlNode& node, Plan& plan) {
   const Section section(
-      node, {"gpus", "batch", "dtype", "attention", "overlap", "expert_imbalance", "tokens",
-             "tensor_parallel", "pipeline_parallel", "expert_parallel", "interleave", "micro_batch",
-             "recompute", "sharding", "sequence_parallel"});
+      node, {"gpus", "batch", "dtype", "attention", "overlap", "uneven_stages", "expert_imbalance",
+             "tokens", "tensor_parallel", "pipeline_parallel", "expert_parallel", "interleave",
+             "micro_batch", "recompute", "sharding", "sequence_parallel"});
   section.require({"gpus", "batch"});
   plan.dtype = section.choice("dtype", {"fp32", "tf32", "fp16", "bf16", "fp8"}).value_or("bf16");
   const LayoutReader layout(section,
@@ -138,6 +138,7 @@ void read_training(const YamlNode& node, Plan& plan) {
       .batch = *section.count("batch", kMostWidth),
       .flash_attention = section.choice("attention", {"standard", "flash"}) != "standard",
       .overlap = section.flag("overlap").value_or(true),
+      .uneven_stages = section.flag("uneven_stages").value_or(false),
       .expert_imbalance = section.number("expert_imbalance", 1, 100),
       .tokens = section.number("tokens", 1, 1e18),
       .tensor_parallel = layout.count("tensor_parallel"),

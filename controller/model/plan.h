@@ -47,6 +47,8 @@ struct TrainingPlan {
   bool flash_attention = true;
   // Gradients are reduced while the backward pass goes on.
   bool overlap = true;
+  // The stages need not divide the layers; the longest sets the pace.
+  bool uneven_stages = false;
   // The busiest GPU's routed tokens over the mean.
   std::optional<double> expert_imbalance;
   std::optional<double> tokens;

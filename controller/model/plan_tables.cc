@@ -141,14 +141,16 @@ std::string render_options(const pb::CostComparison& comparison) {
 std::string render_break_even(const pb::CostComparison& comparison) {
   std::string text;
   for (const pb::BreakEven& even : comparison.break_even()) {
-    text +=
-        wrap("  - ", fmt::format("{}: owning is cheaper {}, and {}", even.system(),
-                                 even.has_utilisation()
-                                     ? "above " + percent_cell(even.utilisation()) + " utilisation"
-                                     : "at no utilisation",
-                                 even.has_months()
-                                     ? fmt::format("pays back in {:.1f} months", even.months())
-                                     : "never pays back"));
+    std::string when = even.has_utilisation() ? "always cheaper" : "never cheaper";
+    if (even.utilisation() > 0) {
+      when = "cheaper above " + percent_cell(even.utilisation()) + " utilisation";
+    } else if (even.has_below_utilisation()) {
+      when = "cheaper below " + percent_cell(even.below_utilisation()) + " utilisation";
+    }
+    text += wrap("  - ", fmt::format("{}: owning is {}, and {}", even.system(), when,
+                                     even.has_months()
+                                         ? fmt::format("pays back in {:.1f} months", even.months())
+                                         : "never pays back"));
   }
   return text.empty() ? "" : "\nOwning against renting\n" + text;
 }

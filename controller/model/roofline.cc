@@ -217,7 +217,11 @@ Operation parse_operation(const std::string& text) {
     operation.flops = shape.operations();
     operation.memory_bytes = gemm_bytes(operation.dtype, shape);
   } else {
-    operation.flops = to_finite_number(lookup(fields, "flops").value_or("")).value_or(0);
+    const std::string flops = lookup(fields, "flops").value_or("0");
+    if (!to_finite_number(flops)) {
+      fail(ErrorKind::bad_input, "flops is a number such as 2e12, and not '{}'", printable(flops));
+    }
+    operation.flops = to_finite_number(flops).value_or(0);
   }
   operation.memory_bytes = bytes("memory", operation.memory_bytes);
   if (operation.flops < 1 || operation.memory_bytes < 1) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <cmath>
 
 namespace fabricbench::planning {
 namespace {
@@ -33,7 +34,8 @@ struct Share {
   Share(const Plan& plan, const TrainingLayout& layout)
       : data(plan.training->gpus / (layout.tensor * layout.pipeline)),
         micro_batches(real(plan.training->batch / (data * layout.micro_batch))),
-        layers(real(plan.model.layers / layout.pipeline)),
+        layers(real(layout.interleave) *
+               std::ceil(real(plan.model.layers) / real(layout.pipeline * layout.interleave))),
         tokens(real(layout.micro_batch * plan.model.sequence)),
         routed_tokens(tokens * real(plan.model.experts_per_token) *
                       (layout.expert > 1
@@ -324,9 +326,12 @@ std::optional<std::string> layout_obstacle(const Plan& plan, std::int64_t gpus_p
     return fmt::format("tensor_parallel {} does not divide a node's {} GPUs", layout.tensor,
                        gpus_per_node);
   }
-  if (plan.model.layers % (layout.pipeline * layout.interleave) != 0) {
-    return fmt::format("pipeline_parallel {} x interleave {} does not divide the {} layers",
-                       layout.pipeline, layout.interleave, plan.model.layers);
+  if (const std::int64_t chunks = layout.pipeline * layout.interleave;
+      chunks > plan.model.layers || (plan.model.layers % chunks != 0 && !training.uneven_stages)) {
+    return fmt::format(
+        "pipeline_parallel {} x interleave {} does not divide the {} layers{}", layout.pipeline,
+        layout.interleave, plan.model.layers,
+        chunks > plan.model.layers ? "" : ", which `uneven_stages: true` would allow");
   }
   const std::int64_t data = training.gpus / (layout.tensor * layout.pipeline);
   if (training.batch % (data * layout.micro_batch) != 0) {

@@ -9,6 +9,7 @@
 
 namespace fabricbench {
 
+// Lets the node's agent drop its report of that attempt.
 void acknowledge(const NodeTable& nodes, const std::string& node, const std::string& attempt);
 
 // Reports that are on disk, and whose acknowledgements wait briefly to go with the node's next

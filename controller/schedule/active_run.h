@@ -89,11 +89,8 @@ class ActiveRun {
   bool header_changed_ = false;
   bool manifest_changed_ = false;
   std::set<int> changed_tasks_;
-  // Node and attempt.
   std::vector<Owed> owed_acknowledgements_;
   HeldAcknowledgements held_acknowledgements_{nodes_};
 };
-
-// Lets the node's agent drop its report of that attempt.
 
 }  // namespace fabricbench

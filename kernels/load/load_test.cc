@@ -287,7 +287,10 @@ class LoadTest {
           record.busy_share <= kBusiestGenerator && mean_service_us(tally) > 2 * least_service_us;
       if (const auto limit = generator_limit(tally, record); limit && !server_is_queueing) {
         if (points.size() == 1) {
-          fail(ErrorKind::failed, "the generator could not offer even the first stage: {}", *limit);
+          fail(ErrorKind::failed,
+               "even the first stage could not be offered: {}; start from a lower rate, or use "
+               "more agents or connections",
+               *limit);
         }
         summary.add_remarks(
             "the generator was the bottleneck, so the server's limit may be higher");

@@ -41,6 +41,16 @@ TEST(Cost, OwningRentingAndTheirBreakEvenAgreeWithArithmetic) {
   EXPECT_NEAR(even.options(0).total_cost(), even.options(1).total_cost(), 1e-3);
 }
 
+TEST(Cost, AgainstAReservedRentOwningCanWinOnlyWhenLittleUsed) {
+  const std::string system =
+      "{name: a, gpus: 8, node_price: 270000, node_power_w: 5000, rent_per_gpu_hour: 2, reserved: "
+      "true}";
+  const pb::BreakEven even = costs_of(system).break_even(0);
+  EXPECT_FALSE(even.has_utilisation());
+  const auto costs = costs_of(system, "", fmt::format("{}%", 100 * even.below_utilisation()));
+  EXPECT_NEAR(costs.options(0).total_cost(), costs.options(1).total_cost(), 1e-3);
+}
+
 TEST(Cost, ATrainingRunCostsItsHours) {
   const auto costs =
       costs_of("{name: a, hardware: {accelerator: H100}, rent_per_gpu_hour: 2}",

@@ -127,22 +127,34 @@ TEST_F(Nights, AFindingIsNewThenOngoingThenResolvedAndOnlyChangesAlert) {
 }
 
 TEST_F(Nights, OnlyTheSameCheckOnTheSamePartResolvesAFault) {
-  const auto corrupt = [](pb::Run& run) { run.mutable_tasks(1)->mutable_points(0)->set_wrong(3); };
-  ASSERT_THAT(faults_of(night({}, corrupt)), ElementsAre("gpu n2/gpu0"));
-  const std::map<std::string, std::function<void(pb::Run&)>> other_tests = {
-      {"another backend", [](pb::Run& run) { run.mutable_tasks(1)->set_backend(pb::BACKEND_CPU); }},
-      {"another case",
-       [](pb::Run& run) {
-         (*run.mutable_tasks(1)->mutable_points(0)->mutable_params())["dtype"].set_text("fp64");
-       }},
-      {"another number of GPUs",
-       [](pb::Run& run) { *inventory_at(run, 1).add_gpus() = inventory_at(run, 1).gpus(0); }}};
-  for (const auto& [name, change] : other_tests) {
-    for (pb::Run run = night({}, change); const pb::Finding& finding : run.resolved()) {
-      EXPECT_NE(finding.part(), "n2/gpu0") << name;
+  const auto add_gpu = [](pb::Run& run) {
+    for (int i = 0; i < 8; ++i) {
+      pb::Gpu& gpu = *inventory_at(run, i).add_gpus() = inventory_at(run, i).gpus(0);
+      gpu.set_index(inventory_at(run, i).gpus_size() - 1);
+      gpu.set_uuid(fmt::format("GPU-{}-{}", i, gpu.index()));
     }
-  }
-  const pb::Run run = night();
+  };
+  const auto corrupt = [&](pb::Run& run) {
+    add_gpu(run);
+    run.mutable_tasks(1)->mutable_points(0)->set_wrong(3);
+  };
+  ASSERT_THAT(faults_of(night({}, corrupt)), ElementsAre("gpu n2/gpu0"));
+  EXPECT_EQ(night().resolved_size(), 0) << "a GPU has gone";
+  const auto on_the_cpu = [&](pb::Run& run) {
+    add_gpu(run);
+    run.mutable_tasks(1)->set_backend(pb::BACKEND_CPU);
+    run.mutable_tasks(1)->add_rank_details();
+  };
+  EXPECT_EQ(night({}, on_the_cpu).resolved_size(), 0);
+  const auto in_fp64 = [&](pb::Run& run) {
+    add_gpu(run);
+    (*run.mutable_tasks(1)->mutable_points(0)->mutable_params())["dtype"].set_text("fp64");
+  };
+  EXPECT_EQ(night({}, in_fp64).resolved_size(), 0);
+  const pb::Run run = night({}, [&](pb::Run& next) {
+    add_gpu(next);
+    add_gpu(next);
+  });
   EXPECT_EQ(std::ranges::count(run.resolved(), "n2/gpu0", &pb::Finding::part), 1);
 }
 

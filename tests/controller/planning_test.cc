@@ -240,5 +240,23 @@ TEST(Predict, AFindingCostsWhatThatPartsSpeedWouldCostEverywhere) {
       trained("gpus: 8, batch: 8, sharding: full", "llama3-8b", &run).faults(0).loss_percent(), 0);
 }
 
+TEST(UnevenStages, TheLongestSetsThePace) {
+  const std::string keys = "gpus: 8, batch: 16, pipeline_parallel: 4";
+  EXPECT_THROW(trained(keys, "{name: llama3-8b, layers: 30, sequence: 1024}"), Error);
+  EXPECT_DOUBLE_EQ(
+      trained(keys + ", uneven_stages: true", "{name: llama3-8b, layers: 30, sequence: 1024}")
+          .step_time_s(),
+      trained(keys, "{name: llama3-8b, layers: 32, sequence: 1024}").step_time_s());
+}
+
+TEST(ShortOutputs, QueueForTheirFirstToken) {
+  const auto layout =
+      predicted(
+          "llama3-70b",
+          "inference: {prompt_tokens: 1024, output_tokens: 1, max_time_to_first_token: 300ms}")
+          .layouts(0);
+  EXPECT_LT(layout.batch(), 16);
+}
+
 }  // namespace
 }  // namespace fabricbench::planning

@@ -50,6 +50,13 @@ class ServiceFault : public RestartableCluster {
   Endpoint endpoint() const { return {.address = address(), .insecure = true}; }
 };
 
+TEST_F(ServiceFault, EveryProbeOfADiagnosisIsAcknowledged) {
+  start_cluster(3);
+  run("run fabric --set size=64K --set iterations=2" + client());
+  EXPECT_GT(run_json("export 1" + client(), 0)["rounds"], 1);
+  EXPECT_TRUE(eventually([&] { return spooled("n1") + spooled("n2") + spooled("n3") == 0; }));
+}
+
 TEST_F(ServiceFault, AResultThatEndsWhileTheControllerIsDownIsStoredOnceWithoutARetry) {
   start_cluster(1);
   const std::string id = submit(kSlowGemm);

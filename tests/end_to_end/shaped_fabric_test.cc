@@ -64,13 +64,13 @@ TEST_F(ShapedFabric, JobsSubmittedAtOnceNeverShareANode) {
 
 TEST_F(ShapedFabric, TrainingWaitsForTheAllReduceAndFeelsASlowLink) {
   const auto metrics_of = [&](const std::string& job) {
-    return run_json("run " + job + client(), 0)["tasks"][0]["points"][0]["metrics"];
+    return run_json("run " + job + " --nodes h[3-4]" + client(),
+                    0)["tasks"][0]["points"][0]["metrics"];
   };
-  // OpenMPI's own choice for four ranks varies by a fifth from call to call.
-  const Json healthy = metrics_of("train_step --set algorithm=ring");
-  const double all_reduce_us =
-      metrics_of("all_reduce --set size=4M --set algorithm=ring")["time_us"].get<double>() *
-      healthy["gradient_bytes"].get<double>() / (4 << 20);
+  // On two nodes, so that each rank has a core even on a small machine.
+  const Json healthy = metrics_of("train_step");
+  const double all_reduce_us = metrics_of("all_reduce --set size=4M")["time_us"].get<double>() *
+                               healthy["gradient_bytes"].get<double>() / (4 << 20);
   // Of the four blocks, two are done before the first bucket is full. The other two hide some of
   // it.
   const double predicted_us = all_reduce_us - (healthy["backward_time_us"].get<double>() / 2);
@@ -79,7 +79,7 @@ TEST_F(ShapedFabric, TrainingWaitsForTheAllReduceAndFeelsASlowLink) {
     start_command({SOURCE_DIR "/tests/support/shaped_fabric.sh", "rate", "h3", "0", rate}).wait();
   };
   set_link("100mbit");
-  const Json slowed = metrics_of("train_step --set algorithm=ring --set iterations=1");
+  const Json slowed = metrics_of("train_step --set iterations=1");
   set_link("400mbit");
   EXPECT_LT(slowed["tokens_per_s"], 0.8 * healthy["tokens_per_s"].get<double>());
   std::cout << fmt::format("exposed {} us, predicted {} us; {} tokens/s, and slowed {}\n",
