@@ -16,8 +16,8 @@ from pathlib import Path
 from typing import Any, Callable, Optional
 
 try:
-    from selenium import webdriver  # type: ignore
-    from selenium.webdriver.chrome.service import Service  # type: ignore
+    from selenium import webdriver
+    from selenium.webdriver.chrome.service import Service
 except ImportError:
     print("SKIPPED: python3-selenium is not installed")
     sys.exit(77)
