@@ -112,10 +112,12 @@ const pb::MetricSpec* find_metric(const pb::BenchmarkSpec& benchmark, const std:
 }
 
 bool same_params(const Params& a, const Params& b) {
-  return a.size() == b.size() && std::all_of(a.begin(), a.end(), [&](const auto& entry) {
-           const auto other = b.find(entry.first);
-           return other != b.end() && same_value(entry.second, other->second);
-         });
+  size_t matches = 0;
+  for (const auto& [key, value] : a) {
+    const auto other = b.find(key);
+    matches += other != b.end() && same_value(value, other->second) ? 1 : 0;
+  }
+  return matches == a.size() && matches == b.size();
 }
 
 }  // namespace fabricbench

@@ -66,7 +66,7 @@ class Timeline {
   }
 
   std::string document() const {
-    return "{\"displayTimeUnit\":\"ms\",\"traceEvents\":[" + events_.substr(1) + "\n]}\n";
+    return R"({"displayTimeUnit":"ms","traceEvents":[)" + events_.substr(1) + "\n]}\n";
   }
 
  private:

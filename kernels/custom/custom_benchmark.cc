@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <set>
 
+#include <cmath>
 #include "common/clock.h"
 #include "common/error.h"
 #include "common/files.h"
@@ -91,8 +92,8 @@ std::string argument_for(const pb::BenchmarkSpec& spec, const std::string& key,
   if (is_known && param->type() == pb::PARAM_TYPE_FLAG) {
     return value.flag() ? "true" : "false";
   }
-  if (!is_known || param->type() == pb::PARAM_TYPE_CHOICE ||
-      !(number >= param->minimum() && number <= param->maximum())) {
+  if (!is_known || param->type() == pb::PARAM_TYPE_CHOICE || std::isnan(number) ||
+      number < param->minimum() || number > param->maximum()) {
     fail(ErrorKind::failed, "this node's {} does not allow that {}", spec.name(), printable(key));
   }
   return value.has_integer() ? std::to_string(value.integer()) : fmt::format("{}", number);

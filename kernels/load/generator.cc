@@ -23,7 +23,9 @@ constexpr double kNever = 1e300;
 
 double thread_cpu_s() {
   timespec time{};
-  ::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time);
+  if (::clock_gettime(CLOCK_THREAD_CPUTIME_ID, &time) != 0) {
+    fail(ErrorKind::failed, "cannot read the CPU time: {}", errno_text());
+  }
   return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
 }
 
@@ -101,12 +103,13 @@ class Generator {
 
   // Arrivals have no memory, so each stage may start its own afresh.
   double arrival_after(double time_s) {
-    for (size_t stage = stage_at(time_s); stage < stages_.size(); time_s = stage_ends_s_[stage++]) {
+    for (size_t stage = stage_at(time_s); stage < stages_.size(); ++stage) {
       if (const double next_s =
               time_s + std::exponential_distribution(stages_[stage].rate_per_s)(arrivals_);
           next_s < stage_ends_s_[stage]) {
         return next_s;
       }
+      time_s = stage_ends_s_[stage];
     }
     return kNever;
   }
@@ -127,8 +130,9 @@ class Generator {
   void admit_due() {
     count_unanswered();
     const double time_s = counted_at_s_;
-    for (; next_due_s_ <= time_s; next_due_s_ = arrival_after(next_due_s_)) {
+    while (next_due_s_ <= time_s) {
       admit(next_due_s_);
+      next_due_s_ = arrival_after(next_due_s_);
     }
     while (time_s < stage_ends_s_.back() &&
            unanswered() < stages_[stage_at(time_s)].concurrency.value_or(0)) {

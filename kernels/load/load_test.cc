@@ -272,8 +272,9 @@ class LoadTest {
     bool saturated = false;
     double most_achieved_per_s = 0;
     double least_service_us = HUGE_VAL;
-    for (double factor = 1; points.size() < kLoadStages && missed > met * kStressPrecision;
-         factor = std::isinf(missed) ? factor * kStressGrowth : (met + missed) / 2) {
+    while (points.size() < kLoadStages && missed > met * kStressPrecision) {
+      const double factor =
+          std::isinf(missed) ? std::max(1.0, met * kStressGrowth) : (met + missed) / 2;
       const LoadRecord record = generate({stage_of(1.0 / kLoadStages, factor)});
       const Tally& tally = record.stages.front();
       if (points.empty() && tally.latency.count == 0) {

@@ -55,22 +55,21 @@ TEST(Comparison, FindsADropOfThreePercent) {
 }
 
 TEST(Comparison, WhatCannotBeComparedDoesNotPass) {
-  const pb::Run before = gemm_night(1, 2, 1, [](int, int) { return 700; });
-  pb::Run after = gemm_night(2, 2, 1, [](int, int) { return 600; });
-  (*inventory_at(after, 0).mutable_versions())["driver"] = "580";
-  EXPECT_EQ(compare_runs(before, after, {}).verdict(), "inconclusive");
-  EXPECT_EQ(compare_runs(before, after, {.noise_percent = 1}).verdict(), "regression");
-  EXPECT_EQ(compare_runs(after, before, {.noise_percent = 1}).changes(0).result(),
+  const pb::Run fast = gemm_night(1, 2, 1, [](int, int) { return 700; });
+  pb::Run slow = gemm_night(2, 2, 1, [](int, int) { return 600; });
+  (*inventory_at(slow, 0).mutable_versions())["driver"] = "580";
+  EXPECT_EQ(compare_runs(fast, slow, {}).verdict(), "inconclusive");
+  EXPECT_EQ(compare_runs(fast, slow, {.noise_percent = 1}).verdict(), "regression");
+  EXPECT_EQ(compare_runs(slow, fast, {.noise_percent = 1}).changes(0).result(),
             pb::CHANGE_KIND_IMPROVEMENT);
-  EXPECT_THAT(compare_runs(before, after, {}).differences(),
+  EXPECT_THAT(compare_runs(fast, slow, {}).differences(),
               ElementsAre("n1: driver was unset and is now 580"));
-  after.mutable_tasks(1)->set_status(pb::TASK_STATUS_TIMEOUT);
-  const pb::Comparison partial = compare_runs(before, after, {.noise_percent = 50});
+  slow.mutable_tasks(1)->set_status(pb::TASK_STATUS_TIMEOUT);
+  const pb::Comparison partial = compare_runs(fast, slow, {.noise_percent = 50});
   EXPECT_EQ(partial.verdict(), "inconclusive");
   EXPECT_THAT(partial.missing(), ElementsAre("gemm tflops on n2/gpu0"));
-  (*after.mutable_tasks(0)->mutable_points(0)->mutable_params())["scenario"] =
-      text_value("Offline");
-  EXPECT_THAT(refusal([&] { compare_runs(before, after, {}); }), HasSubstr("unlike things"));
+  (*slow.mutable_tasks(0)->mutable_points(0)->mutable_params())["scenario"] = text_value("Offline");
+  EXPECT_THAT(refusal([&] { compare_runs(fast, slow, {}); }), HasSubstr("unlike things"));
 }
 
 TEST(Escaping, TextStaysText) {

@@ -12,13 +12,14 @@ namespace {
 class Nights : public ::testing::Test {
  protected:
   // `loss` is by node. `change` may alter the run before it is analysed.
-  pb::Run night(
-      const std::map<int, double>& loss = {},
-      const std::function<void(pb::Run&)>& change = [](pb::Run&) {}) {
+  pb::Run night(const std::map<int, double>& loss = {},
+                const std::function<void(pb::Run&)>& change = {}) {
     pb::Run run = gemm_night(++count, 8, 1, [&](int node, int) {
       return 700 * (1 - lookup(loss, node).value_or(0)) * noisy(random, 0.005);
     });
-    change(run);
+    if (change) {
+      change(run);
+    }
     store.create_run(run);
     analyze(run);
     const HistoryUpdate update(run, store);

@@ -26,7 +26,7 @@ inline int gpu_count() { return static_cast<int>(node().at("gpus").size()); }
 
 template <typename Value>
 Value trait(int gpu, const char* name, Value healthy) {
-  return node().at("gpus").at(gpu).value(name, healthy);
+  return node().at("gpus").at(gpu).value(name, std::move(healthy));
 }
 
 // Zeros but for the last two bytes, which are the node's id and the GPU's index.

@@ -76,7 +76,8 @@ TEST_F(ShapedFabric, TrainingWaitsForTheAllReduceAndFeelsASlowLink) {
   const double predicted_us = all_reduce_us - (healthy["backward_time_us"].get<double>() / 2);
   EXPECT_NEAR(healthy["exposed_communication_us"].get<double>() / predicted_us, 1, 0.15);
   const auto set_link = [&](const char* rate) {
-    start_command({SOURCE_DIR "/tests/support/shaped_fabric.sh", "rate", "h3", "0", rate}).wait();
+    const std::string script = SOURCE_DIR "/tests/support/shaped_fabric.sh";
+    start_command({script, "rate", "h3", "0", rate}).wait();
   };
   set_link("100mbit");
   const Json slowed = metrics_of("train_step --set iterations=1");
