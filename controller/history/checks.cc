@@ -111,12 +111,16 @@ Checks passed_by(const pb::Task& task) {
       checks.insert(output_check(task, point));
     }
   }
+  const auto meets_limits = [](const pb::Point& point) {
+    return std::ranges::all_of(point.judgements(), &pb::Judgement::met);
+  };
   const auto is_good = [&](const pb::Point& point) {
-    return (!point.judgements().empty() || task.under_load()) &&
-           std::ranges::all_of(point.judgements(), &pb::Judgement::met);
+    return (!point.judgements().empty() || task.under_load()) && meets_limits(point);
   };
   if (task.has_rail()) {
-    if (!task.points().empty() && std::ranges::all_of(task.points(), is_good)) {
+    // A probe is judged by its bandwidth. Its latency has no limit.
+    if (std::ranges::any_of(task.points(), is_good) &&
+        std::ranges::all_of(task.points(), meets_limits)) {
       checks.insert(probe_check(task));
     }
     return checks;

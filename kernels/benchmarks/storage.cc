@@ -101,7 +101,7 @@ void run_data_transfers(Context& context, const Params& params) {
   Device& host = context.device(0);
   const Buffer image = host.allocate(blocks * block, Memory::device);
   const bool direct = params.at("direct").flag();
-const ScratchFile file(context.launch().storage_directory(), direct);
+  const ScratchFile file(context.launch().storage_directory(), direct);
 
   std::vector<size_t> order(blocks);
   std::iota(order.begin(), order.end(), 0);
@@ -127,10 +127,15 @@ const ScratchFile file(context.launch().storage_directory(), direct);
       file.transfer(writing, image.bytes().subspan(offset, block), offset);
     });
     // A direct write has reached the device. A flush would time the draining of its cache too.
-if (writing && !direct) { file.flush(); } done += blocks_per_call;
+    if (writing && !direct) {
+      file.flush();
+    }
+    done += blocks_per_call;
   };
   const auto check = [&] {
-    if (writing) { file.flush(); file.drop_from_cache();
+    if (writing) {
+      file.flush();
+      file.drop_from_cache();
       file.transfer(false, image.bytes(), 0);
     }
     Mismatches wrong;
@@ -176,54 +181,56 @@ void run_metadata(Context& context, const Params& params) {
   context.report(std::move(point));
 }
 
+void run_storage_case(Context& context, const Params& params) {
+  if (params.at("access").text() == "metadata") {
+    run_metadata(context, params);
+  } else {
+    run_data_transfers(context, params);
+  }
+}
+
 }  // namespace
 
 Benchmark storage_benchmark() {
-  return {
-      .spec = declare(
-          {.name = "storage",
-           .description = "File I/O in the directory that the agent's operator allowed",
-           .scope = pb::SCOPE_NODE,
-           .backends = {pb::BACKEND_CPU},
-           .params = {{.name = "access",
-                       .type = pb::PARAM_TYPE_CHOICE,
-                       .description = "metadata creates, inspects and removes empty files",
-                       .cpu_default =
-                           "sequential_write,sequential_read,random_write,random_read,metadata",
-                       .choices = {"sequential_write", "sequential_read", "random_write",
-                                   "random_read", "metadata"}},
-                      {.name = "size",
-                       .type = pb::PARAM_TYPE_SIZE,
-                       .description = "of the file, which must also fit in memory",
-                       .cpu_default = "512M",
-                       .minimum = kSectorBytes},
-                      {.name = "block",
-                       .type = pb::PARAM_TYPE_SIZE,
-                       .description = "of one transfer; by default 1M sequential and 4K random",
-                       .minimum = kSectorBytes,
-                       .maximum = kGiB},
-                      {.name = "streams",
-                       .type = pb::PARAM_TYPE_INTEGER,
-                       .description = "threads, each with one transfer in flight",
-                       .cpu_default = "8",
-                       .minimum = 1,
-                       .maximum = 256},
-                      {.name = "direct",
-                       .type = pb::PARAM_TYPE_FLAG,
-                       .description = "bypass the page cache",
-                       .cpu_default = "true"}},
-           .metrics = {{.name = "bandwidth_gb_per_s", .description = "buffered writes include their flush"},
-                       {.name = "operations_per_s",
-                        .description = "transfers, or metadata calls",
-                        .peer_tolerance = 0.15}},
-           .needs_storage = true}),
-      .run_case = [](Context& context, const Params& params) {
-        if (params.at("access").text() == "metadata") {
-          run_metadata(context, params);
-        } else {
-          run_data_transfers(context, params);
-        }
-      }};
+  return {.spec = declare(
+              {.name = "storage",
+               .description = "File I/O in the directory that the agent's operator allowed",
+               .scope = pb::SCOPE_NODE,
+               .backends = {pb::BACKEND_CPU},
+               .params = {{.name = "access",
+                           .type = pb::PARAM_TYPE_CHOICE,
+                           .description = "metadata creates, inspects and removes empty files",
+                           .cpu_default =
+                               "sequential_write,sequential_read,random_write,random_read,metadata",
+                           .choices = {"sequential_write", "sequential_read", "random_write",
+                                       "random_read", "metadata"}},
+                          {.name = "size",
+                           .type = pb::PARAM_TYPE_SIZE,
+                           .description = "of the file, which must also fit in memory",
+                           .cpu_default = "512M",
+                           .minimum = kSectorBytes},
+                          {.name = "block",
+                           .type = pb::PARAM_TYPE_SIZE,
+                           .description = "of one transfer; by default 1M sequential and 4K random",
+                           .minimum = kSectorBytes,
+                           .maximum = kGiB},
+                          {.name = "streams",
+                           .type = pb::PARAM_TYPE_INTEGER,
+                           .description = "threads, each with one transfer in flight",
+                           .cpu_default = "8",
+                           .minimum = 1,
+                           .maximum = 256},
+                          {.name = "direct",
+                           .type = pb::PARAM_TYPE_FLAG,
+                           .description = "bypass the page cache",
+                           .cpu_default = "true"}},
+               .metrics = {{.name = "bandwidth_gb_per_s",
+                            .description = "buffered writes include their flush"},
+                           {.name = "operations_per_s",
+                            .description = "transfers, or metadata calls",
+                            .peer_tolerance = 0.15}},
+               .needs_storage = true}),
+          .run_case = run_storage_case};
 }
 
 }  // namespace fabricbench

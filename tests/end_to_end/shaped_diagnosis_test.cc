@@ -1,6 +1,8 @@
 // The fabric suite with eight real agents, in the network that support/shaped_fabric.sh builds.
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "common/text.h"
 #include "tests/support/programs.h"
 
@@ -22,11 +24,7 @@ class ShapedFabricDiagnosis : public ProgramTest {
                "SwitchName=spine Switches=leaf[1-2]\n");
   }
 
-  void TearDown() override {
-    for (const std::string& command : repairs_) {
-      execute(command);
-    }
-  }
+  void TearDown() override { mend(); }
 
   void start_cluster(const std::string& interfaces = "--interface eth0") {
     start_controller("10.77.0.254:0");
@@ -62,9 +60,23 @@ class ShapedFabricDiagnosis : public ProgramTest {
     return faults_in(result_);
   }
 
+  void expect_resolved_once_mended() {
+    const Json part = result_["findings"][0]["part"];
+    mend();
+    EXPECT_THAT(diagnose(0), IsEmpty());
+    ASSERT_EQ(result_["resolved"].size(), 1);
+    EXPECT_EQ(result_["resolved"][0]["part"], part);
+  }
+
   const Json& result() const { return result_; }
 
  private:
+  void mend() {
+    for (const std::string& command : std::exchange(repairs_, {})) {
+      execute(command);
+    }
+  }
+
   void execute(const std::string& command) {
     const Finished finished = start_command(words(command)).wait();
     EXPECT_EQ(finished.exit_code, 0) << command << ": " << finished.err;
@@ -91,6 +103,7 @@ TEST_F(ShapedFabricDiagnosis, ALinkAtFourFifthsIsNamedWithoutATopology) {
   EXPECT_NEAR(
       finding["measured_gb_per_s"].get<double>() / finding["expected_gb_per_s"].get<double>(), 0.8,
       0.04);
+  expect_resolved_once_mended();
 }
 
 TEST_F(ShapedFabricDiagnosis, TwoSlowLinksAreBothNamed) {
@@ -104,6 +117,7 @@ TEST_F(ShapedFabricDiagnosis, ASlowUplinkIsNamedAndNoNodeIs) {
   start_cluster();
   slow_down("uplink", 0, 200);
   EXPECT_THAT(diagnose(1), ElementsAre("uplink leaf1-leaf2"));
+  expect_resolved_once_mended();
 }
 
 TEST_F(ShapedFabricDiagnosis, ACutLinkIsNamedThoughItAlsoCarriedControl) {
@@ -117,6 +131,7 @@ TEST_F(ShapedFabricDiagnosis, ACutLinkOfTheSecondRailIsNamed) {
   start_cluster("--interface eth0 --interface eth1");
   cut("port1_2");
   EXPECT_THAT(diagnose(1), ElementsAre("nic h2/eth1"));
+  expect_resolved_once_mended();
 }
 
 TEST_F(ShapedFabricDiagnosis, OneSlowRailOfTwoIsNamed) {
@@ -125,6 +140,7 @@ TEST_F(ShapedFabricDiagnosis, OneSlowRailOfTwoIsNamed) {
     slow_down(fmt::format("h{}", i), 1, 280);
   }
   EXPECT_THAT(diagnose(1), ElementsAre("rail eth1"));
+  expect_resolved_once_mended();
 }
 
 }  // namespace
