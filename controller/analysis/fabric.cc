@@ -123,6 +123,8 @@ void report_conditions(Analysis& analysis, const Diagnosis& diagnosis,
   }
   if (diagnosis.set().rules.cross_switch_flows) {
     analysis.note("no uplink was loaded, since the job limits the flows between switches");
+  } else if (diagnosis.set().rules.exhaustive && layout.switches().size() > 1) {
+    analysis.note("no uplink was judged under load; a diagnosis that is not exhaustive does that");
   }
   if (topology.rails_size() > layout.rail_count()) {
     analysis.unmeasured(

@@ -15,10 +15,11 @@ namespace {
 
 constexpr std::string_view kReadings = "the readings of ";
 constexpr std::string_view kCount = "a count of ";
+constexpr std::string_view kUnderLoad = " under load";
 
 std::string probe_check(const pb::Task& task) {
   return fmt::format("{} rail {}{}", task.benchmark(), task.rail(),
-                     task.under_load() ? " under load" : "");
+                     task.under_load() ? kUnderLoad : "");
 }
 
 std::string task_check(const pb::Task& task) {
@@ -133,13 +134,19 @@ Checks passed_by(const pb::Task& task) {
   return checks;
 }
 
-bool has_crossed(const pb::Run& run, const pb::Finding& finding) {
+// Flows that cross an uplink need not fill it: those of an exhaustive diagnosis form no load.
+bool has_crossed(const pb::Run& run, const pb::Fault& fault) {
+  const pb::Finding& finding = fault.finding();
   const std::string own = finding.part().substr(0, finding.part().find('/')) + "/";
   const auto is_own = [&](const std::string& uplink) { return uplink.starts_with(own); };
+  const bool needs_load = std::ranges::any_of(
+      fault.checks(), [](const std::string& check) { return check.ends_with(kUnderLoad); });
   return finding.kind() != pb::FINDING_KIND_UPLINK ||
          std::ranges::any_of(run.fabrics(), [&](const pb::Fabric& fabric) {
-           return fabric.coverage().uplinks().tested() > 0 &&
-                  std::ranges::none_of(fabric.coverage().uncrossed_uplinks(), is_own);
+           const pb::Coverage& coverage = fabric.coverage();
+           return (needs_load ? coverage.uplinks_under_load() : coverage.uplinks()).tested() > 0 &&
+                  std::ranges::none_of(coverage.uncrossed_uplinks(), is_own) &&
+                  std::ranges::none_of(coverage.untested(), is_own);
          });
 }
 
@@ -241,7 +248,7 @@ bool PassedChecks::clears(const pb::Fault& fault) const {
   // What only a comparison of nodes shows, a run on one node cannot clear.
   const bool lacks_peers = fault.checks().empty() && run_.manifest().nodes_size() < 2 &&
                            !run_.manifest().job().has_gpus_per_node();
-  return 2 * passed > std::ssize(nodes) && !lacks_peers && has_crossed(run_, finding);
+  return 2 * passed > std::ssize(nodes) && !lacks_peers && has_crossed(run_, fault);
 }
 
 bool PassedChecks::passed_all(const std::string& place, const pb::Fault& fault) const {

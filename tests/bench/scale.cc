@@ -178,6 +178,11 @@ TEST_F(Scale, Controller) {
        {"runs", "history n7", "show 4", "show 1", "show 1 --format json", "show 2"}) {
     time_command(command);
   }
+  for (const std::string id : {"1", "2"}) {
+    time_command(fmt::format("report {} --output {}", id, path("report.html").string()));
+    print_row("its size, MB",
+              static_cast<double>(std::filesystem::file_size(path("report.html"))) / 1e6);
+  }
 }
 
 TEST_F(Scale, IdleAgent) {

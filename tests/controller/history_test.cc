@@ -3,6 +3,7 @@
 #include "controller/alert/quarantine.h"
 #include "controller/plan/planner.h"
 #include "controller/store/schema.h"
+#include "tests/scoring/score.h"
 #include "tests/support/errors.h"
 #include "tests/support/nights.h"
 
@@ -157,6 +158,33 @@ TEST_F(Nights, OnlyTheSameCheckOnTheSamePartResolvesAFault) {
     add_gpu(next);
   });
   EXPECT_EQ(std::ranges::count(run.resolved(), "n2/gpu0", &pb::Finding::part), 1);
+}
+
+TEST_F(Nights, AnUplinkThatIsSlowUnderLoadIsResolvedOnlyByALoad) {
+  const auto diagnosis = [&](const std::string& faults, const std::vector<std::string>& overrides) {
+    pb::Run run =
+        diagnose(parse_scenario("s.yaml",
+                                "{nodes: 32, rails: 1, nodes_per_leaf: 8, outliers: 0, faults: [" +
+                                    faults + "]}"),
+                 overrides)
+            .run;
+    run.set_origin(pb::ORIGIN_MEASURED);  // Only these enter the history.
+    store.create_run(run);
+    const HistoryUpdate update(run, store);
+    store.together([&] {
+      store.save_run(run);
+      update.save(run, store);
+    });
+    return run;
+  };
+  ASSERT_EQ(
+      faults_of(diagnosis("{kind: uplink, switch: leaf2, loss: 40%, under_load: true}", {})).size(),
+      1);
+  const pb::Run exhaustive = diagnosis("", {"exhaustive=true"});
+  EXPECT_THAT(exhaustive.notes(),
+              ::testing::Contains(HasSubstr("no uplink was judged under load")));
+  EXPECT_EQ(exhaustive.resolved_size(), 0);
+  EXPECT_EQ(diagnosis("", {}).resolved_size(), 1);
 }
 
 TEST_F(Nights, AForgottenNodeLeavesNoOpenFault) {

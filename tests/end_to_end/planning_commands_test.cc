@@ -137,6 +137,10 @@ TEST_F(PlanningCommands, AResultsTreeIsImportedWithoutItsCompanionsAndStored) {
                                                           {"valid", true},
                                                           {"version", "loadgen-4.1"}}));
   EXPECT_THAT(table("show latest" + client()), HasSubstr("120.5"));
+  file(scenario + "performance/run_1/mlperf_log_summary.txt",
+       inference_summary("Offline", "Samples per second: 90"));
+  run_json("import " + path("tree").string() + client(), 0);
+  EXPECT_THAT(this->run("compare 1 2" + client()).out, HasSubstr("-25."));
   run_json("import --strict " + path("tree").string(), 3);
   run_json("import " + file("invalid.csv", spec_report(false)), 3);
 }
