@@ -55,6 +55,7 @@ class Pages(unittest.TestCase):
         self.folder = Path(tempfile.mkdtemp())
         self.addCleanup(shutil.rmtree, self.folder)
         self.variables = {"PATH": os.environ["PATH"], "XDG_STATE_HOME": str(self.folder)}
+        self.variables |= {name: value for name, value in os.environ.items() if name.endswith("SAN_OPTIONS")}
         self.browser.get("about:blank")
         self.browser.get_log("performance")
 
