@@ -9,17 +9,19 @@ class Custom : public ProgramTest {
  protected:
   // The program is a shell script with that body.
   std::string config(const std::string& script, const std::string& more = "") {
+    // Only a program that sleeps may meet its limit, however slow the machine is.
+    const std::string time_limit = script.find("sleep") == std::string::npos ? "120s" : "3s";
     write_text(path("program.sh"), script);
     write_text(path("agent.yaml"), R"(benchmarks:
   mine:
     command: [sh, "{dir}/program.sh", "{mode}"]
-    time_limit: 3s
     params:
       mode: {type: choice, choices: [fast, Slow], default: fast}
       size: {type: size, default: 1K, max: 1M}
     metrics:
       rate_per_s: {better: higher, peer_tolerance: 10%}
-)" + more);
+    time_limit: )" + time_limit + "\n" +
+                                       more);
     return " --config " + path("agent.yaml").string();
   }
 };
