@@ -15,9 +15,6 @@ std::vector<pb::Nic> list_nics(const fs::path& host_root);
 // The NIC that an --interface value means: "eth0", "mlx5_0:1", or "mlx5_0" for its first port.
 std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::string& name);
 
-// Its state and error counters. One that cannot be read is absent.
-pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic);
-
 // The interface that the other nodes most likely share: the one that leads to the controller, or
 // failing that the first that has an IPv4 address and is not a loopback. Sends nothing.
 std::optional<std::string> default_interface(const Endpoint& controller);

@@ -4,7 +4,7 @@
 #include <condition_variable>
 #include <mutex>
 
-#include "agent/network.h"
+#include "agent/nic_health.h"
 
 namespace fabricbench {
 namespace {

@@ -25,10 +25,11 @@ if(WITH_CUDA)
   fb_library(fb_faulty_cuda_main SOURCES support/faulty_cuda_main.cc LINK fb_faults fb_cuda_host)
   fb_test_worker(faulty_cuda_worker faulty cuda LINK fb_faulty_cuda_main fb_cuda
     SOURCES $<TARGET_OBJECTS:fb_faulty_cuda_main>)
+  fb_sources_in(emulator_sources emulated_gpu)
+  list(FILTER emulator_sources EXCLUDE REGEX /nvml)
   # The real CUDA backend and the real kernels' source, over a runtime that runs on the host.
   fb_test_worker(emulated_cuda_worker emulated cuda
-    SOURCES emulated_gpu/cublaslt.cc emulated_gpu/cuda_runtime.cc emulated_gpu/kernels_on_host.cc
-            emulated_gpu/nccl.cc $<TARGET_OBJECTS:fb_faulty_cuda_main>
+    SOURCES ${emulator_sources} $<TARGET_OBJECTS:fb_faulty_cuda_main>
     LINK fb_faulty_cuda_main nlohmann_json::nlohmann_json)
   fb_link_program(emulated fabricbench-worker-cpu ../../bin)
   fb_link_program(emulated fabricbench-pmix ../../bin)
@@ -48,8 +49,8 @@ fb_library(fb_scoring
   LINK fb_simulate fb_benchmarks)
 
 fb_library(fb_synthetic SOURCES support/synthetic_node.cc LINK fb_common fb_version)
-fb_library(fb_test_programs SOURCES support/programs.cc support/relay.cc
-  LINK fb_common nlohmann_json::nlohmann_json GTest::gmock GTest::gtest_main)
+fb_library(fb_test_programs FOLDERS captures SOURCES support/programs.cc support/relay.cc
+  LINK fb_common nlohmann_json::nlohmann_json pugixml::pugixml GTest::gmock GTest::gtest_main)
 target_compile_definitions(fb_test_programs PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_library(pretend_nfs SHARED support/pretend_nfs.cc)
 fb_configure_target(pretend_nfs)
@@ -64,20 +65,18 @@ else()
   fb_library(fb_libfuzzer_entry SOURCES fuzz/libfuzzer_entry.cc LINK fb_fuzzed_parsers)
 endif()
 
-fb_program(unit_tests
-  SOURCES
-    agent/host_test.cc agent/spool_test.cc fuzz/mutation_test.cc
-    common/host_list_test.cc common/message_pipe_test.cc common/statistics_test.cc
-    common/text_test.cc
-    kernels/collective_layout_test.cc kernels/pattern_test.cc kernels/sampler_test.cc
-    controller/job_file_test.cc controller/judging_test.cc controller/leases_test.cc
-    controller/planner_test.cc controller/store_test.cc controller/task_result_test.cc
-    controller/diagnosis_test.cc controller/import_test.cc controller/schedule_test.cc
-    controller/scheduler_test.cc controller/topology_test.cc
-    controller/comparison_test.cc controller/history_test.cc controller/timetable_test.cc
-    kernels/workloads_test.cc
-  LINK fb_alert fb_cpu fb_export fb_fuzzed_parsers fb_scoring fb_synthetic GTest::gmock
-       GTest::gtest_main rapidcheck)
+# Those of the planning models are a program of their own.
+set(model_test_sources
+  controller/cost_test.cc controller/network_model_test.cc controller/planning_test.cc
+  controller/roofline_test.cc controller/suite_import_test.cc end_to_end/planning_commands_test.cc)
+fb_sources_in(unit_test_sources agent common controller kernels)
+fb_sources_in(end_to_end_sources end_to_end)
+list(REMOVE_ITEM unit_test_sources ${model_test_sources})
+list(REMOVE_ITEM end_to_end_sources ${model_test_sources})
+
+fb_program(unit_tests SOURCES ${unit_test_sources} fuzz/mutation_test.cc
+  LINK fb_alert fb_cpu fb_export fb_fuzzed_parsers fb_scoring fb_synthetic fb_test_programs
+       rapidcheck)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
 # RC_PARAMS seeds the property tests.
@@ -100,16 +99,7 @@ target_include_directories(fb_standard_services SYSTEM PUBLIC ${CMAKE_CURRENT_BI
 target_link_libraries(fb_standard_services PUBLIC protobuf::libprotobuf PkgConfig::grpc)
 set_target_properties(fb_standard_services PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
-fb_program(end_to_end_tests
-  SOURCES
-    end_to_end/checks_test.cc end_to_end/cluster_test.cc
-    end_to_end/command_line_test.cc end_to_end/cuda_test.cc end_to_end/gpu_node_test.cc
-    end_to_end/shaped_fabric_test.cc end_to_end/shaped_diagnosis_test.cc
-    end_to_end/gpu_fabric_test.cc end_to_end/offline_commands_test.cc
-    end_to_end/chaos_test.cc end_to_end/limits_test.cc end_to_end/security_test.cc
-    end_to_end/service_faults_test.cc end_to_end/store_care_test.cc
-    end_to_end/custom_test.cc end_to_end/exports_test.cc end_to_end/load_test.cc
-    end_to_end/nightly_test.cc end_to_end/workloads_test.cc
+fb_program(end_to_end_tests SOURCES ${end_to_end_sources}
   LINK fb_http fb_rpc fb_standard_services fb_store fb_synthetic fb_test_programs)
 set_target_properties(end_to_end_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_link_options(end_to_end_tests PRIVATE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)
@@ -131,10 +121,7 @@ add_test(NAME ShapedFabric
           --gtest_filter=ShapedFabric*)
 set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 900)
 
-fb_program(model_tests
-  SOURCES controller/cost_test.cc controller/network_model_test.cc controller/planning_test.cc
-          controller/roofline_test.cc controller/suite_import_test.cc
-          end_to_end/planning_commands_test.cc
+fb_program(model_tests SOURCES ${model_test_sources}
   LINK fb_benchmarks fb_import fb_model fb_test_programs)
 target_compile_definitions(model_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(model_tests PRIVATE -O0)

@@ -162,6 +162,7 @@ void analyze(pb::Run& run) {
   examine_task_outcomes(analysis);
   examine_gpu_health(analysis);
   examine_link_health(analysis);
+  examine_rails(analysis);
   for (pb::Finding& finding : configuration_findings(run.manifest())) {
     *run.add_findings() = std::move(finding);
   }

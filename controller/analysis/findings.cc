@@ -29,6 +29,10 @@ Part device_part(const std::string& node, const std::string& device) {
           .nodes = {node}};
 }
 
+Part linked_part(pb::FindingKind kind, const std::string& node, const std::string& part) {
+  return {.kind = kind, .name = node + "/" + part, .nodes = {node}};
+}
+
 Part group_part(const std::vector<std::string>& nodes) {
   if (nodes.size() == 1) {
     return device_part(nodes.front(), "host");

@@ -21,12 +21,17 @@ struct Part {
 
 // A GPU, or else a part of the host.
 Part device_part(const std::string& node, const std::string& device);
+// A link or a setting of one node, named NODE/PART.
+Part linked_part(pb::FindingKind kind, const std::string& node, const std::string& part);
 // Several nodes that were measured together, of which none can be singled out. It is never of kind
 // `node` unless there is only one, so that nothing drains them all.
 Part group_part(const std::vector<std::string>& nodes);
 
 // What a point measures. A load test measures a server, and none of the nodes that send to it.
 Part part_behind(const pb::Task& task, const pb::Point& point);
+
+inline constexpr const char* kCableAction =
+    "Reseat or replace the cable and its transceivers, and check the switch port.";
 
 struct Symptom {
   pb::Severity severity = pb::SEVERITY_DEGRADED;

@@ -22,7 +22,9 @@ void examine_task_outcomes(Analysis& analysis);
 
 // Xids, ECC, row remapping and slowdowns.
 void examine_gpu_health(Analysis& analysis);
-// PCIe, NVLink, InfiniBand and Ethernet.
+// The state and error counters of PCIe, NVLink, InfiniBand and Ethernet links.
 void examine_link_health(Analysis& analysis);
+// Rails that are down or missing, and NCCL's way of using them.
+void examine_rails(Analysis& analysis);
 
 }  // namespace fabricbench

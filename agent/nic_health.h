@@ -1,0 +1,11 @@
+#pragma once
+
+#include "common/files.h"
+#include "common/names.h"
+
+namespace fabricbench {
+
+// A port's link state and error counters, from sysfs.
+pb::HealthReading read_nic_health(const fs::path& host_root, const pb::Nic& nic);
+
+}  // namespace fabricbench
