@@ -36,7 +36,7 @@ if(WITH_CUDA)
 endif()
 
 if(WITH_CUDA AND NVML_INCLUDE_DIR)
-  add_library(emulated_nvml SHARED emulated_gpu/nvml.cc)
+  add_library(emulated_nvml SHARED emulated_gpu/nvml.cc emulated_gpu/nvml_links.cc)
   fb_configure_target(emulated_nvml)
   target_include_directories(emulated_nvml SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
   target_link_libraries(emulated_nvml PRIVATE nlohmann_json::nlohmann_json)

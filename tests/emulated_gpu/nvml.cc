@@ -1,18 +1,10 @@
-// A libnvidia-ml.so.1 for the emulated node. A counter named in a GPU's traits rises by that much
-// between the reading before a task and the one after it. With "minimal", most queries are
-// unsupported.
-#include <nvml.h>
-
+// A libnvidia-ml.so.1 for the emulated node. nvml_node.h lists what it reads from the node file.
+#include <atomic>
 #include <chrono>
 #include <deque>
-#include <map>
-#include <mutex>
 
-#include "tests/emulated_gpu/node_file.h"
+#include "tests/emulated_gpu/nvml_node.h"
 
-struct nvmlDevice_st {
-  int index;
-};
 struct nvmlEventSet_st {
   std::deque<nvmlEventData_t> events;
 };
@@ -20,48 +12,43 @@ struct nvmlEventSet_st {
 namespace fabricbench::emulated {
 namespace {
 
-constexpr unsigned kLinks = 18;
-
-template <typename Out, typename Value>
-nvmlReturn_t answer(Out* out, Value value) {
-  *out = static_cast<Out>(value);
-  return node().value("minimal", false) ? NVML_ERROR_NOT_SUPPORTED : NVML_SUCCESS;
+// The agent holds an event set for as long as a task runs, which is all that shows of it here.
+std::atomic<int>& open_event_sets() {
+  static std::atomic<int> count = 0;
+  return count;
 }
 
-nvmlReturn_t answer_text(char* out, const std::string& text) {
+nvmlReturn_t answer_text(nvmlDevice_t device, char* out, const std::string& text,
+                         const std::source_location& call = std::source_location::current()) {
   text.copy(out, text.size());
-  return NVML_SUCCESS;
+  return planted_status(device, call);
 }
 
-// How often this counter has been read before.
-unsigned earlier_reads(int gpu, const std::string& counter) {
-  static std::mutex mutex;
-  static std::map<std::pair<int, std::string>, unsigned> reads;
-  const std::scoped_lock lock(mutex);
-  return reads[{gpu, counter}]++;
-}
-
-unsigned rising(nvmlDevice_t device, const char* counter) {
-  return earlier_reads(device->index, counter) * trait(device->index, counter, 0U);
-}
+double power_limit_w(nvmlDevice_t device) { return nvml_setting(device, "power_limit_w", 700.0); }
 
 }  // namespace
 
 extern "C" {
 
-nvmlReturn_t nvmlInit_v2() { return NVML_SUCCESS; }
+nvmlReturn_t nvmlInit_v2() { return planted_status(nullptr); }
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 
 nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned /*length*/) {
-  return answer_text(version, node().value("driver", "580.1"));
+  return answer_text(nullptr, version, node().value("driver", "580.1"));
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* wanted, nvmlDevice_t* device) {
-  static std::array<nvmlDevice_st, 8> devices = {{{0}, {1}, {2}, {3}, {4}, {5}, {6}, {7}}};
-  for (int gpu = 0; gpu < gpu_count(); ++gpu) {
-    if (uuid(gpu) == wanted) {
-      *device = &devices.at(gpu);
-      return NVML_SUCCESS;
+  static std::vector<nvmlDevice_st> devices = [] {
+    std::vector<nvmlDevice_st> all(gpu_count());
+    for (int gpu = 0; gpu < gpu_count(); ++gpu) {
+      all[gpu].index = gpu;
+    }
+    return all;
+  }();
+  for (nvmlDevice_st& candidate : devices) {
+    if (uuid(candidate.index) == wanted) {
+      *device = &candidate;
+      return planted_status(*device);
     }
   }
   return NVML_ERROR_NOT_FOUND;
@@ -69,141 +56,162 @@ nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* wanted, nvmlDevice_t* device)
 
 nvmlReturn_t nvmlDeviceGetIndex(nvmlDevice_t device, unsigned* index) {
   *index = device->index;
-  return NVML_SUCCESS;
+  return planted_status(device);
 }
 
 nvmlReturn_t nvmlDeviceGetSerial(nvmlDevice_t device, char* serial, unsigned /*length*/) {
-  return answer_text(serial, "serial-" + std::to_string(device->index));
+  return answer_text(device, serial,
+                     nvml_setting(device, "serial", "serial-" + std::to_string(device->index)));
 }
 
-nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t /*device*/, char* version,
-                                       unsigned /*length*/) {
-  return answer_text(version, node().value("firmware", "96.00"));
+nvmlReturn_t nvmlDeviceGetVbiosVersion(nvmlDevice_t device, char* version, unsigned /*length*/) {
+  return answer_text(device, version, nvml_setting(device, "firmware", std::string("96.00")));
 }
 
-nvmlReturn_t nvmlDeviceGetGpuMaxPcieLinkGeneration(nvmlDevice_t /*device*/, unsigned* out) {
-  return answer(out, 5);
+nvmlReturn_t nvmlDeviceGetGpuMaxPcieLinkGeneration(nvmlDevice_t device, unsigned* out) {
+  return answer(device, out, nvml_setting(device, "pcie_max_generation", 5));
 }
-nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t /*device*/, unsigned* out) {
-  return answer(out, 16);
+
+nvmlReturn_t nvmlDeviceGetMaxPcieLinkWidth(nvmlDevice_t device, unsigned* out) {
+  return answer(device, out, nvml_setting(device, "pcie_max_width", 16));
 }
 
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkGeneration(nvmlDevice_t device, unsigned* out) {
-  return answer(out, trait(device->index, "pcie_generation", 5));
+  return answer(device, out, nvml_setting(device, "pcie_generation", 5));
 }
 
 nvmlReturn_t nvmlDeviceGetCurrPcieLinkWidth(nvmlDevice_t device, unsigned* out) {
-  return answer(out, trait(device->index, "pcie_width", 16));
+  return answer(device, out, nvml_setting(device, "pcie_width", 16));
 }
 
 nvmlReturn_t nvmlDeviceGetPcieReplayCounter(nvmlDevice_t device, unsigned* out) {
   const bool lost =
-      trait(device->index, "falls_off", false) && earlier_reads(device->index, "falls_off") > 0;
-  return lost ? NVML_ERROR_GPU_IS_LOST : answer(out, rising(device, "pcie_replays"));
+      nvml_setting(device, "falls_off", false) && earlier_reads(device, "falls_off") > 0;
+  return lost ? NVML_ERROR_GPU_IS_LOST : answer(device, out, rising(device, "pcie_replays"));
+}
+
+#ifdef nvmlC2cModeInfo_v1
+nvmlReturn_t nvmlDeviceGetC2cModeInfoV(nvmlDevice_t device, nvmlC2cModeInfo_v1_t* mode) {
+  return answer(device, &mode->isC2cEnabled, nvml_setting(device, "c2c", false));
+}
+#endif
+
+nvmlReturn_t nvmlDeviceGetNumaNodeId(nvmlDevice_t device, unsigned* out) {
+  return nvml_setting(device, "c2c", false) ? answer(device, out, 2 + (8 * device->index))
+                                            : NVML_ERROR_NOT_SUPPORTED;
 }
 
 nvmlReturn_t nvmlDeviceGetEnforcedPowerLimit(nvmlDevice_t device, unsigned* out) {
-  return answer(out, 1000 * trait(device->index, "power_limit_w", 700));
+  return answer(device, out, 1000 * power_limit_w(device));
 }
 
-nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t /*device*/, unsigned* out) {
-  return answer(out, 600'000);
+// It is an average over the last second, and so lower than what the energy counter shows.
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* out) {
+  return answer(device, out, 1000 * power_limit_w(device) * 6 / 7);
 }
 
-nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t /*device*/, unsigned long long* out) {
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* out) {
   const std::chrono::duration<double, std::milli> now =
       std::chrono::steady_clock::now().time_since_epoch();
-  return answer(out, 650 * now.count());
+  return answer(device, out, power_limit_w(device) * 13 / 14 * now.count());
 }
 
-nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t /*device*/, nvmlClockType_t type, unsigned* out) {
-  return answer(out, type == NVML_CLOCK_SM ? 1500 : 3201);
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t device, nvmlClockType_t type, unsigned* out) {
+  return answer(device, out,
+                type == NVML_CLOCK_SM ? nvml_setting(device, "sm_clock_mhz", 1500)
+                                      : nvml_setting(device, "memory_clock_mhz", 3201));
 }
 
 nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/,
                                       unsigned* out) {
-  return answer(out, trait(device->index, "temperature_c", 65));
+  return answer(device, out, nvml_setting(device, "temperature_c", 65));
 }
 
 // A healthy GPU under load is at its power cap.
 nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device, unsigned long long* out) {
-  return answer(out, trait(device->index, "clock_reasons", 0x4));
+  return answer(device, out, nvml_setting(device, "clock_reasons", 0x4));
 }
 
-// Full even when idle, as it is just after a task.
+// By default it is full even when idle, as it is just after a task.
 nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* load) {
-  return answer(&load->gpu, trait(device->index, "utilization", 100));
+  const int loaded = nvml_setting(device, "utilization", 100);
+  return answer(device, &load->gpu,
+                open_event_sets() > 0 ? loaded : nvml_setting(device, "idle_utilization", loaded));
 }
 
 nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
-  memory->total = 141ULL << 30U;
+  memory->total = nvml_setting(device, "memory_bytes", 141ULL << 30U);
   return memory->version == nvmlMemory_v2
-             ? answer(&memory->used, trait(device->index, "used_bytes", 0ULL))
+             ? answer(device, &memory->used, nvml_setting(device, "used_bytes", 0ULL))
              : NVML_ERROR_ARGUMENT_VERSION_MISMATCH;
 }
 
 nvmlReturn_t nvmlDeviceGetComputeRunningProcesses_v3(nvmlDevice_t device, unsigned* count,
                                                      nvmlProcessInfo_t* /*processes*/) {
+  if (const nvmlReturn_t status = planted_status(device); status != NVML_SUCCESS) {
+    return status;
+  }
   // While that file exists, a tenant has joined our own worker.
-  const bool has_tenant = std::ifstream(trait(device->index, "tenant_file", std::string())).good();
-  *count = has_tenant ? 2 : trait(device->index, "processes", 0U);
+  const bool has_tenant = std::ifstream(nvml_setting(device, "tenant_file", std::string())).good();
+  *count = has_tenant ? 2 : nvml_setting(device, "processes", 0U);
   return *count > 0 ? NVML_ERROR_INSUFFICIENT_SIZE : NVML_SUCCESS;
+}
+
+nvmlReturn_t nvmlDeviceGetEccMode(nvmlDevice_t device, nvmlEnableState_t* current,
+                                  nvmlEnableState_t* pending) {
+  *pending =
+      nvml_setting(device, "ecc_enabled", true) ? NVML_FEATURE_ENABLED : NVML_FEATURE_DISABLED;
+  return answer(device, current, *pending);
 }
 
 nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
                                          nvmlEccCounterType_t /*counter*/,
                                          unsigned long long* out) {
-  return answer(out, rising(device, type == NVML_MEMORY_ERROR_TYPE_CORRECTED ? "ecc_corrected"
-                                                                             : "ecc_uncorrected"));
+  if (!nvml_setting(device, "ecc_enabled", true)) {
+    return NVML_ERROR_NOT_SUPPORTED;
+  }
+  const bool corrected = type == NVML_MEMORY_ERROR_TYPE_CORRECTED;
+  return answer(device, out, rising(device, corrected ? "ecc_corrected" : "ecc_uncorrected"));
 }
 
 nvmlReturn_t nvmlDeviceGetRemappedRows(nvmlDevice_t device, unsigned* corrected,
                                        unsigned* uncorrected, unsigned* pending, unsigned* failed) {
-  *corrected = *uncorrected = 0;
-  *pending = trait(device->index, "remap_pending", 0U);
-  return answer(failed, trait(device->index, "remap_failed", 0U));
-}
-
-nvmlReturn_t nvmlDeviceGetNvLinkState(nvmlDevice_t device, unsigned link,
-                                      nvmlEnableState_t* state) {
-  if (link >= kLinks || !node().value("has_nvlink", true)) {
-    return NVML_ERROR_NOT_SUPPORTED;
-  }
-  return answer(state, link >= trait(device->index, "nvlinks_down", 0U) ? NVML_FEATURE_ENABLED
-                                                                        : NVML_FEATURE_DISABLED);
-}
-
-nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int count, nvmlFieldValue_t* fields) {
-  for (nvmlFieldValue_t* field = fields; field != fields + count; ++field) {
-    const bool crc = field->fieldId == NVML_FI_DEV_NVLINK_ERROR_DL_CRC;
-    field->nvmlReturn = crc ? NVML_SUCCESS : NVML_ERROR_NOT_SUPPORTED;
-    field->valueType = NVML_VALUE_TYPE_UNSIGNED_LONG_LONG;
-    field->value.ullVal = crc && field->scopeId == 7 ? rising(device, "nvlink7_crc_errors") : 0;
-  }
-  return NVML_SUCCESS;
+  *corrected = nvml_setting(device, "rows_corrected", 0U);
+  *uncorrected = nvml_setting(device, "rows_uncorrected", 0U);
+  *pending = nvml_setting(device, "remap_pending", 0U);
+  return answer(device, failed, nvml_setting(device, "remap_failed", 0U));
 }
 
 nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
-  *set = new nvmlEventSet_st;
-  return NVML_SUCCESS;
+  const nvmlReturn_t status = planted_status(nullptr);
+  if (status == NVML_SUCCESS) {
+    *set = new nvmlEventSet_st;
+    ++open_event_sets();
+  }
+  return status;
 }
 
 nvmlReturn_t nvmlEventSetFree(nvmlEventSet_t set) {
   delete set;
+  --open_event_sets();
   return NVML_SUCCESS;
 }
 
 nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types,
                                       nvmlEventSet_t set) {
-  if (const auto xid = trait(device->index, "xid", 0U);
-      xid != 0 && (types & nvmlEventTypeXidCriticalError) != 0) {
+  const nvmlReturn_t status = planted_status(device);
+  if (const auto xid = nvml_setting(device, "xid", 0U);
+      status == NVML_SUCCESS && xid != 0 && (types & nvmlEventTypeXidCriticalError) != 0) {
     set->events.push_back({.device = device, .eventType = types, .eventData = xid});
   }
-  return NVML_SUCCESS;
+  return status;
 }
 
 nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t set, nvmlEventData_t* event,
                                  unsigned /*timeout_ms*/) {
+  if (const nvmlReturn_t status = planted_status(nullptr); status != NVML_SUCCESS) {
+    return status;
+  }
   if (set->events.empty()) {
     return NVML_ERROR_TIMEOUT;
   }
