@@ -9,6 +9,7 @@
 #include <memory>
 #include <thread>
 
+#include "agent/disturbance_watch.h"
 #include "agent/local_rank.h"
 #include "agent/network.h"
 #include "agent/telemetry.h"
@@ -65,6 +66,7 @@ class TaskRun {
       skip_busy_node();
       telemetry.emplace(node_.options, node_.inventory, node_.monitor, gpus_in_use(),
                         pinned_interface(task_, node_.options.name));
+      disturbances_.emplace(node_.options, node_.inventory, node_.tenants, task_);
       start();
       supervise();
     } catch (const std::exception& error) {
@@ -79,6 +81,9 @@ class TaskRun {
     // Looked for once more, since a tenant can slow or crash a worker before the watch has seen it.
     if (tenant_watch_ && !preemption_) {
       note_tenant(node_.tenants.find());
+    }
+    if (disturbances_) {
+      disturbances_->finish(ranks_);
     }
     pb::NodeReport report;
     for (LocalRank& local : ranks_) {
@@ -258,6 +263,9 @@ class TaskRun {
       // Workers first, so that one which has failed by itself is not taken for one we stopped.
       for (LocalRank& local : ranks_) {
         serve_worker(local);
+      }
+      if (disturbances_) {
+        disturbances_->observe(ranks_);
       }
       serve_pmix();
       for (const pb::ToAgent& message : inbox_.take()) {
@@ -495,6 +503,7 @@ class TaskRun {
   std::vector<std::string> claimed_gpus_;
   std::string reported_phase_;
   std::optional<TenantWatch> tenant_watch_;
+  std::optional<DisturbanceWatch> disturbances_;
   // Why the task gave way.
   std::optional<std::string> preemption_;
   Clock::time_point reported_at_ = start_;

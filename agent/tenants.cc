@@ -1,5 +1,6 @@
 #include "agent/tenants.h"
 
+#include <algorithm>
 #include <condition_variable>
 
 #include "common/error.h"
@@ -13,6 +14,9 @@ namespace {
 constexpr auto kTenantPollInterval = std::chrono::milliseconds(500);
 // Every node that is being tested asks the API server this often.
 constexpr double kPodListAgeS = 1.5;
+// A task that does not give way has no need to know at once.
+constexpr auto kTenantLogInterval = std::chrono::seconds(2);
+constexpr double kLoggedPodListAgeS = 30;
 
 std::optional<std::string> marked_busy(const fs::path& path) {
   std::error_code error;
@@ -67,30 +71,47 @@ bool is_tenant_pod(const nlohmann::json& pod, bool node_has_gpus) {
 }  // namespace
 
 std::optional<std::string> Tenants::find() {
-  auto sign = marked_busy(options_.busy_file);
-  sign = sign ? sign : find_on_gpus();
-  sign = sign ? sign : slurm_job(options_.host_root / "proc");
-  return sign || !options_.kubernetes ? sign : find_pod();
+  if (const auto signs = list_local_signs(); !signs.empty()) {
+    return signs.front().description;
+  }
+  const PodListing pods = list_pods(kPodListAgeS);
+  return pods.failure ? "it may have a tenant: " + *pods.failure : pods.tenant;
 }
 
-// By number, since the process ids that NVML gives mean nothing within a container.
-std::optional<std::string> Tenants::find_on_gpus() const {
+std::vector<TenantSign> Tenants::list_signs() {
+  std::vector<TenantSign> signs = list_local_signs();
+  if (const auto pod = list_pods(kLoggedPodListAgeS).tenant) {
+    signs.push_back({.description = *pod});
+  }
+  return signs;
+}
+
+std::vector<TenantSign> Tenants::list_local_signs() const {
+  std::vector<TenantSign> signs;
+  if (const auto mark = marked_busy(options_.busy_file)) {
+    signs.push_back({.description = *mark});
+  }
+  // By number, since the process ids that NVML gives mean nothing within a container.
   for (const pb::Gpu& gpu : inventory_.gpus()) {
     const size_t ours_before = claims_.holders(gpu.uuid());
     const size_t processes = options_.share_gpu ? 0 : monitor_.process_count(gpu);
     if (processes > std::max(ours_before, claims_.holders(gpu.uuid()))) {
-      return "another process is running on " + device_name(gpu);
+      signs.push_back({.description = "another process is running on " + device_name(gpu),
+                       .gpu_uuid = gpu.uuid()});
     }
   }
-  return std::nullopt;
+  if (const auto job = slurm_job(options_.host_root / "proc")) {
+    signs.push_back({.description = *job});
+  }
+  return signs;
 }
 
-std::optional<std::string> Tenants::find_pod() {
+Tenants::PodListing Tenants::list_pods(double oldest_s) {
   const std::scoped_lock lock(mutex_);
-  if (pods_read_at_ && seconds_since(*pods_read_at_) < kPodListAgeS) {
-    return pod_;
+  if (!options_.kubernetes || (pods_read_at_ && seconds_since(*pods_read_at_) < oldest_s)) {
+    return pods_;
   }
-  pod_.reset();
+  pods_ = {};
   try {
     // That version lets the server answer from its cache.
     const nlohmann::json pods =
@@ -100,16 +121,16 @@ std::optional<std::string> Tenants::find_pod() {
                                         options_.name));
     for (const auto& pod : pods.at("items")) {
       if (is_tenant_pod(pod, !inventory_.gpus().empty())) {
-        pod_ = printable(fmt::format("the pod {}/{} is on it",
-                                     pod.at("metadata").value("namespace", ""),
-                                     pod.at("metadata").value("name", "")));
+        pods_.tenant = printable(fmt::format("the pod {}/{} is on it",
+                                             pod.at("metadata").value("namespace", ""),
+                                             pod.at("metadata").value("name", "")));
       }
     }
   } catch (const std::exception& error) {
-    pod_ = fmt::format("it may have a tenant: {}", error.what());
+    pods_.failure = error.what();
   }
   pods_read_at_ = Clock::now();
-  return pod_;
+  return pods_;
 }
 
 TenantWatch::TenantWatch(Tenants& tenants)
@@ -128,6 +149,32 @@ TenantWatch::TenantWatch(Tenants& tenants)
 std::optional<std::string> TenantWatch::arrival() const {
   const std::scoped_lock lock(mutex_);
   return arrival_;
+}
+
+TenantLog::TenantLog(Tenants& tenants)
+    : tenants_(tenants), thread_([this](const std::stop_token& stop) {
+        std::mutex mutex;
+        std::condition_variable_any woken;
+        std::unique_lock lock(mutex);
+        look();
+        while (!woken.wait_for(lock, stop, kTenantLogInterval,
+                               [&] { return stop.stop_requested(); })) {
+          look();
+        }
+      }) {}
+
+void TenantLog::look() {
+  for (TenantSign& sign : tenants_.list_signs()) {
+    if (std::ranges::count(signs_, sign) == 0) {
+      signs_.push_back(std::move(sign));
+    }
+  }
+}
+
+std::vector<TenantSign> TenantLog::finish() {
+  thread_ = {};
+  look();
+  return signs_;
 }
 
 std::map<std::string, std::string> kubernetes_labels(const std::string& node) {

@@ -3,7 +3,9 @@
 
 #include <mutex>
 #include <optional>
+#include <string>
 #include <thread>
+#include <vector>
 
 #include "agent/gpu_monitor.h"
 #include "agent/node_claims.h"
@@ -12,6 +14,14 @@
 
 namespace fabricbench {
 
+struct TenantSign {
+  std::string description;
+  // Absent if it may be using any part of the node.
+  std::optional<std::string> gpu_uuid;
+
+  bool operator==(const TenantSign&) const = default;
+};
+
 // Safe to share between threads.
 class Tenants {
  public:
@@ -19,12 +29,21 @@ class Tenants {
           NodeClaims& claims)
       : options_(options), inventory_(inventory), monitor_(monitor), claims_(claims) {}
 
-  // What shows that there is one. It may take seconds.
+  // What shows that there is one, or may be one. It may take seconds.
   std::optional<std::string> find();
+  // Every sure sign, for a task that goes on beside a tenant. It seldom asks the Kubernetes API, so
+  // the word on pods may be half a minute old.
+  std::vector<TenantSign> list_signs();
 
  private:
-  std::optional<std::string> find_on_gpus() const;
-  std::optional<std::string> find_pod();
+  struct PodListing {
+    std::optional<std::string> tenant;
+    // Why the API gave no list.
+    std::optional<std::string> failure;
+  };
+
+  std::vector<TenantSign> list_local_signs() const;
+  PodListing list_pods(double oldest_s);
 
   const AgentOptions& options_;
   const pb::Inventory& inventory_;
@@ -32,7 +51,7 @@ class Tenants {
   NodeClaims& claims_;
   std::mutex mutex_;
   std::optional<Clock::time_point> pods_read_at_;
-  std::optional<std::string> pod_;
+  PodListing pods_;
 };
 
 // Keeps looking on a thread of its own, so that a task's supervision never waits.
@@ -44,6 +63,21 @@ class TenantWatch {
  private:
   mutable std::mutex mutex_;
   std::optional<std::string> arrival_;
+  std::jthread thread_;
+};
+
+// Collects the signs from its construction until finish(), on a thread of its own.
+class TenantLog {
+ public:
+  explicit TenantLog(Tenants& tenants);
+  // In the order in which they first showed.
+  std::vector<TenantSign> finish();
+
+ private:
+  void look();
+
+  Tenants& tenants_;
+  std::vector<TenantSign> signs_;
   std::jthread thread_;
 };
 

@@ -1,3 +1,4 @@
+#include <spdlog/cfg/env.h>
 #include <spdlog/spdlog.h>
 
 #include "cli/commands.h"
@@ -243,6 +244,7 @@ double parse_age_s(const std::string& text, const std::string& option) {
 
 void log_activity() {
   spdlog::set_level(spdlog::level::info);
+  spdlog::cfg::load_env_levels();
   spdlog::set_pattern("%Y-%m-%dT%H:%M:%S.%e%z %l: %v");
 }
 

@@ -86,7 +86,11 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
   const Buffer buffer =
       device.allocate(largest_bytes / kMessageGrainBytes * kMessageGrainBytes, Memory::device);
   device.fill(buffer.bytes(), data);
-  const auto send = [&](Bytes bytes) { pair.transfer(bytes, sender, 1 - sender); };
+  size_t transferred_bytes = 0;
+  const auto send = [&](Bytes bytes) {
+    pair.transfer(bytes, sender, 1 - sender);
+    transferred_bytes += bytes.size();
+  };
   // The first transfer opens the connection.
   time_together_us(context, [&] { send(buffer.bytes().first(kMessageGrainBytes)); });
 
@@ -112,6 +116,7 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
       std::reduce(samples_us.begin(), samples_us.end()) / static_cast<double>(samples_us.size());
   auto& metrics = *point.mutable_metrics();
   metrics["message_bytes"] = static_cast<double>(bytes.size());
+  metrics["transferred_bytes"] = static_cast<double>(transferred_bytes);
   metrics["bandwidth_gb_per_s"] = gb_per_s(metrics["message_bytes"], median_time_us(point));
   metrics["mean_bandwidth_gb_per_s"] = gb_per_s(metrics["message_bytes"], mean_us);
   if (context.task().backend() == pb::BACKEND_CUDA) {
@@ -185,6 +190,9 @@ Benchmark fabric_probe_benchmark() {
                         .description = "half of a 16-byte message's round trip",
                         .higher_is_better = false},
                        {.name = "message_bytes", .description = "the size that was sent"},
+                       {.name = "transferred_bytes",
+                        .description = "all that was sent, which tells it from others' traffic",
+                        .headline = false},
                        {.name = "sender_host_gb_per_s",
                         .description = "the sending GPU's copy rate to its host"},
                        {.name = "receiver_host_gb_per_s",
