@@ -2,13 +2,16 @@
 """Measures fabricbench beside installed peer tools, and prints the ratios as a Markdown table.
 
 Ours and the peer's take turns, and each figure is the median of its turns. A row whose peer or
-hardware is missing says so. Run it on an idle machine, after building with the test preset.
+hardware is missing says so. Run it on an idle machine, after building with the test preset. It exits
+1 if a measurement failed, and 77 if --gpu-only was given and there is no GPU or no PyTorch.
 """
 
 import argparse
+import importlib.util
 import json
 import os
 import re
+import shutil
 import statistics
 import subprocess
 import sys
@@ -18,21 +21,31 @@ from pathlib import Path
 from typing import Any, Callable, Optional
 
 HERE = Path(__file__).resolve().parent
+GEMM_KINDS = ("burst", "sustained")
+# No turn is begun with less time than this left.
+LONGEST_TURN_S = 20
 Measure = Callable[[], float]
+# Several figures from one run of a program.
+Measures = Callable[[], list[float]]
+
+
+class MeasurementFailed(Exception):
+    pass
 
 
 def output_of(*command: object, **variables: str) -> str:
     words = [str(word) for word in command]
     done = subprocess.run(words, capture_output=True, text=True, env=os.environ | variables)
     if done.returncode != 0:
-        sys.exit(f"{' '.join(words)} exited with {done.returncode}:\n{done.stdout}{done.stderr}")
+        said = f"{done.stdout[:2000]}{done.stderr[-2000:]}"
+        raise MeasurementFailed(f"{' '.join(words)} exited with {done.returncode}:\n{said}")
     return done.stdout
 
 
 def number_after(pattern: str, text: str) -> float:
     match = re.search(pattern, text, re.MULTILINE)
     if match is None:
-        sys.exit(f"the peer's output has nothing like {pattern}:\n{text}")
+        raise MeasurementFailed(f"the peer's output has nothing like {pattern}:\n{text}")
     return float(match.group(1))
 
 
@@ -40,7 +53,10 @@ class Comparison:
     def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
         self.options = options
         self.scratch = scratch
-        self.inventory = self.fabricbench("nodes")["nodes"][0]["inventory"]
+        self.failed = False
+        self.ends_at = time.monotonic() + options.within_s
+        shortest_run = self.fabricbench("run", "memory_test", "--set=size=1M")
+        self.inventory = shortest_run["manifest"]["nodes"][0]["inventory"]
         self.gpu: Optional[dict[str, Any]] = next(iter(self.inventory["gpus"]), None)
         if self.gpu:
             os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu["uuid"]
@@ -48,24 +64,40 @@ class Comparison:
     def fabricbench(self, *arguments: object) -> Any:
         program = self.options.build / "bin/fabricbench"
         store = self.scratch / "results.db"
-        return json.loads(output_of(program, *arguments, "--db", store, "--format", "json"))
+        options = [*self.options.node_options.split(), "--db", store, "--format", "json"]
+        return json.loads(output_of(program, *arguments, *options))
+
+    def our_points(self, benchmark: str, *flags: object, **settings: object) -> list[dict[str, float]]:
+        pairs = [f"--set={key}={value}" for key, value in settings.items()]
+        result = self.fabricbench("run", benchmark, *flags, *pairs)
+        return [point["metrics"] for point in result["tasks"][0]["points"]]
 
     def ours(self, benchmark: str, metric: str, *flags: object, **settings: object) -> Measure:
-        pairs = [f"--set={key}={value}" for key, value in settings.items()]
+        return lambda: self.our_points(benchmark, *flags, **settings)[0][metric]
 
-        def measure() -> float:
-            result = self.fabricbench("run", benchmark, *flags, *pairs)
-            return float(result["tasks"][0]["points"][0]["metrics"][metric])
-
-        return measure
+    def rows(self, targets: dict[str, str], missing: str, ours: Measures, peer: Measures) -> None:
+        """`targets` has each row's name and target, in the order of the figures."""
+        turns: list[tuple[list[float], list[float]]] = []
+        try:
+            while not missing and len(turns) < self.options.turns and self.has_time():
+                turns.append((ours(), peer()))
+        except (MeasurementFailed, OSError) as error:
+            print(error, file=sys.stderr)
+            self.failed = True
+            missing = "it failed"
+        for index, (name, target) in enumerate(targets.items()):
+            if missing or not turns:
+                print(f"| {name} | | | not measured: {missing or 'no time left'} | {target} |")
+                continue
+            own, other = (statistics.median(turn[side][index] for turn in turns) for side in (0, 1))
+            print(f"| {name} | {own:.4g} | {other:.4g} | {own / other:.3f} | {target} |")
+        sys.stdout.flush()
 
     def row(self, name: str, target: str, missing: str, ours: Measure, peer: Measure) -> None:
-        if missing:
-            print(f"| {name} | | | not measured: {missing} | {target} |", flush=True)
-            return
-        turns = [(ours(), peer()) for _ in range(self.options.turns)]
-        own, other = (statistics.median(side) for side in zip(*turns))
-        print(f"| {name} | {own:.4g} | {other:.4g} | {own / other:.3f} | {target} |", flush=True)
+        self.rows({name: target}, missing, lambda: [ours()], lambda: [peer()])
+
+    def has_time(self) -> bool:
+        return bool(time.monotonic() + LONGEST_TURN_S < self.ends_at)
 
     def lacks(self, option: str = "", gpu: bool = False) -> str:
         if gpu and not self.gpu:
@@ -125,52 +157,59 @@ class Comparison:
             fio,
         )
 
-    def gpu_gemm(self, dtype: str, metric: str, column: int) -> None:
-        def pytorch() -> float:
-            text = output_of(self.options.torch_python, HERE / "torch_gemm.py", dtype, 8192)
-            return float(text.split()[column])
+    def gpu_gemm(self, dtype: str) -> None:
+        def ours() -> list[float]:
+            metrics = self.our_points("gemm", dtype=dtype)[0]
+            return [metrics["tflops"], metrics["sustained_tflops"]]
 
-        self.row(
-            f"GEMM {dtype} 8192, {metric}, against PyTorch",
-            "1.00",
+        def pytorch() -> list[float]:
+            text = output_of(self.options.torch_python, HERE / "torch_gemm.py", dtype, 8192)
+            return [float(figure) for figure in text.split()]
+
+        self.rows(
+            {f"GEMM {dtype} 8192, {kind} TFLOPS, against PyTorch": "1.00" for kind in GEMM_KINDS},
             self.lacks("torch-python", gpu=True),
-            self.ours("gemm", metric, dtype=dtype),
+            ours,
             pytorch,
         )
 
-    def nvbandwidth(self, test: str, factor: float = 1) -> Measure:
-        def measure() -> float:
-            text = output_of(self.options.nvbandwidth, "-t", test)
-            return factor * number_after(rf"^SUM {test} ([\d.]+)", text)
-
-        return measure
+    def rates(self, benchmark: str, **settings: object) -> Measures:
+        return lambda: [one["bandwidth_gb_per_s"] for one in self.our_points(benchmark, **settings)]
 
     def gpu_memory(self) -> None:
-        rate = "bandwidth_gb_per_s"
-        for operation in ("read", "write"):
-            self.row(
-                f"HBM {operation}, GB/s, against the pin rate",
-                "0.95 on an H200",
-                self.lacks(gpu=True),
-                self.ours("memory_bandwidth", rate, operation=operation),
-                lambda: float((self.gpu or {})["memory_pin_rate_gb_per_s"]),
-            )
-        # nvbandwidth counts a copied byte once, and we count its read and its write.
-        self.row(
-            "HBM copy, GB/s, against nvbandwidth",
-            "1.02",
-            self.lacks("nvbandwidth", gpu=True),
-            self.ours("memory_bandwidth", rate, operation="copy"),
-            self.nvbandwidth("device_local_copy", factor=2),
+        self.rows(
+            {
+                f"HBM {operation}, GB/s, against the pin rate": "0.90; 0.95 on an H200"
+                for operation in ("read", "write")
+            },
+            self.lacks(gpu=True),
+            self.rates("memory_bandwidth", operation="read,write"),
+            lambda: 2 * [float((self.gpu or {})["memory_pin_rate_gb_per_s"])],
         )
-        for direction, test in (("to_device", "host_to_device"), ("to_host", "device_to_host")):
-            self.row(
-                f"Host transfer {direction}, GB/s, against nvbandwidth",
-                "0.98 to 1.02",
-                self.lacks("nvbandwidth", gpu=True),
-                self.ours("host_transfer", rate, direction=direction, memory="pinned", gpus="alone"),
-                self.nvbandwidth(f"{test}_memcpy_ce"),
-            )
+
+    def gpu_copies(self) -> None:
+        copy = self.rates("memory_bandwidth", operation="copy")
+        transfers = self.rates(
+            "host_transfer", direction="to_device,to_host", memory="pinned", gpus="alone"
+        )
+
+        def nvbandwidth() -> list[float]:
+            tests = ["device_local_copy", "host_to_device_memcpy_ce", "device_to_host_memcpy_ce"]
+            text = output_of(self.options.nvbandwidth, "-t", *tests)
+            local, *others = (number_after(rf"^SUM {test} ([\d.]+)", text) for test in tests)
+            # nvbandwidth counts a copied byte once, and we count its read and its write.
+            return [2 * local, *others]
+
+        self.rows(
+            {
+                "HBM copy, GB/s, against nvbandwidth": "1.02",
+                "Host to device, GB/s, against nvbandwidth": "0.98 to 1.02",
+                "Device to host, GB/s, against nvbandwidth": "0.98 to 1.02",
+            },
+            self.lacks("nvbandwidth", gpu=True),
+            lambda: copy() + transfers(),
+            nvbandwidth,
+        )
 
     def all_reduce(self) -> None:
         def nccl_tests() -> float:
@@ -215,12 +254,22 @@ class Comparison:
 
     def steadiness(self, benchmark: str, metric: str, **settings: object) -> None:
         measure = self.ours(benchmark, metric, **settings)
-        missing = self.lacks(gpu=True)
-        runs = [] if missing else [measure() for _ in range(5)]
-        name = f"{benchmark}, slowest of five runs against the fastest"
-        self.row(name, "0.99", missing, lambda: min(runs), lambda: max(runs))
         silent = self.ours(benchmark, metric, "--no-telemetry", **settings)
-        self.row(f"{benchmark}, with telemetry against without", "0.995", missing, measure, silent)
+        missing = self.lacks(gpu=True)
+        runs: list[float] = []
+
+        def kept() -> float:
+            runs.append(measure())
+            return runs[-1]
+
+        self.row(f"{benchmark}, with telemetry against without", "0.995", missing, kept, silent)
+        self.row(
+            f"{benchmark}, the slowest of those runs with telemetry against the fastest",
+            "0.99",
+            missing or ("" if len(runs) > 1 else "too few runs"),
+            lambda: min(runs),
+            lambda: max(runs),
+        )
 
     def node_suite(self) -> None:
         def seconds() -> float:
@@ -233,13 +282,35 @@ class Comparison:
         self.row(name, "under 1", "", seconds, lambda: 60)
 
 
+def compare_on_the_host(compare: Comparison) -> None:
+    for dtype in ("fp32", "fp64"):
+        compare.cpu_gemm(dtype)
+    compare.cpu_memory("read", "load", 1)
+    compare.cpu_memory("write", "store_mem", 1)
+    compare.cpu_memory("copy", "copy_mem", 2)
+    compare.cpu_memory("triad", "stream_mem", 3)
+    compare.storage("sequential_write", "write", "1M")
+    compare.storage("sequential_read", "read", "1M")
+    compare.storage("random_write", "randwrite", "4K")
+    compare.storage("random_read", "randread", "4K")
+    compare.load_test()
+    compare.node_suite()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--build", type=Path, default=HERE.parents[1] / "build")
     parser.add_argument("--turns", type=int, default=3)
-    parser.add_argument("--torch-python", help="a Python that has PyTorch")
+    parser.add_argument("--gpu-only", action="store_true")
+    parser.add_argument("--within-s", type=float, default=float("inf"), help="leave out the rest")
+    parser.add_argument("--node-options", default="", help="for fabricbench, such as --gpus 3")
+    parser.add_argument(
+        "--torch-python",
+        default=sys.executable if importlib.util.find_spec("torch") else None,
+        help="a Python that has PyTorch; by default this one, if it has",
+    )
     parser.add_argument("--nccl-tests", type=Path, help="the programs of nccl-tests, built with MPI")
-    parser.add_argument("--nvbandwidth")
+    parser.add_argument("--nvbandwidth", default=shutil.which("nvbandwidth"))
     parser.add_argument("--likwid-bench")
     parser.add_argument("--fio")
     parser.add_argument("--storage-dir", type=Path)
@@ -253,26 +324,21 @@ def main() -> None:
         gpu = compare.gpu["model"] if compare.gpu else "no GPU"
         print(f"{cpu['model']}, {cpu['cores']} cores; {gpu}\n")
         print("| Measurement | Ours | Peer | Ratio | Target |\n|---|---|---|---|---|")
-        for dtype in ("fp32", "fp64"):
-            compare.cpu_gemm(dtype)
-        compare.cpu_memory("read", "load", 1)
-        compare.cpu_memory("write", "store_mem", 1)
-        compare.cpu_memory("copy", "copy_mem", 2)
-        compare.cpu_memory("triad", "stream_mem", 3)
-        compare.storage("sequential_write", "write", "1M")
-        compare.storage("sequential_read", "read", "1M")
-        compare.storage("random_write", "randwrite", "4K")
-        compare.storage("random_read", "randread", "4K")
-        for dtype in ("bf16", "fp8"):
-            compare.gpu_gemm(dtype, "tflops", 0)
-            compare.gpu_gemm(dtype, "sustained_tflops", 1)
+        # What matters most comes first, in case time runs out.
+        compare.gpu_gemm("bf16")
         compare.gpu_memory()
+        compare.gpu_copies()
+        compare.gpu_gemm("fp8")
         compare.all_reduce()
-        compare.train_step()
-        compare.load_test()
         compare.steadiness("gemm", "tflops", sustain="0s")
         compare.steadiness("memory_bandwidth", "bandwidth_gb_per_s", operation="read")
-        compare.node_suite()
+        compare.train_step()
+        if not options.gpu_only:
+            compare_on_the_host(compare)
+        if compare.failed:
+            sys.exit(1)
+        if options.gpu_only and compare.lacks("torch-python", gpu=True):
+            sys.exit(77)
 
 
 if __name__ == "__main__":

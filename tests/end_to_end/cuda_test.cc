@@ -1,6 +1,12 @@
 // The CUDA backend: on the emulated GPU everywhere, and on a real one under the label `gpu`.
 #include <fmt/format.h>
 
+#include <csignal>
+#include <fstream>
+#include <ranges>
+#include <sstream>
+
+#include "common/text.h"
 #include "tests/support/emulated_node.h"
 
 namespace fabricbench {
@@ -70,7 +76,41 @@ class Cuda : public ProgramTest, public ::testing::WithParamInterface<bool> {
     }
   }
 
+  // Sends `signal` to one of three ranks once their all-reduce is under way.
+  Json strike_a_rank(int signal, const std::string& timeout) {
+    Process& running = start(
+        fmt::format("run all_reduce --local-agents 3 --share-gpu --format json --set size=16K "
+                    "--set iterations=100000000 --set timeout={} {}",
+                    timeout, node_.options),
+        node_.variables);
+    EXPECT_TRUE(eventually([&] { return connected_ranks() == 3; })) << running.err();
+    for (const pid_t worker : workers() | std::views::take(1)) {
+      ::kill(worker, signal);
+    }
+    const Finished finished = running.wait();
+    EXPECT_EQ(finished.exit_code, 3) << finished.out << finished.err;
+    EXPECT_THAT(faults_in(finished.json()), ::testing::IsEmpty());
+    EXPECT_TRUE(eventually([&] { return workers().empty(); }));
+    // The GPU is as good as before.
+    measure("all_reduce --local-agents 2 --share-gpu --set size=16K --set iterations=2", "", "");
+    return finished.json()["tasks"][0];
+  }
+
  private:
+  std::ptrdiff_t connected_ranks() const {
+    // NCCL logs a rank's channels when its first collective connects them.
+    const std::string sign = is_real() ? " via " : "Using network";
+    return std::ranges::count_if(workers(), [&](pid_t worker) {
+      std::ifstream variables(fmt::format("/proc/{}/environ", worker));
+      std::string variable;
+      while (std::getline(variables, variable, '\0') && !variable.starts_with("NCCL_DEBUG_FILE=")) {
+      }
+      std::ostringstream logged;
+      logged << std::ifstream(split(variable, "=").back()).rdbuf();
+      return logged.str().find(sign) != std::string::npos;
+    });
+  }
+
   EmulatedNode node_;
 };
 
@@ -152,6 +192,16 @@ TEST_P(Cuda, TrainingAcrossTwoAgentsAndInference) {
           small +
               " --set context=8 --set batch=2")["tasks"][0]["points"][0]["metrics"]["per_token_us"],
       0);
+}
+
+TEST_P(Cuda, ARankThatIsKilledEndsItsCollectiveAndBlamesNoPart) {
+  const Json task = strike_a_rank(SIGKILL, "2m");
+  EXPECT_EQ(task["status"], "failed");
+  EXPECT_THAT(task["reason"], HasSubstr("signal 9"));
+}
+
+TEST_P(Cuda, ARankThatFreezesEndsItsCollectiveAtTheDeadline) {
+  EXPECT_EQ(strike_a_rank(SIGSTOP, is_real() ? "12s" : "5s")["status"], "timeout");
 }
 
 TEST_P(Cuda, EveryCheckCanFail) {
