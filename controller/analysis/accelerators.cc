@@ -38,7 +38,7 @@ Accelerator read_accelerator(const YamlNode& node) {
     return fields.contains(key) ? static_cast<unsigned>(fields.at(key).integer(0, 1024)) : 0;
   };
   std::vector<std::string> resources = peak_dtypes();
-  resources.insert(resources.end(), {"memory", "nvlink", "link", "pcie"});
+  resources.insert(resources.end(), {"memory", "nvlink", "link", "pcie", "c2c"});
   Accelerator entry{.name = fields.at("name").text(),
                     .vendor = fields.contains("vendor") ? fields.at("vendor").text() : "",
                     .source = fields.at("source").text(),

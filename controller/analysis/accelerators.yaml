@@ -6,7 +6,8 @@
 #   name        for NVIDIA, exactly what CUDA reports
 #   aliases     other names that a plan or a command may use
 #   peaks       TFLOPS by input type (TOPS for int8; fp64 is the tensor-core rate); memory in GB/s;
-#               nvlink, or link for another kind, in GB/s for each direction; pcie likewise
+#               nvlink, or link for another kind, in GB/s for each direction; pcie likewise,
+#               and c2c for a GPU that reaches its CPU over NVLink-C2C
 #   mesh_peers  the link is divided among this many peers, with no switch
 #   gemm_share  the share of the 16-bit peak that the best GEMM shape reaches in a burst
 #   memory_gb   as the vendor counts it
@@ -83,6 +84,34 @@
   memory_gb: 141
   power_w: 700
   gemm_share: 0.8
+- name: NVIDIA GH200 120GB
+  vendor: NVIDIA
+  source: &gh200 NVIDIA's GH200 specifications, at second hand
+  peaks: {fp64: 67, fp32: 67, tf32: 494.5, fp16: 989, bf16: 989, fp8: 1979, int8: 1979, memory: 4000, nvlink: 450, pcie: 63, c2c: 450}
+  floors: *baseboard
+  nvlinks: 18
+  memory_gb: 96
+  power_w: 900
+  gemm_share: 0.84
+- name: NVIDIA GH200 480GB
+  vendor: NVIDIA
+  aliases: [GH200]
+  source: *gh200
+  peaks: {fp64: 67, fp32: 67, tf32: 494.5, fp16: 989, bf16: 989, fp8: 1979, int8: 1979, memory: 4000, nvlink: 450, pcie: 63, c2c: 450}
+  floors: *baseboard
+  nvlinks: 18
+  memory_gb: 96
+  power_w: 900
+  gemm_share: 0.84
+- name: NVIDIA GH200 144G HBM3e
+  vendor: NVIDIA
+  source: *gh200
+  peaks: {fp64: 67, fp32: 67, tf32: 494.5, fp16: 989, bf16: 989, fp8: 1979, int8: 1979, memory: 4800, nvlink: 450, pcie: 63, c2c: 450}
+  floors: *baseboard
+  nvlinks: 18
+  memory_gb: 144
+  power_w: 900
+  gemm_share: 0.84
 - name: NVIDIA B200
   vendor: NVIDIA
   aliases: [B200 SXM]
@@ -90,11 +119,46 @@
     NVIDIA's HGX B200 specifications, at second hand; other copies give 40 for fp64, 80 for fp32,
     1125 for tf32 and 8000 for memory
   peaks: {fp64: 37, fp32: 75, tf32: 1100, fp16: 2250, bf16: 2250, fp8: 4500, int8: 4500, memory: 7700, nvlink: 900, pcie: 63}
-  floors: {gemm: 0.45, memory: 0.7, nvlink: 0.6}
+  floors: &blackwell {gemm: 0.45, memory: 0.7, nvlink: 0.6}
   nvlinks: 18
   memory_gb: 180
   power_w: 1000
   gemm_share: 0.78
+- name: NVIDIA GB200
+  vendor: NVIDIA
+  aliases: [GB200 NVL72]
+  source: >-
+    NVIDIA's GB200 NVL72 specifications, at second hand; fp64 is not checked; c2c is half of the 450
+    that its CPU has for two GPUs
+  peaks: {fp64: 40, fp32: 80, tf32: 1250, fp16: 2500, bf16: 2500, fp8: 5000, int8: 5000, memory: 8000, nvlink: 900, pcie: 63, c2c: 225}
+  floors: *blackwell
+  nvlinks: 18
+  memory_gb: 186
+  power_w: 1200
+  gemm_share: 0.73
+- name: NVIDIA B300 SXM6 AC
+  vendor: NVIDIA
+  aliases: [B300, B300 SXM]
+  source: >-
+    NVIDIA's HGX B300 specifications, at second hand, as verda.com/blog/gb300-nvl72-architecture and
+    glennklockwood.com/garden/processors/B300 give them; int8 is left out, since they give 150 and 4500
+  peaks: {fp64: 1.25, fp32: 75, tf32: 1100, fp16: 2250, bf16: 2250, fp8: 4500, memory: 7700, nvlink: 900, pcie: 121}
+  floors: *blackwell
+  nvlinks: 18
+  memory_gb: 270
+  power_w: 1100
+  gemm_share: 0.79
+- name: NVIDIA GB300
+  vendor: NVIDIA
+  aliases: [GB300 NVL72]
+  source: >-
+    NVIDIA's GB300 NVL72 specifications, at second hand, as verda.com/blog/gb300-nvl72-architecture
+    gives them; it has no fp64, and copies disagree on int8; c2c is as for the GB200
+  peaks: {fp32: 80, tf32: 1250, fp16: 2500, bf16: 2500, fp8: 5000, memory: 8000, nvlink: 900, pcie: 121, c2c: 225}
+  floors: *blackwell
+  nvlinks: 18
+  memory_gb: 279
+  power_w: 1400
 - name: NVIDIA L40S
   vendor: NVIDIA
   source: NVIDIA's L40S specifications, at second hand, with the figures for sparsity halved

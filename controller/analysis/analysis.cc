@@ -101,44 +101,6 @@ void note_conditions(Analysis& analysis) {
   note_clocks_and_versions(analysis);
 }
 
-// The steps that are judged as a whole: a diagnosis, which says itself what it could not judge, and
-// a scaling series whose efficiency was held to a threshold or does not exist.
-std::set<std::uint32_t> steps_judged_whole(Analysis& analysis) {
-  std::set<std::uint32_t> steps;
-  for (const pb::Task& task : analysis.run().tasks()) {
-    const pb::Step& step = analysis.step(task);
-    if (step.placement() == pb::PLACEMENT_DIAGNOSIS ||
-        std::ranges::count(step.thresholds(), "efficiency", &pb::Threshold::metric) > 0) {
-      steps.insert(task.step());
-    }
-  }
-  return steps;
-}
-
-// A benchmark that is not timed, such as memory_test, is judged by its check alone, and an imported
-// run by its largest size.
-void require_references(Analysis& analysis) {
-  const std::set<std::uint32_t> judged_steps = steps_judged_whole(analysis);
-  std::map<std::string, size_t> unjudged;
-  for (const pb::Task& task : analysis.run().tasks()) {
-    const bool judged_import =
-        task.has_source() && std::ranges::any_of(task.points(), &pb::Point::judgements_size);
-    if (judged_import || judged_steps.contains(task.step())) {
-      continue;
-    }
-    for (const pb::Point& point : task.points()) {
-      if (point.judgements().empty() && point.metrics().count("time_us") > 0) {
-        ++unjudged[task.benchmark()];
-      }
-    }
-  }
-  for (const auto& [benchmark, count] : unjudged) {
-    analysis.unmeasured(
-        fmt::format("{}: {} had no threshold, peers or known peak, which a strict run needs",
-                    benchmark, count_of(count, "result")));
-  }
-}
-
 pb::Verdict verdict_of(const pb::Run& run) {
   // Findings are sorted worst first.
   const pb::Severity worst =
@@ -158,6 +120,7 @@ void analyze(pb::Run& run) {
   judge_by_peers(analysis);
   judge_by_speed_of_light(analysis);
   blame_shortfalls(analysis);
+  examine_gpu_pairs(analysis);
   diagnose_fabric(analysis);
   examine_task_outcomes(analysis);
   examine_gpu_health(analysis);
@@ -167,9 +130,7 @@ void analyze(pb::Run& run) {
     *run.add_findings() = std::move(finding);
   }
   note_conditions(analysis);
-  if (run.manifest().job().strict()) {
-    require_references(analysis);
-  }
+  count_references(analysis);
   if (run.unmeasured().empty() && run.tasks().empty()) {
     analysis.unmeasured("none of the job's benchmarks applies to these nodes");
   }

@@ -64,7 +64,8 @@ pb::Finding make_finding(const Part& part, const Symptom& symptom) {
   return finding;
 }
 
-Analysis::Analysis(pb::Run& run) : run_(run) {
+// Before the analysis, `unmeasured` holds only the reason why the run was stopped.
+Analysis::Analysis(pb::Run& run) : run_(run), was_stopped_early_(!run.unmeasured().empty()) {
   for (const pb::Node& node : run.manifest().nodes()) {
     inventories_[node.name()] = &node.inventory();
   }

@@ -49,6 +49,8 @@ class Analysis {
   explicit Analysis(pb::Run& run);
 
   pb::Run& run() { return run_; }
+  // It was cancelled or ran out of time, so tasks that it needed may never have been planned.
+  bool was_stopped_early() const { return was_stopped_early_; }
   const pb::Step& step(const pb::Task& task) const;
   const pb::BenchmarkSpec& benchmark(const pb::Task& task) const;
   const pb::Inventory& inventory(const std::string& node) const;
@@ -66,6 +68,7 @@ class Analysis {
 
  private:
   pb::Run& run_;
+  bool was_stopped_early_;
   std::map<std::string, const pb::Inventory*> inventories_;
   std::map<std::pair<pb::FindingKind, std::string>, int> finding_places_;
   std::set<std::string> lines_;

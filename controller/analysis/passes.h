@@ -14,6 +14,8 @@ void judge_by_speed_of_light(Analysis& analysis);
 
 // Turns the judgements that were not met into findings, with the cause where telemetry shows one.
 void blame_shortfalls(Analysis& analysis);
+// Pairs of GPUs that should be joined by NVLink, and are not.
+void examine_gpu_pairs(Analysis& analysis);
 // Names the parts behind slow and broken probes, and adds each diagnosis's summary to the run.
 void diagnose_fabric(Analysis& analysis);
 
@@ -26,5 +28,9 @@ void examine_gpu_health(Analysis& analysis);
 void examine_link_health(Analysis& analysis);
 // Rails that are down or missing, and NCCL's way of using them.
 void examine_rails(Analysis& analysis);
+
+// Marks the informational results, and counts those with and without a reference. A strict run
+// cannot pass with one that lacks it.
+void count_references(Analysis& analysis);
 
 }  // namespace fabricbench

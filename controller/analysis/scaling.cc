@@ -2,8 +2,12 @@
 
 #include <algorithm>
 #include <span>
+#include <utility>
 
+#include "controller/analysis/collective_bounds.h"
+#include "controller/analysis/nvlink.h"
 #include "controller/analysis/passes.h"
+#include "controller/analysis/retests.h"
 
 namespace fabricbench {
 namespace {
@@ -17,7 +21,27 @@ int fewest_fair_nodes(const pb::Task& task, const std::string& metric) {
   return like_a_ring ? 2 : 4;
 }
 
-void add_scaling_series(Analysis& analysis, const std::vector<const pb::Task*>& series) {
+// What a perfect fabric would give for `point`: the baseline's bandwidth, less what more steps of
+// the ring cost. Nothing for a benchmark that is no plain collective.
+std::optional<double> ideal_rate(CollectiveBounds& bounds, const TaskPoint& baseline,
+                                 const TaskPoint& scaled, const std::string& metric) {
+  const auto& metrics = baseline.point->metrics();
+  if (!metrics.contains("busbw_gb_per_s") || !metrics.contains("algbw_gb_per_s")) {
+    return std::nullopt;
+  }
+  // The baseline's own latency is not taken out of its rate, since the model overstates it.
+  double gb_per_s = metrics.at(metric);
+  // The last NVLink domain of a group may be nearly empty, and everything crosses its few rails.
+  const size_t islands = bounds.island_count(*scaled.task);
+  if (islands > 1 && std::cmp_less(islands, scaled.task->nodes_size())) {
+    gb_per_s =
+        std::min(gb_per_s, bounds.narrowest_island_gb_per_s(*scaled.task).value_or(gb_per_s));
+  }
+  return rate_after_latency(*scaled.task, *scaled.point, metric, gb_per_s);
+}
+
+void add_scaling_series(Analysis& analysis, CollectiveBounds& bounds,
+                        const std::vector<const pb::Task*>& series) {
   const std::string& metric = analysis.benchmark(*series.front()).scaling_metric();
   // The smallest fair size that was planned: if it failed, another must not quietly take its place.
   const auto first = std::ranges::find_if(series, [&](const pb::Task* task) {
@@ -51,6 +75,10 @@ void add_scaling_series(Analysis& analysis, const std::vector<const pb::Task*>& 
       entry.set_value(point.metrics().at(metric));
       entry.set_baseline_value(match->metrics().at(metric));
       entry.set_efficiency(entry.value() / entry.baseline_value());
+      if (const auto ideal = ideal_rate(bounds, {&baseline, &*match}, {task, &point}, metric);
+          ideal && task != &baseline) {
+        entry.set_relative_efficiency(entry.value() / *ideal);
+      }
       entry.set_denominator(fmt::format("{} on {} nodes ({} ranks), algorithm {}", metric,
                                         baseline.nodes_size(), baseline.ranks(),
                                         baseline.controls().algorithm()));
@@ -62,14 +90,32 @@ void add_scaling_series(Analysis& analysis, const std::vector<const pb::Task*>& 
 }  // namespace
 
 void compute_scaling(Analysis& analysis) {
-  std::map<std::pair<std::uint32_t, pb::Backend>, std::vector<const pb::Task*>> series;
+  CollectiveBounds bounds(analysis);
+  // A collective within an NVLink domain is several times faster than one that leaves it, so each
+  // kind has a baseline of its own.
+  enum class Reach : std::uint8_t { within_a_domain, any };
+  std::map<std::tuple<std::uint32_t, pb::Backend, Reach>, std::vector<const pb::Task*>> series;
   for (const pb::Task& task : analysis.run().tasks()) {
-    if (analysis.step(task).placement() == pb::PLACEMENT_SCALING && task.ranks() > 0) {
-      series[{task.step(), task.backend()}].push_back(&task);
+    if (analysis.step(task).placement() != pb::PLACEMENT_SCALING || task.ranks() == 0 ||
+        task.has_retest_of()) {
+      continue;
     }
+    const bool within_a_domain =
+        !analysis.benchmark(task).runs_alone() && task.backend() == pb::BACKEND_CUDA &&
+        nvlink_domain(analysis.inventory(task.nodes(0))) && bounds.island_count(task) == 1;
+    series[{task.step(), task.backend(), within_a_domain ? Reach::within_a_domain : Reach::any}]
+        .push_back(&task);
   }
   for (const auto& [key, tasks] : series) {
-    add_scaling_series(analysis, tasks);
+    // A domain of a few nodes may be too small for a baseline, which the rest of the series has.
+    const auto& [step, backend, reach] = key;
+    const pb::Task& largest = *tasks.back();
+    const bool is_too_small =
+        largest.nodes_size() <
+        fewest_fair_nodes(largest, analysis.benchmark(largest).scaling_metric());
+    if (reach == Reach::any || !is_too_small || !series.contains({step, backend, Reach::any})) {
+      add_scaling_series(analysis, bounds, tasks);
+    }
   }
 }
 

@@ -1,12 +1,18 @@
+// Decides which of the results that missed a reference are blamed, and on what.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <cmath>
 
+#include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/analysis/causes.h"
+#include "controller/analysis/gpu_pairs.h"
+#include "controller/analysis/nvlink.h"
 #include "controller/analysis/passes.h"
+#include "controller/analysis/retests.h"
+#include "controller/analysis/standard.h"
 
 namespace fabricbench {
 namespace {
@@ -21,6 +27,9 @@ std::string describe_shortfall(const std::string& benchmark, const Params& param
   const double share = judgement.measured() / judgement.expected();
   switch (judgement.reference()) {
     case pb::REFERENCE_PEERS:
+      if (judgement.expected() == 0) {
+        return fmt::format("{}: {} is {} its peers ({})", title, judgement.metric(), side, figures);
+      }
       return fmt::format("{}: {} is {:.0f}% {} its peers ({})", title, judgement.metric(),
                          100 * std::abs(1 - share), side, figures);
     case pb::REFERENCE_SPEED_OF_LIGHT:
@@ -32,108 +41,174 @@ std::string describe_shortfall(const std::string& benchmark, const Params& param
   }
 }
 
-bool falls_short(const pb::Point& point) {
-  return !std::ranges::all_of(point.judgements(), &pb::Judgement::met);
+std::string group_action(Analysis& analysis, const pb::Task& task) {
+  if (task.nodes_size() == 1) {
+    return "Run the node suite on it, to see which GPU or link is slow.";
+  }
+  const bool needs_imex = task.backend() == pb::BACKEND_CUDA &&
+                          nvlink_domain(analysis.inventory(task.nodes(0))).has_value();
+  return fmt::format(
+      "No single part is implicated, so drain nothing yet. {}Repeat the benchmark on halves of the "
+      "group.",
+      needs_imex ? "Check that IMEX is running, since NCCL needs it for NVLink between nodes. "
+                 : "");
 }
 
-// The GPUs whose own links explain the task's slow copies: those slow with most of their partners
-// in one direction or both, while some other pair is fine.
-std::set<std::string> gpus_with_slow_links(const pb::Task& task) {
-  struct Tally {
-    int pairs = 0;
-    int slow = 0;
+class Shortfalls {
+ public:
+  explicit Shortfalls(Analysis& analysis) : analysis_(analysis), retests_(analysis.run()) {}
+
+  void examine(const pb::Task& task) {
+    PointSet believed;
+    for (const pb::Point& point : task.points()) {
+      if (falls_short(point) && is_believed(task, point)) {
+        believed.insert(&point);
+      }
+    }
+    for (const pb::Point& point : task.points()) {
+      if (believed.contains(&point)) {
+        blame(task, point, believed);
+      }
+    }
+  }
+
+  void examine(const pb::Scaling& entry) {
+    const pb::Task& task = *std::ranges::find(analysis_.run().tasks(), entry.task(), &pb::Task::id);
+    for (const pb::Judgement& judgement : entry.judgements()) {
+      if (judgement.met()) {
+        continue;
+      }
+      if (const pb::Rank* rank = disturbed_rank(task, pb::Point())) {
+        set_aside_as_disturbed(task, *rank);
+        continue;
+      }
+      analysis_.blame(
+          group_part(to_vector(task.nodes())),
+          {.summary = fmt::format("{} on {} nodes",
+                                  describe_shortfall(entry.benchmark(), entry.params(), judgement),
+                                  entry.nodes()),
+           .action = group_action(analysis_, task),
+           .task = task.id()});
+    }
+  }
+
+  void report_the_rest() {
+    for (const auto& [kind, slow] : disturbed_) {
+      analysis_.unmeasured(
+          fmt::format("{} on {}: slow, but not blamed, since other work disturbed the reading ({})",
+                      join(to_vector(slow.benchmarks), ", "),
+                      compress_host_list(to_vector(slow.nodes)), slow.example));
+    }
+    for (const auto& [benchmark, parts] : unconfirmed_) {
+      analysis_.unmeasured(fmt::format("{} on {}: slow once, and it could not be measured again",
+                                       benchmark, join_some(to_vector(parts), ", ", kPartsListed)));
+    }
+    for (const auto& [benchmark, parts] : cleared_) {
+      analysis_.note(fmt::format("{} on {}: slow once, and fine when measured again", benchmark,
+                                 join_some(to_vector(parts), ", ", kPartsListed)));
+    }
+  }
+
+ private:
+  static constexpr size_t kPartsListed = 12;
+
+  struct Disturbed {
+    std::set<std::string> benchmarks;
+    std::set<std::string> nodes;
+    std::string example;
   };
-  std::map<std::pair<std::string, bool>, Tally> tallies;
-  for (const pb::Point& point : task.points()) {
-    for (const bool sending : {true, false}) {
-      Tally& tally = tallies[{sending ? point.device() : point.peer_device(), sending}];
-      ++tally.pairs;
-      tally.slow += falls_short(point) ? 1 : 0;
+
+  // Records why not, for report_the_rest().
+  bool is_believed(const pb::Task& task, const pb::Point& point) {
+    const Standing standing = retests_.standing(task, point);
+    if (standing == Standing::cleared) {
+      cleared_[task.benchmark()].insert(part_behind(task, point).name);
+    }
+    if (standing != Standing::unconfirmed) {
+      return standing == Standing::confirmed;
+    }
+    for (const TaskPoint& reading : retests_.readings(task, point)) {
+      if (const pb::Rank* rank = disturbed_rank(*reading.task, *reading.point)) {
+        set_aside_as_disturbed(task, *rank);
+        return false;
+      }
+    }
+    const bool lacks_its_retest = is_retested_when_slow(analysis_.benchmark(task), task) &&
+                                  (analysis_.was_stopped_early() || !retests_.of(task).empty());
+    if (lacks_its_retest) {
+      unconfirmed_[task.benchmark()].insert(part_behind(task, point).name);
+    }
+    return !lacks_its_retest;
+  }
+
+  void set_aside_as_disturbed(const pb::Task& task, const pb::Rank& rank) {
+    Disturbed& slow = disturbed_[rank.disturbances(0).kind()];
+    slow.benchmarks.insert(task.benchmark());
+    slow.nodes.insert(rank.node());
+    if (slow.example.empty()) {
+      slow.example = rank.node() + ": " + rank.disturbances(0).description();
     }
   }
-  std::set<std::string> gpus;
-  for (const auto& [end, tally] : tallies) {
-    if (tally.slow >= 2 && 4 * tally.slow >= 3 * tally.pairs) {
-      gpus.insert(end.first);
-    }
-  }
-  return gpus;
-}
 
-Part link_part(const pb::Task& task, const pb::Point& point,
-               const std::set<std::string>& slow_gpus) {
-  std::string name = std::min(point.device(), point.peer_device()) + "-" +
-                     std::max(point.device(), point.peer_device());
-  if (task.points_size() > 2 && std::ranges::all_of(task.points(), falls_short)) {
-    name = "gpus";
-  } else if (slow_gpus.contains(point.device()) || slow_gpus.contains(point.peer_device())) {
-    name = slow_gpus.contains(point.device()) ? point.device() : point.peer_device();
-  }
-  return {.kind = pb::FINDING_KIND_GPU_LINK,
-          .name = point.node() + "/" + name,
-          .nodes = {point.node()}};
-}
-
-std::string group_action(const pb::Task& task) {
-  return task.nodes_size() > 1 ? "No single part is implicated, so drain nothing yet. Repeat the "
-                                 "benchmark on halves of the group."
-                               : "Run the node suite on it, to see which GPU or link is slow.";
-}
-
-void blame_point(Analysis& analysis, const pb::Task& task, const pb::Point& point,
-                 const std::set<std::string>& slow_gpus) {
-  Part part = part_behind(task, point);
-  Cause cause{.action = point.merged() ? "Look at the server, and at the way to it."
-                                       : group_action(task)};
-  if (point.has_peer_device()) {
-    part = link_part(task, point, slow_gpus);
-    cause.action =
-        "Check the link's state and errors (nvidia-smi nvlink -s, -e), and reset the GPUs.";
-  } else if (point.has_device()) {
-    cause = cause_of_slowness(analysis, task, point.node(), point.device())
-                .value_or(Cause{.action = "Rerun to confirm, with nothing else on the node. If it "
-                                          "recurs, have the part serviced."});
-  }
-  for (const pb::Judgement& judgement : point.judgements()) {
-    if (judgement.met()) {
-      continue;
-    }
-    std::string summary = describe_shortfall(task.benchmark(), point.params(), judgement);
+  Cause cause_of(const pb::Task& task, const pb::Point& point) {
     if (point.has_peer_device()) {
-      summary += fmt::format(" from {} to {}", point.device(), point.peer_device());
+      return {.action = kGpuPairAction};
     }
-    analysis.blame(part, {.summary = summary + (cause.text.empty() ? "" : "; " + cause.text),
-                          .action = cause.action,
-                          .task = task.id()});
+    if (point.has_device()) {
+      return cause_of_slowness(analysis_, task, point.node(), point.device())
+          .value_or(Cause{.action = retests_.of(task).empty()
+                                        ? "Rerun to confirm, with nothing else on the node. If it "
+                                          "recurs, have the part serviced."
+                                        : "It was slow again when retested. Drain the node, reset "
+                                          "or reboot it, and have the part serviced if it stays "
+                                          "slow."});
+    }
+    return {.action = point.merged() ? "Look at the server, and at the way to it."
+                                     : group_action(analysis_, task)};
   }
-}
+
+  void blame(const pb::Task& first, const pb::Point& slow, const PointSet& believed) {
+    const Part part =
+        slow.has_peer_device() ? link_behind(first, slow, believed) : part_behind(first, slow);
+    const Cause cause = cause_of(first, slow);
+    for (const auto& [task, point] : retests_.readings(first, slow)) {
+      for (const pb::Judgement& judgement : point->judgements()) {
+        if (judgement.met() || disturbed_rank(*task, *point) != nullptr) {
+          continue;
+        }
+        std::string summary = describe_shortfall(task->benchmark(), point->params(), judgement);
+        if (point->has_peer_device()) {
+          summary += fmt::format(" from {} to {}", point->device(), point->peer_device());
+        }
+        summary += task->has_retest_of() ? " in a retest" : "";
+        analysis_.blame(part, {.summary = summary + (cause.text.empty() ? "" : "; " + cause.text),
+                               .action = cause.action,
+                               .task = task->id()});
+      }
+    }
+  }
+
+  Analysis& analysis_;
+  Retests retests_;
+  std::map<pb::DisturbanceKind, Disturbed> disturbed_;
+  // The parts, by benchmark.
+  std::map<std::string, std::set<std::string, NaturalOrder>> unconfirmed_;
+  std::map<std::string, std::set<std::string, NaturalOrder>> cleared_;
+};
 
 }  // namespace
 
 void blame_shortfalls(Analysis& analysis) {
-  const pb::Run& run = analysis.run();
-  for (const pb::Task& task : run.tasks()) {
-    const std::set<std::string> slow_gpus = gpus_with_slow_links(task);
-    for (const pb::Point& point : task.points()) {
-      if (falls_short(point)) {
-        blame_point(analysis, task, point, slow_gpus);
-      }
+  Shortfalls shortfalls(analysis);
+  for (const pb::Task& task : analysis.run().tasks()) {
+    if (!task.has_retest_of()) {
+      shortfalls.examine(task);
     }
   }
-  for (const pb::Scaling& entry : run.scaling()) {
-    const pb::Task& task = *std::ranges::find(run.tasks(), entry.task(), &pb::Task::id);
-    for (const pb::Judgement& judgement : entry.judgements()) {
-      if (!judgement.met()) {
-        analysis.blame(
-            group_part(to_vector(task.nodes())),
-            {.summary = fmt::format(
-                 "{} on {} nodes", describe_shortfall(entry.benchmark(), entry.params(), judgement),
-                 entry.nodes()),
-             .action = group_action(task),
-             .task = task.id()});
-      }
-    }
+  for (const pb::Scaling& entry : analysis.run().scaling()) {
+    shortfalls.examine(entry);
   }
+  shortfalls.report_the_rest();
 }
 
 }  // namespace fabricbench

@@ -10,6 +10,7 @@
 #include "controller/job/models.h"
 #include "controller/job/param_values.h"
 #include "controller/job/request.h"
+#include "controller/job/steps.h"
 #include "controller/job/yaml_node.h"
 
 namespace fabricbench {
@@ -135,7 +136,7 @@ std::vector<std::string> metric_names(const pb::BenchmarkSpec& benchmark, const 
     }
   }
   if (step.placement() == pb::PLACEMENT_SCALING) {
-    names.emplace_back("efficiency");
+    names.insert(names.end(), {kEfficiency, kRelativeEfficiency});
   }
   return names;
 }
@@ -224,7 +225,7 @@ pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Ca
   const Entries entries = node.is_scalar()
                               ? Entries{{"name", node}}
                               : node.entries({"name", "params", "cpu", "cuda", "thresholds",
-                                              "placement", "backend", "optional"});
+                                              "placement", "backend", "optional", "informational"});
   if (!entries.contains("name")) {
     node.refuse("each needs a name, such as 'name: all_reduce'");
   }
@@ -234,6 +235,9 @@ pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Ca
   read_where_it_runs(entries, benchmark, step);
   if (const auto optional = lookup(entries, "optional")) {
     step.set_optional(optional->flag());
+  }
+  if (const auto informational = lookup(entries, "informational")) {
+    step.set_informational(informational->flag());
   }
 
   const auto names = settable_names(benchmark);
@@ -274,9 +278,10 @@ pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Ca
   return step;
 }
 
-// A step, or a suite that stands for its steps.
+// A step, or a suite that stands for its steps. A suite's own keys, such as `strict`, are added to
+// `job_keys` unless they are there already.
 void read_steps(const YamlNode& node, const Settings& overrides, const pb::Catalog& catalog,
-                pb::Job& job) {
+                Entries& job_keys, pb::Job& job) {
   const bool is_suite =
       !node.is_scalar() && std::ranges::any_of(node.entries(), [](const auto& entry) {
         return to_lower(entry.first) == "suite";
@@ -293,9 +298,11 @@ void read_steps(const YamlNode& node, const Settings& overrides, const pb::Catal
                            [](const auto& suite) { return suite.first; });
     fail(ErrorKind::bad_input, "{}: {}", name.where(), unknown_name("suite", name.text(), names));
   }
-  for (const YamlNode& step :
-       YamlNode::parse(name.text(), *yaml).entries().at("benchmarks").items()) {
-    read_steps(step, overrides, catalog, job);
+  Entries suite = YamlNode::parse(name.text(), *yaml).entries();
+  suite.erase("name");
+  job_keys.insert(suite.begin(), suite.end());
+  for (const YamlNode& step : suite.at("benchmarks").items()) {
+    read_steps(step, overrides, catalog, job_keys, job);
   }
 }
 
@@ -384,7 +391,7 @@ std::vector<std::string> benchmark_names(const pb::Catalog& catalog) {
 pb::Job parse_job(const std::string& file_name, const std::string& yaml,
                   const std::vector<std::string>& overrides, const pb::Catalog& catalog) {
   const YamlNode root = YamlNode::parse(file_name, yaml);
-  const Entries entries =
+  Entries entries =
       root.entries({"name", "benchmarks", "nodes", "selector", "priority", "strict", "seed",
                     "wait_for_nodes", "gpus_per_node", "skip_faulty", "time_budget",
                     "cross_switch_flows", "yield_to_tenants", "track_drift"});
@@ -397,15 +404,17 @@ pb::Job parse_job(const std::string& file_name, const std::string& yaml,
   }
   pb::Job job;
   job.set_name(printable(std::filesystem::path(file_name).stem().string()));
-  read_job_settings(entries, job);
   Settings settings = read_overrides(overrides);
-  take_job_overrides(settings, job);
+  pb::Job overridden;
+  take_job_overrides(settings, overridden);
   for (const YamlNode& step : steps) {
-    read_steps(step, settings, catalog, job);
+    read_steps(step, settings, catalog, entries, job);
     if (static_cast<size_t>(job.steps_size()) > kMaxSteps) {
       step.refuse(fmt::format("with its suites, the job has more than {} steps", kMaxSteps));
     }
   }
+  read_job_settings(entries, job);
+  job.MergeFrom(overridden);
   for (const pb::Step& step : job.steps()) {
     if (job.has_cross_switch_flows() && step.variants(0).controls().exhaustive()) {
       root.refuse("an exhaustive diagnosis cannot keep to cross_switch_flows");

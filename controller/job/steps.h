@@ -6,6 +6,14 @@
 
 namespace fabricbench {
 
+// The two metrics of a scaling series, as opposed to those of its points.
+inline constexpr const char* kEfficiency = "efficiency";
+inline constexpr const char* kRelativeEfficiency = "relative_efficiency";
+
+inline bool is_on_efficiency(const pb::Threshold& threshold) {
+  return threshold.metric() == kEfficiency || threshold.metric() == kRelativeEfficiency;
+}
+
 // The node's own backend, if the step runs on it.
 inline pb::Backend backend_for(const pb::Step& step, const pb::Node& node) {
   const bool has_own =

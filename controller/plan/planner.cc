@@ -8,6 +8,8 @@
 #include <set>
 
 #include "common/host_list.h"
+#include "controller/analysis/nvlink.h"
+#include "controller/analysis/retests.h"
 #include "controller/job/param_values.h"
 #include "controller/job/steps.h"
 #include "controller/plan/faulty_nodes.h"
@@ -37,6 +39,27 @@ std::vector<std::string> hardware_of(const pb::Node& node, pb::Backend backend) 
     uuids.push_back(gpu.uuid());
   }
   return uuids;
+}
+
+// In the order in which they first appear. A node that NVLink joins to no other is its own domain.
+std::vector<NodeGroup> by_nvlink_domain(const NodeGroup& nodes) {
+  std::vector<NodeGroup> domains;
+  std::map<std::string, size_t> places;
+  for (const pb::Node* node : nodes) {
+    const auto [place, is_new] =
+        places.try_emplace(nvlink_domain(node->inventory()).value_or(node->name()), domains.size());
+    (is_new ? domains.emplace_back() : domains[place->second]).push_back(node);
+  }
+  return domains;
+}
+
+// A ring then leaves each domain only once, and a scaling series fills one before the next.
+NodeGroup in_order_of_nvlink_domain(const NodeGroup& nodes) {
+  NodeGroup ordered;
+  for (const NodeGroup& domain : by_nvlink_domain(nodes)) {
+    ordered.insert(ordered.end(), domain.begin(), domain.end());
+  }
+  return ordered;
 }
 
 class StepPlanner {
@@ -79,12 +102,13 @@ class StepPlanner {
                           std::back_inserter(tasks));
         continue;
       }
-      for (const NodeGroup& group : next_groups(nodes, covered, largest_group[backend])) {
+      for (const NodeGroup& group :
+           next_groups(in_order_of_nvlink_domain(nodes), covered, largest_group[backend])) {
         const auto obstacle = group_obstacle(group);
         tasks.push_back(obstacle ? refused_task(group, *obstacle) : runnable_task(group));
       }
     }
-    return tasks;
+    return tasks.empty() ? retests(run) : tasks;
   }
 
   std::vector<std::string> notes() const {
@@ -117,6 +141,33 @@ class StepPlanner {
   }
 
  private:
+  // A whole task is repeated, so that the slow part has the same neighbours at work as before.
+  std::vector<pb::Task> retests(const pb::Run& run) const {
+    std::map<std::string, std::uint32_t> first_tasks;
+    for (const std::uint32_t id : tasks_to_retest(run, step_number_)) {
+      first_tasks[run.tasks(static_cast<int>(id) - 1).nodes(0)] = id;
+    }
+    std::vector<pb::Task> tasks;
+    NodeGroup usable;
+    for (const pb::Node& node : manifest_.nodes()) {
+      if (!first_tasks.contains(node.name())) {
+        continue;
+      }
+      if (const auto obstacle = node_obstacle(node)) {
+        tasks.push_back(refused_task({&node}, *obstacle));
+      } else {
+        usable.push_back(&node);
+      }
+    }
+    for (const NodeGroup& group : nodes_that_can_run_together(usable, {})) {
+      tasks.push_back(runnable_task(group));
+    }
+    for (pb::Task& task : tasks) {
+      task.set_retest_of(first_tasks.at(task.nodes(0)));
+    }
+    return tasks;
+  }
+
   const char* too_few() const {
     return benchmark_.probes_fabric() ? "a fabric needs two nodes or more"
                                       : "a collective needs two ranks or more";
@@ -174,6 +225,10 @@ class StepPlanner {
       return lacking(gpus == 0 ? "it needs a GPU"
                                : fmt::format("it needs {} GPUs in a node", needed));
     }
+    if (step_.placement() == pb::PLACEMENT_EACH_NVLINK_DOMAIN &&
+        (backend != pb::BACKEND_CUDA || !nvlink_domain(inventory))) {
+      return lacking("it needs NVLink between nodes");
+    }
     if (benchmark_.custom()) {
       const auto own = std::ranges::find(inventory.custom_benchmarks(), benchmark_.name(),
                                          &pb::BenchmarkSpec::name);
@@ -216,6 +271,14 @@ class StepPlanner {
                                      size_t largest_done) const {
     if (step_.placement() == pb::PLACEMENT_EACH_NODE) {
       return nodes_that_can_run_together(nodes, covered);
+    }
+    if (step_.placement() == pb::PLACEMENT_EACH_NVLINK_DOMAIN) {
+      std::vector<NodeGroup> domains = by_nvlink_domain(nodes);
+      std::erase_if(domains, [&](const NodeGroup& domain) {
+        return std::ranges::any_of(
+            domain, [&](const pb::Node* node) { return covered.contains(node->name()); });
+      });
+      return domains;
     }
     if (step_.placement() != pb::PLACEMENT_SCALING || nodes.size() == 1) {
       const bool done = largest_done > 0 || std::ranges::any_of(nodes, [&](const pb::Node* node) {

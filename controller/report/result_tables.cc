@@ -10,6 +10,8 @@
 #include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/analysis/references.h"
+#include "controller/analysis/retests.h"
 #include "controller/report/fabric_tables.h"
 #include "controller/report/table.h"
 
@@ -22,6 +24,8 @@ constexpr size_t kMostDevicesListed = 4;
 struct Result {
   const pb::Task* task;
   const pb::Point* point;
+  // What to show if the point has no judgement.
+  const char* unjudged_text;
 };
 using Results = std::vector<Result>;
 
@@ -62,11 +66,24 @@ std::string metric_cell(const Results& results, const std::string& metric) {
 }
 
 bool is_exception(const Result& result) {
-  return result.point->wrong() > 0 ||
+  return result.point->wrong() > 0 || result.task->has_retest_of() ||
          !std::ranges::all_of(result.point->judgements(), &pb::Judgement::met);
 }
 
-std::string judgement_cell(const pb::Point& point) {
+const char* unjudged_text(const pb::BenchmarkSpec& benchmark, const pb::Point& point) {
+  if (point.informational()) {
+    return "informational";
+  }
+  return needs_reference(benchmark, point) ? "not judged" : "ok";
+}
+
+// Of a judgement that was not met.
+std::string shortfall_word(const Result& result) {
+  return disturbed_rank(*result.task, *result.point) != nullptr ? "disturbed" : "BAD";
+}
+
+std::string judgement_cell(const Result& result) {
+  const pb::Point& point = *result.point;
   if (point.wrong() > 0) {
     return fmt::format("{} WRONG", point.wrong());
   }
@@ -75,18 +92,36 @@ std::string judgement_cell(const pb::Point& point) {
     return valid->flag() ? "not judged" : "NOT VALID";
   }
   if (point.judgements().empty()) {
-    return point.metrics().count("time_us") > 0 ? "not judged" : "ok";
+    return result.unjudged_text;
   }
   const pb::Judgement& shown =
       *std::ranges::min_element(point.judgements(), {}, [](const auto& judgement) {
         return std::pair(judgement.met(), judgement.reference() != pb::REFERENCE_SPEED_OF_LIGHT);
       });
-  const std::string lead = shown.met() ? "ok" : "BAD";
-  if (shown.reference() == pb::REFERENCE_THRESHOLD) {
+  const std::string lead = (result.task->has_retest_of() ? "retest " : "") +
+                           (shown.met() ? "ok" : shortfall_word(result));
+  if (shown.reference() == pb::REFERENCE_THRESHOLD || shown.expected() == 0) {
     return fmt::format("{}, limit {}", lead, format_number(shown.limit()));
   }
   return fmt::format("{}, {:.0f}% of {}", lead, 100 * shown.measured() / shown.expected(),
                      shown.reference() == pb::REFERENCE_PEERS ? "peers" : "peak");
+}
+
+// For results of which none fell short.
+std::string summary_cell(const Results& results) {
+  std::map<std::string, size_t> counts;
+  for (const Result& result : results) {
+    if (result.point->judgements().empty()) {
+      ++counts[result.unjudged_text];
+    }
+  }
+  counts.erase("ok");
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [text, count] : counts) {
+    parts.push_back(fmt::format("{} {}", count, text));
+  }
+  return parts.empty() ? "ok" : join(parts, ", ");
 }
 
 std::string place_of(const Result& result, bool with_node) {
@@ -126,6 +161,7 @@ class StepTable {
     }
     nodes_ = to_vector(nodes);
     values.erase("requested_size_bytes");
+    values.erase("size_ranks");
     for (const auto& [key, distinct] : values) {
       if (distinct.size() > 1) {
         swept_.push_back(key);
@@ -203,7 +239,7 @@ class StepTable {
 
   void add_own_row(Table& table, const Result& result) const {
     add_row(table, places_.size() > 1 ? place_of(result, nodes_.size() > 1) : "", {result},
-            judgement_cell(*result.point));
+            judgement_cell(result));
   }
 
   void add_summary_rows(Table& table) const {
@@ -224,11 +260,7 @@ class StepTable {
       Results usual = by_case.at(key);
       std::erase_if(usual, is_exception);
       if (!usual.empty()) {
-        const size_t unjudged = std::ranges::count_if(usual, [](const Result& result) {
-          return result.point->judgements().empty() && result.point->metrics().count("time_us") > 0;
-        });
-        const std::string outcome = unjudged == 0 ? "ok" : fmt::format("{} not judged", unjudged);
-        add_row(table, fmt::format("median of {}", usual.size()), usual, outcome);
+        add_row(table, fmt::format("median of {}", usual.size()), usual, summary_cell(usual));
       }
       for (const Result& result : by_case.at(key)) {
         if (is_exception(result)) {
@@ -246,16 +278,26 @@ class StepTable {
   std::vector<std::string> metrics_;
 };
 
+std::string scaling_outcome(const pb::Scaling& entry) {
+  if (entry.judgements().empty()) {
+    return "";
+  }
+  return std::ranges::all_of(entry.judgements(), &pb::Judgement::met) ? "ok" : "BAD";
+}
+
 std::string render_scaling(const pb::Run& run) {
   Table table;
-  table.add_row({"benchmark", "case", "nodes", "rate", "efficiency"});
+  table.add_row({"benchmark", "case", "nodes", "rate", "efficiency", "relative", "result"});
   std::set<std::string> denominators;
   for (const pb::Scaling& entry : run.scaling()) {
-    table.add_row({entry.benchmark(), scaling_case(entry), std::to_string(entry.nodes()),
-                   format_number(entry.value()),
-                   entry.nodes() == entry.baseline_nodes()
-                       ? "baseline"
-                       : fmt::format("{:.1f}%", 100 * entry.efficiency())});
+    table.add_row(
+        {entry.benchmark(), scaling_case(entry), std::to_string(entry.nodes()),
+         format_number(entry.value()),
+         entry.nodes() == entry.baseline_nodes() ? "baseline"
+                                                 : fmt::format("{:.1f}%", 100 * entry.efficiency()),
+         entry.has_relative_efficiency() ? fmt::format("{:.1f}%", 100 * entry.relative_efficiency())
+                                         : "",
+         scaling_outcome(entry)});
     denominators.insert(
         wrap("  - ", entry.benchmark() + " is measured against " + entry.denominator()));
   }
@@ -265,7 +307,9 @@ std::string render_scaling(const pb::Run& run) {
 }  // namespace
 
 std::string scaling_case(const pb::Scaling& entry) {
-  const auto size = lookup(entry.params(), "size_bytes");
+  // The size that was asked for is the same throughout a series.
+  const auto requested = lookup(entry.params(), "requested_size_bytes");
+  const auto size = requested ? requested : lookup(entry.params(), "size_bytes");
   return size ? format_param("size_bytes", *size)
               : lookup(entry.params(), "scaling").value_or(pb::Value()).text();
 }
@@ -279,8 +323,13 @@ std::string render_results(const pb::Run& run) {
     if (task.has_rail() || (many_pairs && task.nodes_size() == 2)) {
       continue;
     }
+    const pb::BenchmarkSpec* benchmark = find_benchmark(run.manifest().catalog(), task.benchmark());
+    const bool by_efficiency = is_judged_by_efficiency(run, task);
     for (const pb::Point& point : task.points()) {
-      steps[{task.step(), task.backend()}].push_back({.task = &task, .point = &point});
+      steps[{task.step(), task.backend()}].push_back(
+          {.task = &task,
+           .point = &point,
+           .unjudged_text = by_efficiency ? "see Scaling" : unjudged_text(*benchmark, point)});
     }
   }
   std::string text;

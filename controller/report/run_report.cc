@@ -106,6 +106,15 @@ std::string run_title(const pb::Run& run) {
     text += ", " + format_duration(
                        static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
   }
+  // A pass says only that nothing judged was bad, so it must say how little that was.
+  if (run.verdict() == pb::VERDICT_PASS && run.has_results()) {
+    const pb::ResultCounts& results = run.results();
+    if (results.judged() == 0) {
+      text += "; no speed was judged";
+    } else if (results.unjudged() > 0) {
+      text += fmt::format("; {} not judged", count_of(results.unjudged(), "result"));
+    }
+  }
   return text;
 }
 

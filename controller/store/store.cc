@@ -153,8 +153,13 @@ void write_judgements(const Database& database, const pb::Run& run) {
   pb::Point judged;
   for (const pb::Task& task : run.tasks()) {
     for (int position = 0; position < task.points_size(); ++position) {
-      *judged.mutable_judgements() = task.points(position).judgements();
-      if (!judged.judgements().empty()) {
+      const pb::Point& point = task.points(position);
+      judged.Clear();
+      *judged.mutable_judgements() = point.judgements();
+      if (point.informational()) {
+        judged.set_informational(true);
+      }
+      if (!point.judgements().empty() || point.informational()) {
         insert.with(run.id(), task.id(), position, blob_of(judged)).step();
       }
     }

@@ -1,5 +1,5 @@
-# The node, fabric, scaling and burn suites. Every result needs a reference, and a node that is
-# found faulty is left out of what follows.
+# The node, fabric, scaling and burn suites. Every result needs a reference unless its step is
+# informational, and a node that is found faulty is left out of what follows.
 name: acceptance
 strict: true
 skip_faulty: true
@@ -8,32 +8,37 @@ benchmarks:
   - name: fabric_probe
     optional: true # One node has no fabric.
   - name: all_reduce
+    placement: each_nvlink_domain
+    backend: cuda
+    optional: true
+    params: {size: 2G, size_ranks: 16}
+  - name: all_reduce
     placement: scaling
     optional: true
     params: {algorithm: ring}
-    cpu: {size: 4M}
-    cuda: {size: 2G}
+    cpu: {size: 4M, size_ranks: 16}
+    cuda: {size: 2G, size_ranks: 64}
     thresholds: &ring
-      - {metric: efficiency, min: 0.7}
+      - {metric: relative_efficiency, min: 0.7}
   - name: all_gather
     placement: scaling
     optional: true
     params: {algorithm: ring}
-    cpu: {size: 4M}
-    cuda: {size: 2G}
+    cpu: {size: 4M, size_ranks: 16}
+    cuda: {size: 2G, size_ranks: 64}
     thresholds: *ring
   - name: reduce_scatter
     placement: scaling
     optional: true
     params: {algorithm: ring}
-    cpu: {size: 4M}
-    cuda: {size: 2G}
+    cpu: {size: 4M, size_ranks: 16}
+    cuda: {size: 2G, size_ranks: 64}
     thresholds: *ring
   - name: alltoall
     placement: scaling
     optional: true
-    cpu: {size: 4M}
-    cuda: {size: 2G}
+    cpu: {size: 4M, size_ranks: 16}
+    cuda: {size: 2G, size_ranks: 64}
     thresholds:
-      - {metric: efficiency, min: 0.4} # It is the one that oversubscription slows.
+      - {metric: relative_efficiency, min: 0.4} # It is the one that oversubscription slows.
   - suite: burn
