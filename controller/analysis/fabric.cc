@@ -43,9 +43,9 @@ void judge_probes(Analysis& analysis, const Diagnosis& diagnosis) {
       judge_probe(standard, probe,
                   *analysis.run().mutable_tasks(static_cast<int>(probe.task->id()) - 1));
     }
-    unjudged += standard.expected_gb_per_s || probe.broken ? 0 : 1;
+    unjudged += standard.expected_gb_per_s || probe.broken || probe.excused ? 0 : 1;
   }
-  if (unjudged > 0 && !diagnosis.set().rules.imported) {
+  if (unjudged > 0 && !diagnosis.set().rules.imported && !diagnosis.set().lacks_bandwidth) {
     const std::string line = fmt::format(
         "the speed of {} was not judged: they ran within one host, or have no like "
         "paths and no link speed",
@@ -86,7 +86,7 @@ void report_oversubscription(Analysis& analysis, const Diagnosis& diagnosis) {
   std::vector<double> shares;
   for (const Load& load : diagnosis.loads()) {
     const bool declared = load.a != kNone && layout.switches()[load.a].oversubscription;
-    if (load.is_saturated() && !declared && load.grade != Grade::slow) {
+    if (load.is_saturated() && !declared && !load.disturbed && load.grade != Grade::slow) {
       shares.push_back(load.carried_gb_per_s / load.offered_gb_per_s);
     }
   }
@@ -203,6 +203,7 @@ void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
     report_oversubscription(analysis, diagnosis);
     report_conditions(analysis, diagnosis, rails);
   }
+  report_disturbances(analysis, diagnosis);
   judge_probes(analysis, diagnosis);
   summarize_fabric(diagnosis, fabric);
   *fabric.mutable_coverage() = coverage_of(diagnosis, rails);

@@ -65,6 +65,16 @@ class Case {
            blame_.share() > fault_below() - kUnknownLengthAllowance;
   }
 
+  // A busy node may have been using the links between the probes' nodes. That would not slow every
+  // probe of one NIC, or of a whole rail.
+  bool may_be_neighbours() const {
+    const bool is_beyond_them =
+        (blame_.part.kind == FabricPartKind::port || blame_.part.kind == FabricPartKind::rail) &&
+        !std::ranges::all_of(blame_.hypotheses, &Hypothesis::intermittent);
+    return !is_beyond_them &&
+           mostly([](const Probe& probe) { return probe.neighbour.has_value(); });
+  }
+
   // Its GPU's own copies were slow beside each partner's, so the NIC was starved.
   bool is_gpu_link() const {
     if (blame_.part.kind != FabricPartKind::port || blame_.on_all_rails) {
@@ -360,6 +370,12 @@ void report_blame(Analysis& analysis, const Diagnosis& diagnosis, const Blame& b
                   pb::Fabric& fabric) {
   const Case seen(diagnosis, blame);
   const bool serious = blame.share() < seen.fault_below();
+  const std::string title = fmt::format("{} {}", name_of(seen.part().kind), seen.part().name);
+  if (blame.is_confirmed() && serious && seen.may_be_neighbours()) {
+    analysis.unmeasured(fmt::format("{} {}, but it may share a link with {}", title, seen.summary(),
+                                    describe_disturbances(seen.probes())));
+    return;
+  }
   if (blame.is_confirmed() && blame.part.kind == FabricPartKind::boundary) {
     fabric.add_groups(compress_host_list(seen.part().nodes));
   }
@@ -367,7 +383,6 @@ void report_blame(Analysis& analysis, const Diagnosis& diagnosis, const Blame& b
     add_finding(analysis, diagnosis, blame, seen);
     return;
   }
-  const std::string title = fmt::format("{} {}", name_of(seen.part().kind), seen.part().name);
   if (blame.is_confirmed()) {
     analysis.note(fmt::format("{} {}, which is within the tolerance", title, seen.summary()));
   } else if (serious && !seen.may_be_distance() && !diagnosis.set().rules.imported &&

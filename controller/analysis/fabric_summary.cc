@@ -127,6 +127,18 @@ void cover_switches(const Diagnosis& diagnosis, const std::vector<int>& rails,
   }
 }
 
+// The totals stay, and nothing counts as tested.
+void forget_tested_parts(pb::Coverage& coverage) {
+  for (pb::Tested* tally : {coverage.mutable_nodes(), coverage.mutable_nics(),
+                            coverage.mutable_switches(), coverage.mutable_uplinks(),
+                            coverage.mutable_uplinks_under_load(), coverage.mutable_pairs()}) {
+    tally->set_tested(0);
+  }
+  coverage.set_pairs_percent(0);
+  coverage.mutable_uncrossed_uplinks()->MergeFrom(coverage.crossed_uplinks());
+  coverage.clear_crossed_uplinks();
+}
+
 }  // namespace
 
 void summarize_fabric(const Diagnosis& diagnosis, pb::Fabric& fabric) {
@@ -160,6 +172,10 @@ pb::Coverage coverage_of(const Diagnosis& diagnosis, const std::vector<int>& rai
   coverage.mutable_pairs()->set_total(nodes * (nodes - 1) / 2);
   coverage.set_pairs_percent(100.0 * static_cast<double>(pairs.size()) /
                              static_cast<double>(coverage.pairs().total()));
+  if (diagnosis.set().lacks_bandwidth) {
+    forget_tested_parts(coverage);
+    coverage.add_untested("the bandwidth of any part, since it measured only round trips");
+  }
   return coverage;
 }
 

@@ -27,6 +27,7 @@ Diagnosis::Diagnosis(const Layout& layout, std::span<const pb::Task* const> task
     }
   }
   find_proven_ports();
+  find_disturbed_ports();
   loads_ = examine_loads(*this);
 }
 
@@ -86,6 +87,17 @@ void Diagnosis::find_proven_ports() {
     if (probe.grade == Grade::good || at_its_best) {
       proven_[layout_.port_index(probe.a, probe.rail)] = true;
       proven_[layout_.port_index(probe.b, probe.rail)] = true;
+    }
+  }
+}
+
+void Diagnosis::find_disturbed_ports() {
+  disturbed_.assign(layout_.port_count(), false);
+  for (const Probe& probe : probes()) {
+    for (const pb::Rank& rank : probe.task->rank_details()) {
+      const int node = rank.node() == probe.task->nodes(0) ? probe.a : probe.b;
+      disturbed_[layout_.port_index(node, probe.rail)] =
+          probe.excused && (probe.neighbour || !rank.disturbances().empty());
     }
   }
 }

@@ -4,6 +4,8 @@
 #include <absl/container/flat_hash_map.h>
 #include <absl/container/flat_hash_set.h>
 
+#include <algorithm>
+
 #include "controller/fabric/inference.h"
 #include "controller/fabric/loads.h"
 
@@ -22,6 +24,8 @@ class Diagnosis {
   // Its indices are into probes().
   const Explanation& of_probes() const { return of_probes_; }
   const std::vector<Load>& loads() const { return loads_.loads; }
+  // Those that say nothing of the uplinks, for other people's work or for flows that were late.
+  const std::vector<Load>& loads_set_aside() const { return loads_.set_aside; }
   // Their support is in loads().
   const std::vector<Hypothesis>& of_loads() const { return loads_.hypotheses; }
 
@@ -31,6 +35,9 @@ class Diagnosis {
   const Hypothesis* suspicion(const FabricPart& part) const;
   // A probe through it did as well as the faults around it allow.
   bool is_proven(int node, int rail) const { return proven_[layout_.port_index(node, rail)]; }
+  // Its latest probe was excused for a disturbance on that very node, or on its way.
+  bool is_disturbed(int node, int rail) const { return disturbed_[layout_.port_index(node, rail)]; }
+  bool has_excused_probes() const { return std::ranges::any_of(probes(), &Probe::excused); }
   // Its switch or rail lets nothing through, so it cannot be tested.
   bool is_masked(int node, int rail) const;
   // The switches and uplinks that a probe has shown to be good, or that are under suspicion.
@@ -41,6 +48,7 @@ class Diagnosis {
  private:
   void find_groups();
   void find_proven_ports();
+  void find_disturbed_ports();
 
   const Layout& layout_;
   ProbeSet set_;
@@ -50,6 +58,7 @@ class Diagnosis {
   Explanation of_probes_;
   absl::flat_hash_map<FabricPart, int> suspicions_;
   std::vector<bool> proven_;
+  std::vector<bool> disturbed_;
   LoadSet loads_;
 };
 

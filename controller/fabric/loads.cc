@@ -43,7 +43,19 @@ std::pair<double, double> shares_left(const Diagnosis& diagnosis, const Probe& f
   return {by_any, by_composites};
 }
 
-std::vector<Tally> tally_loads(const Diagnosis& diagnosis) {
+// Without its late flows, it asked too little of the uplinks to show a loss of `tolerance`.
+bool is_too_light(const Load& load, double tolerance) {
+  const auto late = static_cast<double>(load.late_flows.size());
+  return late > tolerance * (late + static_cast<double>(load.flows.size()));
+}
+
+// Its sum may be low for a reason that is not in the uplinks. A late flow is such a reason, since
+// it takes its share of them while the others are measured in part.
+bool may_be_held_back(const Load& load) { return load.disturbed || !load.late_flows.empty(); }
+
+bool is_void(const Load& load) { return may_be_held_back(load) && load.grade != Grade::good; }
+
+std::vector<Tally> tally_loads(const Diagnosis& diagnosis, std::vector<Load>& set_aside) {
   const Layout& layout = diagnosis.layout();
   std::map<std::tuple<std::uint32_t, int, int, int>, Tally> tallies;
   std::vector<FabricPart> parts;
@@ -58,7 +70,12 @@ std::vector<Tally> tally_loads(const Diagnosis& diagnosis) {
     Load& load = tally.load;
     std::tie(load.round, load.rail, load.a, load.b) =
         std::tuple(flow.task->round(), rail, meeting.side_a, meeting.side_b);
+    if (flow.task->missed_gate()) {
+      load.late_flows.push_back(static_cast<int>(index));
+      continue;
+    }
     load.flows.push_back(static_cast<int>(index));
+    load.disturbed |= flow.excused || flow.neighbour;
     load.suspect_below = flow.suspect_below;
     load.fault_below = flow.fault_below;
     // A flow that is often starved has a median far from its mean; one that is good has not.
@@ -80,6 +97,10 @@ std::vector<Tally> tally_loads(const Diagnosis& diagnosis) {
     // Flows that were repeated without the others never shared the link with them.
     if (std::ranges::adjacent_find(tally.load.flows, std::not_equal_to(), tries_of) !=
         tally.load.flows.end()) {
+      continue;
+    }
+    if (is_too_light(tally.load, diagnosis.set().rules.tolerance)) {
+      set_aside.push_back(std::move(tally.load));
       continue;
     }
     tally.load.carried_gb_per_s = std::min(tally.forward_gb_per_s, tally.reverse_gb_per_s);
@@ -119,8 +140,13 @@ struct LoadPeers {
 LoadPeers peers_among(const std::vector<Tally*>& like) {
   std::map<FabricPart, double> latest;
   for (const Tally* tally : like) {
-    latest[path_part(tally->load.a, tally->load.b, tally->load.rail)] =
-        tally->load.carried_gb_per_s;
+    const Load& load = tally->load;
+    if (!may_be_held_back(load) || !load.is_saturated()) {
+      latest[path_part(load.a, load.b, load.rail)] = load.carried_gb_per_s;
+    }
+  }
+  if (latest.empty()) {
+    return {};
   }
   std::vector<double> values;
   values.reserve(latest.size());
@@ -269,8 +295,12 @@ void explain_level(const Layout& layout, const std::vector<Tally*>& tallies, Loa
   const auto first = static_cast<int>(set.loads.size());
   std::vector<const Observation*> observations;
   for (const Tally* tally : tallies) {
-    observations.push_back(&tally->load);
-    set.loads.push_back(tally->load);
+    if (is_void(tally->load)) {
+      set.set_aside.push_back(tally->load);
+    } else {
+      observations.push_back(&tally->load);
+      set.loads.push_back(tally->load);
+    }
   }
   const PartLister list_parts = [&](const Observation& seen, std::vector<FabricPart>& parts) {
     parts = {path_part(seen.a, seen.b, seen.rail), uplink_part(seen.a, seen.rail),
@@ -305,15 +335,17 @@ LoadSet examine_loads(const Diagnosis& diagnosis) {
   const Layout& layout = diagnosis.layout();
   LoadSet set;
   // In an exhaustive round the flows cross every which way, and form no loads.
-  std::vector<Tally> tallies =
-      diagnosis.set().rules.exhaustive ? std::vector<Tally>{} : tally_loads(diagnosis);
+  if (diagnosis.set().rules.exhaustive) {
+    return set;
+  }
+  std::vector<Tally> tallies = tally_loads(diagnosis, set.set_aside);
   std::map<int, std::vector<Tally*>> by_height;
   for (Tally& tally : tallies) {
     if (tally.load.a != kNone) {
       by_height[layout.switches()[layout.switches()[tally.load.a].parent].height].push_back(&tally);
     } else {
       tally.load.grade = tally.load.is_saturated() ? Grade::unclear : Grade::good;
-      set.loads.push_back(tally.load);
+      (is_void(tally.load) ? set.set_aside : set.loads).push_back(tally.load);
     }
   }
   for (const auto& [height, level] : by_height) {

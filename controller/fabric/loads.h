@@ -11,8 +11,12 @@ class Diagnosis;
 // `a` and `b` are sibling switches, or kNone for the halves of the unplaced nodes. `rail` is kNone
 // where the rails share the uplinks.
 struct Load : Observation {
-  // Indices of probes.
+  // Indices of probes: those that ran together, and those that missed the round's gate and are in
+  // no sum.
   std::vector<int> flows;
+  std::vector<int> late_flows;
+  // Other people's work may have slowed one of its flows.
+  bool disturbed = false;
   std::uint32_t round = 0;
   double carried_gb_per_s = 0;
   // What the flows would carry if these two uplinks had no limit, given the faults that probes have
@@ -27,6 +31,8 @@ struct Load : Observation {
 struct LoadSet {
   std::vector<Load> loads;
   std::vector<Hypothesis> hypotheses;
+  // These count as not having been run.
+  std::vector<Load> set_aside;
 };
 
 // Needs the diagnosis's probes to be explained already.

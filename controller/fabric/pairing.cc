@@ -64,6 +64,13 @@ void add_round_robin(Round& round, int seats, int turn) {
 // What comes first gets its choice of ports. A load needs all nodes of two switches, so the two
 // rounds of loads put up only with retests that the loads depend on.
 void add_loads_and_retests(Round& round, std::uint32_t number) {
+  // Loads beside a tenant are repeated in every round, and must not keep a real fault from being
+  // named. One good crossing shows that an uplink has room for the retests.
+  if (round.diagnosis().has_excused_probes()) {
+    add_missing_crossings(round, 1);
+    add_closing_retests(round);
+    add_missing_quiet_ports(round);
+  }
   number <= kUpperLoadRound ? add_retests_of_shared_parts(round, number == kUpperLoadRound)
                             : add_closing_retests(round);
   if (number <= kLeafLoadRound) {
@@ -106,6 +113,7 @@ std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSettin
       add_retests(round);
       add_missing_ports(round);
       add_missing_crossings(round, 1);
+      add_repeats_of_excused(round);
     }
     return round.pairings();
   }
@@ -131,6 +139,7 @@ std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSettin
   } else {
     add_loads_and_retests(round, setting.number);
   }
+  add_repeats_of_excused(round);
   return round.pairings();
 }
 

@@ -22,6 +22,11 @@ void add_closing_retests(Round& round);
 // least `lowest_height` are crossed.
 void add_missing_ports(Round& round);
 void add_missing_crossings(Round& round, int lowest_height);
+// As add_missing_ports(), for only the ports that were not disturbed.
+void add_missing_quiet_ports(Round& round);
+// The very pairs whose probes were excused and have left something open. Without a topology, an
+// otherwise empty round repeats the load, if that was set aside.
+void add_repeats_of_excused(Round& round);
 
 // Loads for each hypothesis about loads that is not settled.
 void add_load_retests(Round& round);

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/params.h"
+#include "controller/fabric/disturbed.h"
 #include "controller/fabric/standards.h"
 
 namespace fabricbench {
@@ -117,7 +118,12 @@ ProbeSet read_probes(const Layout& layout, std::span<const pb::Task* const> task
       set.probes.push_back(probe);
     }
   }
+  const auto has_latency = [](const Probe& probe) { return probe.latency_us.has_value(); };
+  const auto has_rate = [](const Probe& probe) { return probe.gb_per_s() > 0; };
+  set.lacks_bandwidth =
+      std::ranges::any_of(set.probes, has_latency) && std::ranges::none_of(set.probes, has_rate);
   grade_probes(layout, set);
+  excuse_disturbed_probes(layout, set);
   return set;
 }
 

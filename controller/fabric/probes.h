@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string_view>
 
 #include "controller/fabric/layout.h"
 
@@ -15,7 +16,7 @@ enum class Grade : std::uint8_t {
   slow,
   // Slow while it shared links with flows that were mostly good: a reason to test it alone.
   hint,
-  // Held back by sharing, or with nothing to judge it by.
+  // Held back by sharing or by other people's work, or with nothing to judge it by.
   unclear,
 };
 
@@ -38,6 +39,13 @@ struct Observation {
   bool is_slow() const { return grade == Grade::slow || grade == Grade::hint; }
 };
 
+// A node that someone else was using. The texts belong to the run.
+struct BusyNode {
+  std::string_view name;
+  pb::DisturbanceKind kind = pb::DISTURBANCE_KIND_UNSPECIFIED;
+  std::string_view description;
+};
+
 struct Probe : Observation {
   const pb::Task* task = nullptr;
   int length = kNone;
@@ -54,6 +62,10 @@ struct Probe : Observation {
   bool late = false;
   // It is slow by stalls within the measurement.
   bool unsteady = false;
+  // Other people's work may be why it was slow or timed out, so it neither blames nor clears.
+  bool excused = false;
+  // It was slow on quiet nodes, while this other node may have been using its links.
+  std::optional<BusyNode> neighbour;
   // An index into ProbeSet::standards.
   int standard = 0;
 
@@ -81,6 +93,8 @@ struct ProbeRules {
   bool exhaustive = false;
   // At most this many probes cross between switches at once, and no uplink is loaded.
   std::optional<size_t> cross_switch_flows;
+  // One for each node that the run has left to a tenant.
+  std::vector<const pb::Rank*> yielded_ranks;
 };
 
 struct ProbeSet {
@@ -89,6 +103,9 @@ struct ProbeSet {
   std::vector<PathStandard> standards;
   // By Layout::port_index: a probe there said nothing of the fabric, and another would not either.
   std::vector<bool> unusable_ports;
+  // The probes that ended well measured only round trips. They show that a part works, and not what
+  // it carries.
+  bool lacks_bandwidth = false;
 };
 
 // A task with no status yet counts as good, which lets a plan be drawn up for a healthy fabric.

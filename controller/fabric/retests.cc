@@ -16,6 +16,7 @@ constexpr int kProbesPerComposite = 3;
 constexpr int kCostOfUseless = std::numeric_limits<int>::max();
 constexpr int kCostOfDeadPart = 400;
 constexpr int kCostOfRival = 100;
+constexpr int kCostOfDisturbedEnd = 40;
 constexpr int kCostOfSuspect = 20;
 constexpr int kCostOfUnprovenEnd = 8;
 constexpr int kCostOfRepeat = 5;
@@ -121,6 +122,7 @@ class ProbeChooser {
     for (const int end : {a, b}) {
       if (wanted != port_part(end, wanted.rail)) {
         cost += diagnosis.is_proven(end, wanted.rail) ? 0 : kCostOfUnprovenEnd;
+        cost += diagnosis.is_disturbed(end, wanted.rail) ? kCostOfDisturbedEnd : 0;
         cost += kCostOfUsedEnd * std::min(3, lookup(uses_, end).value_or(0));
       }
     }
@@ -201,6 +203,21 @@ void add_chosen_retests(Round& round, const std::function<bool(const Hypothesis&
   }
 }
 
+void add_chosen_ports(Round& round, const std::function<bool(int node, int rail)>& is_chosen) {
+  const Diagnosis& diagnosis = round.diagnosis();
+  ProbeChooser chooser(round);
+  for (const int rail : round.rails()) {
+    for (int node = 0; node < round.layout().node_count(); ++node) {
+      if (is_chosen(node, rail) && !diagnosis.is_proven(node, rail) &&
+          !diagnosis.is_masked(node, rail) &&
+          diagnosis.suspicion(port_part(node, rail)) == nullptr &&
+          round.layout().node_count() > 2) {
+        chooser.add_probe({port_part(node, rail)});
+      }
+    }
+  }
+}
+
 bool concerns_shared_part(const Hypothesis& hypothesis) {
   const bool in_doubt = !hypothesis.confirmed || !hypothesis.alternatives.empty();
   return in_doubt && !hypothesis.intermittent &&
@@ -239,18 +256,15 @@ void add_closing_retests(Round& round) {
   });
 }
 
+void add_missing_quiet_ports(Round& round) {
+  add_chosen_ports(round,
+                   [&](int node, int rail) { return !round.diagnosis().is_disturbed(node, rail); });
+}
+
 void add_missing_ports(Round& round) {
-  const Diagnosis& diagnosis = round.diagnosis();
-  ProbeChooser chooser(round);
-  for (const int rail : round.rails()) {
-    for (int node = 0; node < round.layout().node_count(); ++node) {
-      if (!diagnosis.is_proven(node, rail) && !diagnosis.is_masked(node, rail) &&
-          diagnosis.suspicion(port_part(node, rail)) == nullptr &&
-          round.layout().node_count() > 2) {
-        chooser.add_probe({port_part(node, rail)});
-      }
-    }
-  }
+  add_missing_quiet_ports(round);
+  add_chosen_ports(round,
+                   [&](int node, int rail) { return round.diagnosis().is_disturbed(node, rail); });
 }
 
 void add_missing_crossings(Round& round, int lowest_height) {

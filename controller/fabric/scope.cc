@@ -28,7 +28,13 @@ DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend
       scope.nodes.push_back(&node);
     }
   }
+  std::set<std::string> yielded_nodes;
   for (const pb::Task& task : run.tasks()) {
+    for (const pb::Rank& rank : task.rank_details()) {
+      if (rank.yielded() && task.step() <= step && yielded_nodes.insert(rank.node()).second) {
+        scope.rules.yielded_ranks.push_back(&rank);
+      }
+    }
     if (task.step() == step && task.backend() == backend && task.has_rail()) {
       scope.tasks.push_back(&task);
     }

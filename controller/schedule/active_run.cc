@@ -276,6 +276,9 @@ void ActiveRun::collect(int index, Attempt& attempt) {
     return;
   }
   task.set_finished_unix_ms(now_unix_ms());
+  if (attempt.missed_gate()) {
+    task.set_missed_gate(true);
+  }
   // A round of probes has one event, and one more for each that went wrong.
   if (!task.has_rail() || task.status() != pb::TASK_STATUS_OK) {
     board_->add_event(outcome_event(task));

@@ -41,6 +41,9 @@ class Attempt {
   // Its first rank waits, on behalf of all, for the round's other tasks.
   bool is_at_gate() const { return at_gate_; }
   void open_gate();
+  // The round's other tasks began a measurement without it.
+  void note_missed_gate() { missed_gate_ = true; }
+  bool missed_gate() const { return missed_gate_; }
 
   bool is_complete() const { return waiting_.empty(); }
   // Our own service cut it short, and it shows no failure that a second try could hide.
@@ -77,6 +80,7 @@ class Attempt {
   const NodeTable& nodes_;
   std::map<std::string, Member> waiting_;
   bool at_gate_ = false;
+  bool missed_gate_ = false;
   std::map<std::uint32_t, Gathering> gatherings_;
   std::map<std::string, pb::NodeReport> reports_;
   std::vector<std::string> lost_nodes_;

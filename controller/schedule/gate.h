@@ -20,10 +20,13 @@ class Gate {
   // The attempts to let through now, if any. From then on only those are waited for, so one that
   // hangs delays the round once.
   std::vector<std::string> open_if_due();
+  // The gate has opened without it at least once.
+  bool was_missed_by(const std::string& attempt) const { return late_.contains(attempt); }
 
  private:
   std::set<std::string> awaited_;
   std::set<std::string> waiting_;
+  std::set<std::string> late_;
   Clock::time_point due_;
 };
 

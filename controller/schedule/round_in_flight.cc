@@ -66,6 +66,9 @@ void RoundInFlight::apply(const std::vector<std::string>& ids,
     Entry& entry = entries_.at(id);
     action(entry.attempt);
     if (entry.attempt.is_complete()) {
+      if (gate_.was_missed_by(id)) {
+        entry.attempt.note_missed_gate();
+      }
       collect_(entry.task_index, entry.attempt);
       for (const pb::Rank& rank : entry.attempt.spec().ranks()) {
         ids_by_node_.at(rank.node()).erase(id);
