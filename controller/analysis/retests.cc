@@ -10,6 +10,10 @@ namespace {
 
 // A disturbed first reading leaves room for the two quiet ones that blame needs.
 constexpr size_t kMostRetests = 2;
+// A sick part's speed wanders. The slowest GPU of a published V100 fleet is 17% slow in most
+// readings and 6.6% in the rest, which alone would pass. So a reading that has used up this share
+// of the tolerance is retested, and clears nothing.
+constexpr double kMarginalShareOfTolerance = 0.75;
 
 // A copy to judge, since the run itself is judged only once, at its end.
 pb::Run step_alone(const pb::Run& run, std::uint32_t step) {
@@ -23,19 +27,32 @@ pb::Run step_alone(const pb::Run& run, std::uint32_t step) {
   return alone;
 }
 
-bool may_be_settled_by_another(const Retests& retests, const pb::Task& task,
-                               const pb::Point& point) {
-  const std::vector<TaskPoint> readings = retests.readings(task, point);
+bool is_quiet(const TaskPoint& reading) {
+  return disturbed_rank(*reading.task, *reading.point) == nullptr;
+}
+
+bool is_quiet_and_marginal(const TaskPoint& reading) {
+  return is_quiet(reading) && std::ranges::any_of(reading.point->judgements(), is_marginal);
+}
+
+bool needs_another_reading(const Retests& retests, const pb::Task& task, const pb::Point& point) {
   const size_t tries = retests.of(task).size();
+  if (tries == 0) {
+    return falls_short(point) || is_quiet_and_marginal({&task, &point});
+  }
   // A retest that gave no reading, or a disturbed one, would most likely do so again.
-  const bool last_was_usable =
-      tries == 0 || (readings.size() == tries + 1 &&
-                     disturbed_rank(*readings.back().task, *readings.back().point) == nullptr);
-  return tries < kMostRetests && last_was_usable &&
+  const std::vector<TaskPoint> readings = retests.readings(task, point);
+  return tries < kMostRetests && readings.size() == tries + 1 && is_quiet(readings.back()) &&
          retests.standing(task, point) == Standing::unconfirmed;
 }
 
 }  // namespace
+
+bool is_marginal(const pb::Judgement& judgement) {
+  const double tolerance = judgement.limit() - judgement.expected();
+  return judgement.met() && judgement.reference() == pb::REFERENCE_PEERS && tolerance != 0 &&
+         (judgement.measured() - judgement.expected()) / tolerance > kMarginalShareOfTolerance;
+}
 
 const pb::Rank* disturbed_rank(const pb::Task& task, const pb::Point& point) {
   const auto& ranks = task.rank_details();
@@ -81,14 +98,28 @@ std::vector<TaskPoint> Retests::readings(const pb::Task& first, const pb::Point&
 }
 
 Standing Retests::standing(const pb::Task& first, const pb::Point& point) const {
-  int quiet_and_slow = 0;
-  for (const TaskPoint& reading : readings(first, point)) {
-    if (!falls_short(*reading.point)) {
-      return Standing::cleared;
-    }
-    quiet_and_slow += disturbed_rank(*reading.task, *reading.point) == nullptr ? 1 : 0;
+  if (of(first).empty()) {
+    return falls_short(point) ? Standing::unconfirmed : Standing::fine;
   }
-  return quiet_and_slow >= 2 ? Standing::confirmed : Standing::unconfirmed;
+  int slow = 0;
+  int quiet_and_slow = 0;
+  int marginal = 0;
+  int good = 0;
+  for (const TaskPoint& reading : readings(first, point)) {
+    if (falls_short(*reading.point)) {
+      ++slow;
+      quiet_and_slow += is_quiet(reading) ? 1 : 0;
+    } else {
+      ++(is_quiet_and_marginal(reading) ? marginal : good);
+    }
+  }
+  if (slow == 0) {
+    return Standing::fine;
+  }
+  if (good > 0 || (marginal > 0 && quiet_and_slow == 0)) {
+    return Standing::cleared;
+  }
+  return quiet_and_slow + marginal >= 2 ? Standing::confirmed : Standing::unconfirmed;
 }
 
 std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t step) {
@@ -111,7 +142,7 @@ std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t ste
   std::vector<std::uint32_t> ids;
   for (const pb::Task& task : judged.tasks()) {
     if (is_candidate(task) && std::ranges::any_of(task.points(), [&](const pb::Point& point) {
-          return falls_short(point) && may_be_settled_by_another(retests, task, point);
+          return needs_another_reading(retests, task, point);
         })) {
       ids.push_back(task.id());
     }

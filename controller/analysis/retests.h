@@ -9,6 +9,9 @@
 
 namespace fabricbench {
 
+// It was met, but the result is almost as far behind its peers as it may be.
+bool is_marginal(const pb::Judgement& judgement);
+
 // A rank behind the point that something else may have slowed. Null if all were quiet.
 const pb::Rank* disturbed_rank(const pb::Task& task, const pb::Point& point);
 
@@ -17,9 +20,11 @@ const pb::Rank* disturbed_rank(const pb::Task& task, const pb::Point& point);
 bool is_retested_when_slow(const pb::BenchmarkSpec& benchmark, const pb::Task& task);
 
 enum class Standing : std::uint8_t {
-  // A retest met its references.
+  // Every reading met its references.
+  fine,
+  // One fell short, and another was good.
   cleared,
-  // Two quiet readings fell short.
+  // A quiet reading fell short, and a second one did so too or nearly.
   confirmed,
   unconfirmed,
 };
@@ -38,15 +43,14 @@ class Retests {
   const std::vector<const pb::Task*>& of(const pb::Task& first) const;
   // The point and its later readings. It must be of a task that is no retest.
   std::vector<TaskPoint> readings(const pb::Task& first, const pb::Point& point) const;
-  // For a point that fell short.
   Standing standing(const pb::Task& first, const pb::Point& point) const;
 
  private:
   std::map<std::uint32_t, std::vector<const pb::Task*>> by_first_task_;
 };
 
-// The ids of the step's tasks that are to be measured again, because they have a slow reading that
-// is neither cleared nor confirmed.
+// The ids of the step's tasks that are to be measured again, because they have a slow or marginal
+// reading that is neither cleared nor confirmed.
 std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t step);
 
 }  // namespace fabricbench

@@ -61,7 +61,7 @@ class Shortfalls {
   void examine(const pb::Task& task) {
     PointSet believed;
     for (const pb::Point& point : task.points()) {
-      if (falls_short(point) && is_believed(task, point)) {
+      if (is_believed_slow(task, point)) {
         believed.insert(&point);
       }
     }
@@ -104,8 +104,8 @@ class Shortfalls {
                                        benchmark, join_some(to_vector(parts), ", ", kPartsListed)));
     }
     for (const auto& [benchmark, parts] : cleared_) {
-      analysis_.note(fmt::format("{} on {}: slow once, and fine when measured again", benchmark,
-                                 join_some(to_vector(parts), ", ", kPartsListed)));
+      analysis_.note(fmt::format("{} on {}: slow in one reading and fine in another, so not blamed",
+                                 benchmark, join_some(to_vector(parts), ", ", kPartsListed)));
     }
   }
 
@@ -119,7 +119,7 @@ class Shortfalls {
   };
 
   // Records why not, for report_the_rest().
-  bool is_believed(const pb::Task& task, const pb::Point& point) {
+  bool is_believed_slow(const pb::Task& task, const pb::Point& point) {
     const Standing standing = retests_.standing(task, point);
     if (standing == Standing::cleared) {
       cleared_[task.benchmark()].insert(part_behind(task, point).name);
@@ -171,9 +171,14 @@ class Shortfalls {
     const Part part =
         slow.has_peer_device() ? link_behind(first, slow, believed) : part_behind(first, slow);
     const Cause cause = cause_of(first, slow);
-    for (const auto& [task, point] : retests_.readings(first, slow)) {
+    // Readings that fell short go first, so that one of them heads the finding.
+    std::vector<TaskPoint> readings = retests_.readings(first, slow);
+    std::ranges::stable_partition(readings,
+                                  [](const TaskPoint& one) { return falls_short(*one.point); });
+    for (const auto& [task, point] : readings) {
       for (const pb::Judgement& judgement : point->judgements()) {
-        if (judgement.met() || disturbed_rank(*task, *point) != nullptr) {
+        const bool counts = falls_short(*point) ? !judgement.met() : is_marginal(judgement);
+        if (!counts || disturbed_rank(*task, *point) != nullptr) {
           continue;
         }
         std::string summary = describe_shortfall(task->benchmark(), point->params(), judgement);

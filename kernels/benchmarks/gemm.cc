@@ -50,17 +50,19 @@ Benchmark gemm_benchmark() {
        .cpu_default = "0s",
        .cuda_default = "4s",
        .maximum = 3600});
-  return {.spec = declare({.name = "gemm",
-                           .description = "Dense matrix multiplication, burst and sustained",
-                           .params = params,
-                           .metrics = {{.name = "tflops",
-                                        .description = "burst rate: 2MNK over the median time",
-                                        .peer_tolerance = 0.07},
-                                       {.name = "sustained_tflops",
-                                        .description = "rate under unbroken load",
-                                        .peer_tolerance = 0.10,
-                                        .per_watt = true}}}),
-          .run_case = run_gemm};
+  return {
+      .spec = declare({.name = "gemm",
+                       .description = "Dense matrix multiplication, burst and sustained",
+                       .params = params,
+                       .metrics = {{.name = "tflops",
+                                    .description = "burst rate: 2MNK over the median time",
+                                    // Of 6,992 A100s none was 7% slow, and repeats differ by 0.15%.
+                                    .peer_tolerance = 0.075},
+                                   {.name = "sustained_tflops",
+                                    .description = "rate under unbroken load",
+                                    .peer_tolerance = 0.10,
+                                    .per_watt = true}}}),
+      .run_case = run_gemm};
 }
 
 }  // namespace fabricbench

@@ -33,7 +33,7 @@ TEST(Retests, AGpuThatIsSlowOnceIsMeasuredAgainAndNotNamed) {
   EXPECT_EQ(run.verdict(), pb::VERDICT_PASS);
   ASSERT_EQ(run.tasks_size(), 4);
   EXPECT_EQ(run.tasks(3).retest_of(), 2);
-  EXPECT_THAT(run.notes(), ElementsAre(HasSubstr("n2/gpu3: slow once")));
+  EXPECT_THAT(run.notes(), ElementsAre(HasSubstr("n2/gpu3: slow in one reading")));
   EXPECT_EQ(run.results().judged(), 24);
   EXPECT_THAT(render_run(run, false), HasSubstr("retest ok, 99% of peers"));
 }
@@ -43,6 +43,13 @@ TEST(Retests, AGpuThatIsSlowTwiceIsNamedWithBothReadings) {
   ASSERT_THAT(faults_of(run), ElementsAre("gpu n2/gpu3"));
   ASSERT_EQ(run.findings(0).evidence_size(), 2);
   EXPECT_EQ(run.findings(0).evidence(1).task(), 4);
+}
+
+TEST(Retests, AMarginalReadingIsRetestedAndClearsNothing) {
+  EXPECT_THAT(faults_of(with_readings_of_one_gpu({650, 738})), ElementsAre("gpu n2/gpu3"));
+  EXPECT_THAT(with_readings_of_one_gpu({738, 650}).findings(0).summary(), HasSubstr("18% under"));
+  EXPECT_EQ(with_readings_of_one_gpu({738, 738}).verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(with_readings_of_one_gpu({-650, 738}).verdict(), pb::VERDICT_PASS);
 }
 
 TEST(Retests, DisturbedReadingsBlameNothingAndPassOnlyIfTheyAreFine) {
@@ -119,19 +126,28 @@ TEST(Retests, OfARealV100FleetTheSlowestIsNamedAndAtMostThreeMore) {
   const auto slowest =
       std::ranges::max_element(fleet, {}, [](const auto& times) { return median(times); }) -
       fleet.begin();
-  for (int seed = 1; seed <= 10; ++seed) {
-    std::mt19937 random(seed);
-    const pb::Run run =
+  const std::string name = fmt::format("gpu n{}/gpu{}", (slowest / 4) + 1, slowest % 4);
+  const auto named_by = [&](const std::function<double(const std::vector<double>&)>& choose) {
+    const auto named = faults_of(
         played(test_run(kOneGemm, 98, 4, "Tesla V100-SXM2-16GB"), [&](pb::Task&, pb::Point& point) {
-          const std::vector<double>& times_ms = fleet.at(gpu_number(point, 4));
-          (*point.mutable_metrics())["tflops"] = 33'300 / times_ms[random() % times_ms.size()];
-        });
-    EXPECT_THAT(faults_of(run),
-                ::testing::Contains(fmt::format("gpu n{}/gpu{}", (slowest / 4) + 1, slowest % 4)));
-    EXPECT_LE(faults_of(run).size(), 4) << seed;
-    RecordProperty(fmt::format("named_with_seed_{}", seed),
-                   static_cast<int>(faults_of(run).size()));
+          (*point.mutable_metrics())["tflops"] = 33'300 / choose(fleet.at(gpu_number(point, 4)));
+        }));
+    EXPECT_LE(named.size(), 4);
+    return named;
+  };
+  const auto by_medians = named_by([](const auto& times_ms) { return median(times_ms); });
+  EXPECT_THAT(by_medians, ::testing::Contains(name));
+  RecordProperty("named_by_medians", static_cast<int>(by_medians.size()));
+
+  // Three of its eleven readings are within the tolerance, so two single ones can miss it.
+  std::mt19937 random(1);  // NOLINT(cert-msc*): seeded on purpose.
+  std::ptrdiff_t found = 0;
+  for (int run = 0; run < 20; ++run) {
+    found += std::ranges::count(
+        named_by([&](const auto& times_ms) { return times_ms[random() % times_ms.size()]; }), name);
   }
+  EXPECT_GE(found, 16);
+  RecordProperty("found_in_20_by_single_readings", static_cast<int>(found));
 }
 
 // As in a published survey of 6,992 A100s: 1.15% between GPUs, with 37 over 3.5% slow, 11 over 5%
