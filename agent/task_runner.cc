@@ -1,9 +1,5 @@
 #include "agent/task_runner.h"
 
-#include <absl/strings/str_replace.h>
-
-#include <unistd.h>
-
 #include <algorithm>
 #include <csignal>
 #include <memory>
@@ -11,7 +7,6 @@
 
 #include "agent/disturbance_watch.h"
 #include "agent/local_rank.h"
-#include "agent/network.h"
 #include "agent/telemetry.h"
 #include "agent/worker_environment.h"
 #include "common/agent_protocol.h"
@@ -105,19 +100,7 @@ class TaskRun {
   }
 
  private:
-  bool uses_mpi() const {
-    return task_.scope() == pb::SCOPE_COLLECTIVE && task_.backend() == pb::BACKEND_CPU;
-  }
-
-  bool uses_nccl() const { return task_.scope() == pb::SCOPE_COLLECTIVE && !uses_mpi(); }
-
-  WorkerSetting setting() const {
-    return {.options = node_.options,
-            .inventory = node_.inventory,
-            .task = task_,
-            .scratch_directory = scratch_->path(),
-            .shared_memory_directory = (shared_memory_ ? shared_memory_ : scratch_)->path()};
-  }
+  bool uses_nccl() const { return task_.scope() == pb::SCOPE_COLLECTIVE && !uses_mpi(task_); }
 
   void require_no_stuck_worker() const {
     if (const auto pid = node_.claims.stuck_worker()) {
@@ -183,70 +166,19 @@ class TaskRun {
     return gpus;
   }
 
-  pb::ToWorker launch_message(const LocalRank& local) const {
-    pb::ToWorker message;
-    pb::Launch& launch = *message.mutable_launch();
-    *launch.mutable_task() = task_;
-    launch.set_rank(local.rank().rank());
-    launch.mutable_gpus()->Add(local.gpus.begin(), local.gpus.end());
-    launch.set_storage_directory(storage_ ? storage_->path().string() : "");
-    *launch.mutable_config() = node_.options.config;
-    if (std::ranges::count(node_.inventory.custom_benchmarks(), task_.benchmark(),
-                           &pb::BenchmarkSpec::name) > 0) {
-      launch.set_address(task_.loopback() ? "127.0.0.1" : own_address(node_.options.controller));
-    }
-    return message;
-  }
-
   void start() {
     if (std::ranges::all_of(ranks_,
                             [](const LocalRank& local) { return local.ended.has_value(); })) {
       return;
     }
-    scratch_ = std::make_unique<TemporaryDirectory>(node_.scratch_root, "task-");
-    if (task_.needs_storage()) {
-      if (node_.options.storage_directory.empty()) {
-        fail(ErrorKind::unsupported, "the agent was started without --storage-dir");
-      }
-      storage_ = std::make_unique<TemporaryDirectory>(node_.options.storage_directory,
-                                                      storage_prefix(node_.options));
-    }
-    if (!uses_mpi()) {
-      for (LocalRank& local : ranks_) {
-        start_worker(local, {});
-      }
+    launcher_ =
+        std::make_unique<WorkerLauncher>(node_.options, node_.inventory, task_, node_.scratch_root);
+    if (uses_mpi(task_)) {
+      pmix_ = launcher_->start_pmix(ranks_);
       return;
     }
-    if (ranks_.size() > 1 && ::access("/dev/shm", W_OK) == 0) {
-      shared_memory_ = std::make_unique<TemporaryDirectory>("/dev/shm");
-    }
-    // The workers follow once the server has said what their environment must be.
-    const std::uint32_t first_rank = ranks_.front().rank().rank();
-    pmix_ = std::make_unique<ChildProcess>(
-        std::vector<std::string>{node_.options.worker_directory / "fabricbench-pmix"},
-        worker_environment(setting(), first_rank, current_environment()));
-    pmix_->send(launch_message(ranks_.front()));
-  }
-
-  void start_worker(LocalRank& local, const std::vector<std::string>& variables) {
-    if (local.ended) {
-      return;
-    }
-    Environment environment =
-        worker_environment(setting(), local.rank().rank(), current_environment());
-    for (const std::string& variable : variables) {
-      environment[variable.substr(0, variable.find('='))] = variable.substr(variable.find('=') + 1);
-    }
-    std::vector<std::string> command;
-    command.reserve(node_.options.worker_wrapper.size() + 1);
-    for (const std::string& word : node_.options.worker_wrapper) {
-      command.push_back(absl::StrReplaceAll(word, {{"%r", std::to_string(local.rank().rank())}}));
-    }
-    command.push_back(node_.options.worker_path(task_.backend()));
-    local.worker = std::make_unique<ChildProcess>(command, environment);
-    local.worker->send(launch_message(local));
-    if (const auto interfaces = uses_mpi() ? mpi_interfaces(setting()) : std::nullopt) {
-      (*local.report.mutable_rank()->mutable_conditions())["interface"] = *interfaces;
+    for (LocalRank& local : ranks_) {
+      launcher_->start_worker(local, {});
     }
   }
 
@@ -345,8 +277,8 @@ class TaskRun {
         forward(message.contribution());
       }
       for (const pb::RankEnvironment& entry : message.pmix_ready().ranks()) {
-        start_worker(ranks_.at(entry.rank() - ranks_.front().rank().rank()),
-                     to_vector(entry.variables()));
+        launcher_->start_worker(ranks_.at(entry.rank() - ranks_.front().rank().rank()),
+                                to_vector(entry.variables()));
       }
     }
     if (pmix_->exited()) {
@@ -494,10 +426,8 @@ class TaskRun {
   TaskInbox& inbox_;
   const Uplink& uplink_;
   Clock::time_point start_ = Clock::now();
-  // Declared before the processes, so that they are removed after them.
-  std::unique_ptr<TemporaryDirectory> scratch_;
-  std::unique_ptr<TemporaryDirectory> shared_memory_;
-  std::unique_ptr<TemporaryDirectory> storage_;
+  // Declared before the processes, so that their directories are removed after them.
+  std::unique_ptr<WorkerLauncher> launcher_;
   std::unique_ptr<ChildProcess> pmix_;
   std::vector<LocalRank> ranks_;
   std::vector<std::string> claimed_gpus_;
@@ -513,11 +443,6 @@ class TaskRun {
 };
 
 }  // namespace
-
-std::string storage_prefix(const AgentOptions& options) {
-  // No node name holds a "+", so nodes that share the directory cannot match each other's.
-  return "fabricbench+" + options.name.substr(0, 200) + "+";
-}
 
 pb::NodeReport run_task(const NodeResources& node, const pb::TaskSpec& task, TaskInbox& inbox,
                         const Uplink& uplink) {

@@ -11,6 +11,7 @@
 #include "agent/options.h"
 #include "agent/task_inbox.h"
 #include "agent/tenants.h"
+#include "agent/worker_launcher.h"
 #include "proto/agent_stream.pb.h"
 
 namespace fabricbench {
@@ -26,9 +27,6 @@ struct NodeResources {
 };
 
 using Uplink = std::function<void(pb::FromAgent)>;
-
-// The start of the name of each directory that this node makes in its storage directory.
-std::string storage_prefix(const AgentOptions& options);
 
 // Runs this node's ranks of a task, and returns when their workers and files are gone. Whatever
 // goes wrong is in the report.
