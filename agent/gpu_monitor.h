@@ -1,11 +1,13 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "common/files.h"
 #include "common/names.h"
 
 namespace fabricbench {
@@ -20,18 +22,20 @@ class GpuMonitor {
   virtual ~GpuMonitor() = default;
 
   // Why there are no readings; empty if there are.
-  const std::string& limitation() const { return limitation_; }
+  virtual std::string limitation() const { return limitation_; }
 
   virtual std::optional<std::string> driver_version() const { return std::nullopt; }
-  // Adds what CUDA does not tell, and replaces CUDA's index with NVML's.
-  virtual void describe(pb::Gpu& /*gpu*/) const {}
+  // Adds what CUDA does not tell, and replaces CUDA's index with NVML's. Called again on the same
+  // `gpu`, it leaves nothing of the links' earlier state.
+  virtual void describe(pb::Gpu& gpu) const;
   // What shows that someone is using the GPU, if anything does.
   virtual std::optional<std::string> other_use(const pb::Gpu& /*gpu*/) const {
     return std::nullopt;
   }
   // How many processes have a context on it, ours included; 0 if that cannot be read.
   virtual unsigned process_count(const pb::Gpu& /*gpu*/) const { return 0; }
-  virtual pb::HealthReading health(const pb::Gpu& /*gpu*/) const { return {}; }
+  // What cannot be read is among its gaps.
+  virtual pb::HealthReading health(const pb::Gpu& gpu) const;
   virtual std::optional<pb::TelemetrySample> sample(const pb::Gpu& /*gpu*/) const {
     return std::nullopt;
   }
@@ -40,11 +44,17 @@ class GpuMonitor {
     std::string gpu_uuid;
     std::uint32_t code = 0;
   };
+  struct XidReport {
+    std::vector<XidEvent> events;
+    // Why a GPU's Xids would not be among them, by its UUID.
+    std::map<std::string, std::string> unwatched;
+  };
   // Gives the Xids since the last call. It must not outlast the monitor.
-  using XidWatch = std::function<std::vector<XidEvent>()>;
-  virtual XidWatch watch_xids(const std::vector<pb::Gpu>& /*gpus*/) const {
-    return [] { return std::vector<XidEvent>{}; };
-  }
+  using XidWatch = std::function<XidReport()>;
+  virtual XidWatch watch_xids(const std::vector<pb::Gpu>& gpus) const;
+
+ protected:
+  static XidWatch failed_watch(const std::vector<pb::Gpu>& gpus, const std::string& reason);
 
  private:
   std::string limitation_;
@@ -52,5 +62,8 @@ class GpuMonitor {
 
 // Never null.
 std::unique_ptr<GpuMonitor> open_gpu_monitor();
+
+// Where NVML does not say where a GPU's links lead, the node's having NVSwitches does.
+void look_for_nvswitches(const fs::path& host_root, pb::Gpu& gpu);
 
 }  // namespace fabricbench

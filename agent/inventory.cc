@@ -149,6 +149,7 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
   std::vector<std::string> known;
   for (pb::Gpu& gpu : gpus) {
     monitor.describe(gpu);
+    look_for_nvswitches(options.host_root, gpu);
     const fs::path folder = options.host_root / "sys/bus/pci/devices" / gpu.pci_address();
     const auto node = to_integer(read_attribute(folder / "numa_node").value_or("")).value_or(-1);
     if (node >= 0) {

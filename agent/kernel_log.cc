@@ -5,6 +5,7 @@
 
 #include <array>
 
+#include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
 
@@ -34,9 +35,11 @@ std::optional<LoggedXid> parse_xid_line(std::string_view line) {
   return logged;
 }
 
-KernelLog::KernelLog(const fs::path& host_root)
-    : log_(::open((host_root / "dev/kmsg").c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC)) {
-  if (log_ && ::lseek(log_.get(), 0, SEEK_END) < 0) {
+KernelLog::KernelLog(const fs::path& host_root) {
+  const fs::path path = host_root / "dev/kmsg";
+  log_ = FileDescriptor(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!log_ || ::lseek(log_.get(), 0, SEEK_END) < 0) {
+    problem_ = errno_text();
     log_ = FileDescriptor();
   }
 }
@@ -46,11 +49,17 @@ std::vector<LoggedXid> KernelLog::take_xids() {
   std::array<char, 8192> record{};
   while (log_ && text.size() < 16 * kMiB) {
     const ssize_t count = ::read(log_.get(), record.data(), record.size());
-    // EPIPE only says that older records were overwritten.
-    if (count == 0 || (count < 0 && errno != EPIPE)) {
+    const int error = count < 0 ? errno : 0;
+    if (count > 0) {
+      text.append(record.data(), static_cast<size_t>(count));
+    } else if (error == EPIPE) {
+      problem_ = "records were overwritten before they were read";
+    } else if (error == 0 || error == EAGAIN) {
+      break;
+    } else if (error != EINTR) {
+      problem_ = errno_text(error);
       break;
     }
-    text.append(record.data(), std::max<ssize_t>(count, 0));
   }
   std::vector<LoggedXid> xids;
   for (const std::string& line : split(text, "\n")) {

@@ -20,14 +20,17 @@ struct LoggedXid {
 // The Xid or SXid in one line, whatever time stamp or prefix that has.
 std::optional<LoggedXid> parse_xid_line(std::string_view line);
 
-// Follows /dev/kmsg from now on. An agent that may not read it sees nothing.
+// Follows /dev/kmsg from now on.
 class KernelLog {
  public:
   explicit KernelLog(const fs::path& host_root);
   std::vector<LoggedXid> take_xids();
+  // Why Xids may have been missed so far, if they may.
+  const std::optional<std::string>& problem() const { return problem_; }
 
  private:
   FileDescriptor log_;
+  std::optional<std::string> problem_;
 };
 
 }  // namespace fabricbench

@@ -4,7 +4,8 @@
 
 namespace fabricbench {
 
-// Loads libnvidia-ml.so.1. Throws if that is absent or will not start.
+// Reads through libnvidia-ml.so.1. While that is absent or will not start, the monitor has a
+// limitation, and tries again whenever it is asked for it.
 std::unique_ptr<GpuMonitor> open_nvml_monitor();
 
 }  // namespace fabricbench

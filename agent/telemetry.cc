@@ -1,10 +1,13 @@
 #include "agent/telemetry.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <condition_variable>
 #include <mutex>
 
 #include "agent/nic_health.h"
+#include "agent/reading_gaps.h"
 
 namespace fabricbench {
 namespace {
@@ -29,6 +32,29 @@ void add_xid(pb::PartTelemetry& part, const pb::Xid& xid) {
   }
 }
 
+// No other port is read: it may lead to storage, or to a B200's own NVSwitches, whose counters the
+// kernel answers with errors in its log.
+std::vector<pb::Nic> ports_to_record(const pb::Inventory& inventory, const std::string& only_nic) {
+  std::vector<std::string> names;
+  for (const pb::Rail& rail : inventory.rails()) {
+    if (only_nic.empty() || rail.interface() == only_nic) {
+      const auto ports =
+          rail.ports().empty() ? std::vector{rail.interface()} : to_vector(rail.ports());
+      names.insert(names.end(), ports.begin(), ports.end());
+    }
+  }
+  std::vector<pb::Nic> nics;
+  for (const std::string& name : names) {
+    const auto listed = std::ranges::find(inventory.nics(), name, &pb::Nic::name);
+    if (listed != inventory.nics().end()) {
+      nics.push_back(*listed);
+    } else if (name != "lo") {  // Loopback has no hardware whose faults could go unseen.
+      nics.emplace_back().set_name(name);
+    }
+  }
+  return nics;
+}
+
 }  // namespace
 
 TelemetryRecorder::TelemetryRecorder(const AgentOptions& options, const pb::Inventory& inventory,
@@ -37,18 +63,14 @@ TelemetryRecorder::TelemetryRecorder(const AgentOptions& options, const pb::Inve
     : options_(options),
       monitor_(monitor),
       gpus_(std::move(gpus)),
+      nics_(ports_to_record(inventory, only_nic)),
       kernel_log_(options.host_root),
       take_xids_(monitor.watch_xids(gpus_)) {
   for (const pb::Gpu& gpu : gpus_) {
     add_part(device_name(gpu), pb::PART_KIND_GPU);
   }
-  for (const pb::Nic& nic : inventory.nics()) {
-    const bool in_use = is_rdma(nic) || (nic.kind() == "ethernet" && nic.up()) ||
-                        std::ranges::count(inventory.interfaces(), nic.name()) > 0;
-    if (only_nic.empty() ? in_use : nic.name() == only_nic) {
-      nics_.push_back(nic);
-      add_part(nic.name(), pb::PART_KIND_NIC);
-    }
+  for (const pb::Nic& nic : nics_) {
+    add_part(nic.name(), pb::PART_KIND_NIC);
   }
   for (size_t part = 0; part < parts_.size(); ++part) {
     *parts_[part].mutable_before() = health(part);
@@ -66,8 +88,21 @@ void TelemetryRecorder::add_part(const std::string& name, pb::PartKind kind) {
 }
 
 pb::HealthReading TelemetryRecorder::health(size_t part) const {
-  return part < gpus_.size() ? monitor_.health(gpus_[part])
-                             : read_nic_health(options_.host_root, nics_[part - gpus_.size()]);
+  if (part < gpus_.size()) {
+    pb::HealthReading reading = monitor_.health(gpus_[part]);
+    if (!options_.sample_telemetry) {
+      add_gap(reading, "samples", pb::GAP_KIND_UNREADABLE, "the agent has --no-telemetry");
+    }
+    return reading;
+  }
+  const pb::Nic& nic = nics_[part - gpus_.size()];
+  if (!nic.kind().empty()) {
+    return read_nic_health(options_.host_root, nic);
+  }
+  // A process that entered a network namespace still sees the sysfs of the one it left.
+  pb::HealthReading reading;
+  add_gap(reading, "counters", pb::GAP_KIND_NOT_OFFERED, "sysfs does not show the interface");
+  return reading;
 }
 
 void TelemetryRecorder::sample_until(const std::stop_token& stop) {
@@ -92,7 +127,7 @@ void TelemetryRecorder::sample_until(const std::stop_token& stop) {
   }
 }
 
-void TelemetryRecorder::add_xids() {
+void TelemetryRecorder::add_logged_xids() {
   for (const LoggedXid& logged : kernel_log_.take_xids()) {
     for (size_t i = 0; i < gpus_.size(); ++i) {
       if (gpus_[i].pci_address().starts_with(logged.pci_device + ".")) {
@@ -107,8 +142,11 @@ void TelemetryRecorder::add_xids() {
       add_xid(*std::ranges::find(parts_, name, &pb::PartTelemetry::part), logged.xid);
     }
   }
-  // NVML reports the same events without their text, and needs no privilege.
-  for (const auto& event : take_xids_()) {
+}
+
+// NVML reports the same events as the kernel log without their text, and needs no privilege.
+void TelemetryRecorder::add_xid_events(const GpuMonitor::XidReport& report) {
+  for (const auto& event : report.events) {
     const auto gpu = std::ranges::find(gpus_, event.gpu_uuid, &pb::Gpu::uuid);
     if (gpu != gpus_.end()) {
       pb::Xid xid;
@@ -118,16 +156,38 @@ void TelemetryRecorder::add_xids() {
   }
 }
 
+void TelemetryRecorder::note_xid_sources(const GpuMonitor::XidReport& report) {
+  const std::optional<std::string>& log_problem = kernel_log_.problem();
+  for (size_t i = 0; i < gpus_.size(); ++i) {
+    pb::HealthReading& reading = *parts_[i].mutable_after();
+    const auto event_problem = lookup(report.unwatched, gpus_[i].uuid());
+    if (event_problem && log_problem) {
+      add_gap(reading, "xids", pb::GAP_KIND_UNREADABLE,
+              fmt::format("NVML's events: {}; /dev/kmsg: {}", *event_problem, *log_problem));
+    } else if (event_problem) {
+      add_gap(reading, "xid_events", pb::GAP_KIND_UNREADABLE, *event_problem);
+    }
+  }
+  // The log is the node's, so one GPU's reading carries its gap.
+  if (log_problem && !gpus_.empty()) {
+    add_gap(*parts_.front().mutable_after(), "kernel_log", pb::GAP_KIND_UNREADABLE, *log_problem);
+  }
+}
+
 std::vector<pb::PartTelemetry> TelemetryRecorder::finish() {
   sampler_ = {};
-  for (size_t part = 0; part < parts_.size(); ++part) {
-    *parts_[part].mutable_after() = health(part);
+  for (size_t i = 0; i < parts_.size(); ++i) {
+    pb::PartTelemetry& part = parts_[i];
+    *part.mutable_after() = health(i);
+    for (const pb::ReadingGap& gap : part.before().gaps()) {
+      add_gap(*part.mutable_after(), gap.reading(), gap.kind(), gap.reason());
+    }
+    part.mutable_before()->clear_gaps();
   }
-  add_xids();
-  std::erase_if(parts_, [](const pb::PartTelemetry& part) {
-    return part.before().ByteSizeLong() + part.after().ByteSizeLong() == 0 &&
-           part.samples().empty() && part.xids().empty();
-  });
+  add_logged_xids();
+  const GpuMonitor::XidReport report = take_xids_();
+  add_xid_events(report);
+  note_xid_sources(report);
   return std::move(parts_);
 }
 

@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/analysis/configuration.h"
+#include "controller/analysis/health_gaps.h"
 #include "controller/analysis/passes.h"
 
 namespace fabricbench {
@@ -125,6 +126,8 @@ void analyze(pb::Run& run) {
   examine_task_outcomes(analysis);
   examine_gpu_health(analysis);
   examine_link_health(analysis);
+  examine_fabric_manager(analysis);
+  report_health_gaps(analysis);
   examine_rails(analysis);
   for (pb::Finding& finding : configuration_findings(run.manifest())) {
     *run.add_findings() = std::move(finding);

@@ -10,15 +10,25 @@ namespace {
 // NVML's clock event reasons.
 constexpr std::uint64_t kApplicationClocks = 0x2;
 constexpr std::uint64_t kHardwareSlowdown = 0x8;
-constexpr std::uint64_t kThermalSlowdown = 0x20 | 0x40;
+constexpr std::uint64_t kSoftwareThermalSlowdown = 0x20;
+constexpr std::uint64_t kThermalSlowdown = kSoftwareThermalSlowdown | 0x40;
 constexpr std::uint64_t kPowerBrake = 0x80;
 
 constexpr std::uint32_t kLoadedPercent = 50;
+// A healthy GB200 raises the software thermal flag together with its power cap while it is cold. No
+// GPU's limit is near this temperature, even where its memory is the hottest part.
+constexpr std::uint32_t kTooColdForSlowdownC = 50;
+
+std::uint64_t credible_reasons(const pb::TelemetrySample& sample) {
+  const bool cold = sample.has_temperature_c() && sample.temperature_c() < kTooColdForSlowdownC;
+  return cold ? sample.clock_reasons() & ~kSoftwareThermalSlowdown : sample.clock_reasons();
+}
 
 // The share of samples, in percent, with one of these reasons. 0 if it is too small to count.
 double percent_with_reason(const pb::PartTelemetry& part, std::uint64_t reasons) {
-  const auto hits = std::ranges::count_if(
-      part.samples(), [&](const auto& sample) { return (sample.clock_reasons() & reasons) != 0; });
+  const auto hits = std::ranges::count_if(part.samples(), [&](const auto& sample) {
+    return (credible_reasons(sample) & reasons) != 0;
+  });
   const auto known = std::ranges::count_if(part.samples(), &pb::TelemetrySample::has_clock_reasons);
   return hits >= 2 && 10 * hits >= known
              ? 100.0 * static_cast<double>(hits) / static_cast<double>(known)

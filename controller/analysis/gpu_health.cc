@@ -1,5 +1,7 @@
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include "common/text.h"
 #include "controller/analysis/causes.h"
 #include "controller/analysis/passes.h"
@@ -12,6 +14,8 @@ constexpr std::uint64_t kManyCorrectedErrors = 100;
 
 constexpr const char* kResetAction =
     "Drain the node and reset the GPU. If it recurs, replace the GPU.";
+constexpr const char* kRebootAction =
+    "Drain and reboot the node. If it recurs, reseat or replace the GPU.";
 
 // The classes of NVIDIA's Xid catalogue.
 enum class XidClass : std::uint8_t {
@@ -54,9 +58,7 @@ Symptom xid_symptom(const pb::Xid& xid, int tasks_with_it) {
   }
   switch (classify_xid(xid.code())) {
     case XidClass::needs_reboot:
-      return {.severity = pb::SEVERITY_FAIL,
-              .summary = text,
-              .action = "Drain and reboot the node. If it recurs, reseat or replace the GPU."};
+      return {.severity = pb::SEVERITY_FAIL, .summary = text, .action = kRebootAction};
     case XidClass::needs_reset:
       return {.severity = pb::SEVERITY_FAIL, .summary = text, .action = kResetAction};
     case XidClass::needs_a_look:
@@ -76,34 +78,58 @@ Symptom xid_symptom(const pb::Xid& xid, int tasks_with_it) {
           .action = "None, unless it recurs on this GPU."};
 }
 
+// As it was after the task or, if it could not be read then, before.
+std::optional<std::string> latest_state(const pb::PartTelemetry& part, const char* name) {
+  const auto after = lookup(part.after().states(), name);
+  return after ? after : lookup(part.before().states(), name);
+}
+
+// What the driver itself has concluded about the GPU.
+std::optional<Symptom> driver_symptom(const pb::PartTelemetry& part) {
+  if (latest_state(part, "bus") == "lost") {
+    return Symptom{.severity = pb::SEVERITY_FAIL,
+                   .summary = "the GPU has fallen off the bus",
+                   .action = kRebootAction};
+  }
+  const auto recovery = lookup(part.after().states(), "recovery_action");
+  if (!recovery) {
+    return std::nullopt;
+  }
+  return Symptom{.severity = recovery == "drain_p2p" ? pb::SEVERITY_DEGRADED : pb::SEVERITY_FAIL,
+                 .summary = "the driver asks for a recovery action: " + *recovery,
+                 .action = recovery == "reboot" ? kRebootAction : kResetAction};
+}
+
 std::vector<Symptom> memory_symptoms(const pb::PartTelemetry& part) {
   std::vector<Symptom> symptoms;
-  const auto rise = [&](const char* counter) { return counter_rise(part, counter).value_or(0); };
-  const auto earlier = lookup(part.before().counters(), "ecc_uncorrected").value_or(0);
-  if (rise("ecc_uncorrected") > 0) {
-    symptoms.push_back({.severity = pb::SEVERITY_FAIL,
-                        .summary = count_of(rise("ecc_uncorrected"), "uncorrectable ECC error") +
-                                   " during the test",
-                        .action = kResetAction});
-  } else if (earlier > 0) {
+  // A counter that was not read at both ends has no rise. That is reported with the other gaps.
+  const auto uncorrected = counter_rise(part, "ecc_uncorrected");
+  const auto corrected = counter_rise(part, "ecc_corrected");
+  const auto so_far = std::max(lookup(part.before().counters(), "ecc_uncorrected"),
+                               lookup(part.after().counters(), "ecc_uncorrected"));
+  if (uncorrected && *uncorrected > 0) {
+    symptoms.push_back(
+        {.severity = pb::SEVERITY_FAIL,
+         .summary = count_of(*uncorrected, "uncorrectable ECC error") + " during the test",
+         .action = kResetAction});
+  } else if (so_far && *so_far > 0) {
     symptoms.push_back(
         {.severity = pb::SEVERITY_INFO,
-         .summary = count_of(earlier, "uncorrectable ECC error") + " since the driver was loaded",
+         .summary = count_of(*so_far, "uncorrectable ECC error") + " since the driver was loaded",
          .action = "Reset the GPU when it is next free."});
   }
-  if (rise("ecc_corrected") > 0) {
+  if (corrected && *corrected > 0) {
     symptoms.push_back(
-        {.severity = rise("ecc_corrected") >= kManyCorrectedErrors ? pb::SEVERITY_DEGRADED
-                                                                   : pb::SEVERITY_INFO,
-         .summary = count_of(rise("ecc_corrected"), "corrected ECC error") + " during the test",
+        {.severity = *corrected >= kManyCorrectedErrors ? pb::SEVERITY_DEGRADED : pb::SEVERITY_INFO,
+         .summary = count_of(*corrected, "corrected ECC error") + " during the test",
          .action = "Run memory_test again. If the count keeps rising, replace the GPU."});
   }
-  const auto remap = lookup(part.after().states(), "row_remap");
+  const auto remap = latest_state(part, "row_remap");
   if (remap == "failed") {
     symptoms.push_back({.severity = pb::SEVERITY_FAIL,
                         .summary = "a memory row could not be remapped",
                         .action = "Replace the GPU."});
-  } else if (remap == "pending" || rise("remapped_rows") > 0) {
+  } else if (remap == "pending" || counter_rise(part, "remapped_rows") > 0U) {
     symptoms.push_back(
         {.summary = "a bad memory row is waiting to be remapped",
          .action = "Drain the node and reset the GPU, which completes the remapping."});
@@ -138,11 +164,8 @@ void examine_gpu_health(Analysis& analysis) {
         }
         symptoms.push_back(xid_symptom(xid, static_cast<int>(tasks.size())));
       }
-      if (lookup(part.after().states(), "bus") == "lost") {
-        symptoms.push_back(
-            {.severity = pb::SEVERITY_FAIL,
-             .summary = "the GPU has fallen off the bus",
-             .action = "Drain and reboot the node. If it recurs, reseat or replace the GPU."});
+      if (const auto symptom = driver_symptom(part)) {
+        symptoms.push_back(*symptom);
       }
       if (const auto slowdown = faulty_slowdown(part)) {
         symptoms.push_back(

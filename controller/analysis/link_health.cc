@@ -1,7 +1,10 @@
+#include "controller/analysis/link_health.h"
+
 #include <fmt/format.h>
 
 #include <algorithm>
 
+#include "common/gpu_models.h"
 #include "common/text.h"
 #include "controller/analysis/accelerators.h"
 #include "controller/analysis/causes.h"
@@ -19,26 +22,6 @@ constexpr int kGpusThatImplyNvlink = 4;
 constexpr const char* kNvlinkAction =
     "Drain the node and reset its GPUs. If it recurs, have the baseboard or bridge serviced.";
 
-// The rise at which a counter shows a fault. Congestion and drops follow from load, and have none.
-std::optional<std::uint64_t> alarming_rise(const std::string& counter) {
-  const std::set<std::string> outages = {"link_downed", "link_error_recovery",
-                                         "carrier_down_count"};
-  const std::set<std::string> nic_errors = {"symbol_error",
-                                            "port_rcv_errors",
-                                            "local_link_integrity_errors",
-                                            "excessive_buffer_overrun_errors",
-                                            "rx_errors",
-                                            "tx_errors",
-                                            "rx_crc_errors"};
-  if (outages.contains(counter) || counter.ends_with("_recoveries")) {
-    return 1;
-  }
-  if (counter.starts_with("nvlink") || counter == "pcie_replays") {
-    return kManyGpuLinkErrors;
-  }
-  return nic_errors.contains(counter) ? std::optional(kManyNicErrors) : std::nullopt;
-}
-
 void examine_changes(Analysis& analysis, const pb::Task& task, const pb::PartTelemetry& part) {
   const bool nic = part.kind() == pb::PART_KIND_NIC;
   const Part blamed =
@@ -55,11 +38,11 @@ void examine_changes(Analysis& analysis, const pb::Task& task, const pb::PartTel
   }
   for (const auto& [counter, value] : sorted(part.after().counters())) {
     const auto alarm = alarming_rise(counter);
-    const auto rise = counter_rise(part, counter).value_or(0);
-    if (alarm && rise >= *alarm) {
+    const auto rise = counter_rise(part, counter);
+    if (alarm && rise && *rise >= *alarm) {
       analysis.blame(
           blamed,
-          {.summary = fmt::format("{} rose by {} during {}", counter, rise, task.benchmark()),
+          {.summary = fmt::format("{} rose by {} during {}", counter, *rise, task.benchmark()),
            .action = counter == "pcie_replays" ? "Reseat the GPU and its riser." : action,
            .task = task.id()});
     }
@@ -88,12 +71,20 @@ void observe_gpu(Analysis& analysis, const pb::PartTelemetry& part, GpuLinkGroup
       group.try_emplace(part.node() + "/" + part.part(), GpuLinks{part.node(), part.part(), gpu})
           .first->second;
   const auto& states = part.before().states();
-  if (states.count("nvlink0") > 0) {
-    links.active_nvlinks = std::count_if(states.begin(), states.end(), [](const auto& state) {
-      return state.first.starts_with("nvlink") && state.second == "up";
-    });
+  const auto nvlinks_that_are = [&](const char* wanted) {
+    return static_cast<std::uint32_t>(
+        std::count_if(states.begin(), states.end(), [&](const auto& state) {
+          return state.first.starts_with("nvlink") && state.second == wanted;
+        }));
+  };
+  // A link whose state could not be read is not thereby down.
+  const bool all_read =
+      std::ranges::count(part.after().gaps(), "nvlinks", &pb::ReadingGap::reading) == 0;
+  if (all_read && nvlinks_that_are("up") + nvlinks_that_are("down") > 0) {
+    links.active_nvlinks = nvlinks_that_are("up");
   }
-  if (const auto link = loaded_pcie_link(part)) {
+  // Agents of older releases sample PCIe even where the GPU's data goes over C2C.
+  if (const auto link = loaded_pcie_link(part); link && !is_superchip(gpu->model())) {
     links.pcie = {.generation = std::max(links.pcie.generation, link->generation),
                   .width = std::max(links.pcie.width, link->width)};
   }
@@ -159,12 +150,40 @@ void compare_pcie(Analysis& analysis, const std::map<std::string, GpuLinks>& gro
 
 }  // namespace
 
+std::optional<std::uint64_t> alarming_rise(const std::string& counter) {
+  static const std::set<std::string> kOutages = {"link_downed", "link_error_recovery",
+                                                 "carrier_down_count"};
+  static const std::set<std::string> kNicErrors = {"symbol_error",
+                                                   "port_rcv_errors",
+                                                   "local_link_integrity_errors",
+                                                   "excessive_buffer_overrun_errors",
+                                                   "rx_errors",
+                                                   "tx_errors",
+                                                   "rx_crc_errors"};
+  if (kOutages.contains(counter) || counter.ends_with("_recoveries")) {
+    return 1;
+  }
+  if (counter.starts_with("nvlink") || counter == "pcie_replays") {
+    return kManyGpuLinkErrors;
+  }
+  return kNicErrors.contains(counter) ? std::optional(kManyNicErrors) : std::nullopt;
+}
+
+bool is_judged(const pb::Inventory& inventory, const pb::PartTelemetry& part) {
+  const auto holds_it = [&](const pb::Rail& rail) {
+    return rail.interface() == part.part() || std::ranges::count(rail.ports(), part.part()) > 0;
+  };
+  return part.kind() != pb::PART_KIND_NIC || std::ranges::any_of(inventory.rails(), holds_it);
+}
+
 void examine_link_health(Analysis& analysis) {
   GpuLinkGroups groups;
   for (const pb::Task& task : analysis.run().tasks()) {
     for (const pb::PartTelemetry& part : task.telemetry()) {
-      examine_changes(analysis, task, part);
-      observe_gpu(analysis, part, groups);
+      if (is_judged(analysis.inventory(part.node()), part)) {
+        examine_changes(analysis, task, part);
+        observe_gpu(analysis, part, groups);
+      }
     }
   }
   for (const auto& [kind, group] : groups) {

@@ -26,6 +26,8 @@ void examine_task_outcomes(Analysis& analysis);
 void examine_gpu_health(Analysis& analysis);
 // The state and error counters of PCIe, NVLink, InfiniBand and Ethernet links.
 void examine_link_health(Analysis& analysis);
+// Each GPU's registration with the NVLink fabric manager, and the domain that it joined.
+void examine_fabric_manager(Analysis& analysis);
 // Rails that are down or missing, and NCCL's way of using them.
 void examine_rails(Analysis& analysis);
 

@@ -8,6 +8,7 @@
 #include "common/host_list.h"
 #include "common/names.h"
 #include "common/params.h"
+#include "controller/analysis/health_gaps.h"
 #include "controller/history/readings.h"
 
 namespace fabricbench {
@@ -215,7 +216,9 @@ PassedChecks::PassedChecks(const pb::Run& run, Checks steady)
       by_place_[node].insert(checks.begin(), checks.end());
     }
     for (const pb::PartTelemetry& part : task.telemetry()) {
-      by_place_[part.node()].insert(telemetry_check(part));
+      if (!may_hide_a_fault(part)) {
+        by_place_[part.node()].insert(telemetry_check(part));
+      }
     }
     if (task.nodes_size() == 2) {
       by_place_[compress_host_list(to_vector(task.nodes()))].insert(checks.begin(), checks.end());

@@ -33,6 +33,16 @@ extern "C" {
 nvmlReturn_t nvmlInit_v2() { return planted_status(nullptr); }
 nvmlReturn_t nvmlShutdown() { return NVML_SUCCESS; }
 
+const char* nvmlErrorString(nvmlReturn_t status) {
+  static const std::map<nvmlReturn_t, const char*> kTexts = {
+      {NVML_ERROR_NOT_SUPPORTED, "Not Supported"},
+      {NVML_ERROR_NO_PERMISSION, "Insufficient Permissions"},
+      {NVML_ERROR_DRIVER_NOT_LOADED, "Driver Not Loaded"},
+      {NVML_ERROR_INSUFFICIENT_RESOURCES, "Insufficient Resources"}};
+  const auto found = kTexts.find(status);
+  return found != kTexts.end() ? found->second : "Unknown Error";
+}
+
 nvmlReturn_t nvmlSystemGetDriverVersion(char* version, unsigned /*length*/) {
   return answer_text(nullptr, version, node().value("driver", "580.1"));
 }

@@ -197,7 +197,8 @@ TEST_F(GpuNode, InfinibandErrorsAreFoundButCongestionIsNot) {
 }
 
 TEST_F(GpuNode, EthernetErrorsAreFound) {
-  const EmulatedNode node = emulate_node(path("node"), 1);
+  EmulatedNode node = emulate_node(path("node"), 1);
+  node.options += " --interface eth7";
   for (const auto& [file, text] : Variables{{"type", "1"},
                                             {"carrier", "1"},
                                             {"device/numa_node", "0"},
