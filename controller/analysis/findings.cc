@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/host_list.h"
+#include "common/units.h"
 
 namespace fabricbench {
 namespace {

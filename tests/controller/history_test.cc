@@ -3,6 +3,7 @@
 #include "controller/alert/quarantine.h"
 #include "controller/plan/planner.h"
 #include "controller/store/schema.h"
+#include "tests/scoring/random_scenario.h"
 #include "tests/scoring/score.h"
 #include "tests/support/errors.h"
 #include "tests/support/nights.h"
