@@ -13,13 +13,14 @@ build_packages=(
   libmimalloc-dev libpugixml-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl python3
-  xz-utils)
+  xz-utils patchelf)
 
 usage() {
   cat >&2 <<TEXT
 usage: deploy/setup.sh run [ARGUMENT]...    then: fabricbench run ARGUMENT...
        deploy/setup.sh test [ARGUMENT]...   then: ctest ARGUMENT..., such as -L gpu
        deploy/setup.sh deb                  then: leaves a package in build/
+       deploy/setup.sh qualify              then: leaves build/qualify/, for a GPU host
        deploy/setup.sh install PACKAGE...   only installs those that are missing
 TEXT
   exit 2
@@ -99,6 +100,11 @@ case $action in
     install_missing "${build_packages[@]}" dpkg-dev file
     build release
     exec cpack --config build/CPackConfig.cmake -B build
+    ;;
+  qualify)
+    install_missing "${build_packages[@]}" "${test_packages[@]}"
+    build "${FABRICBENCH_PRESET:-test}"
+    exec tests/qualify/pack.sh build build/qualify
     ;;
   install) install_missing "$@" ;;
   *) usage ;;
