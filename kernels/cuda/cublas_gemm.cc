@@ -94,6 +94,7 @@ class CublasMatmul final : public MatmulPlan {
            dtype_name(work_.dtype), narrow ? "; 8-bit types need sides divisible by 16" : "");
     }
     if (status != CUBLAS_STATUS_SUCCESS) {
+      device_.check_earlier_work();
       fail(ErrorKind::failed, "cuBLASLt cannot {}: {}", action, cublasLtGetStatusString(status));
     }
   }

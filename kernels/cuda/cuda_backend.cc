@@ -3,6 +3,8 @@
 #include <cublasLt.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <map>
+
 #include "common/error.h"
 #include "common/files.h"
 #include "kernels/cuda/cuda_device.h"
@@ -48,19 +50,58 @@ pb::Gpu describe_gpu(int ordinal) {
   return gpu;
 }
 
-std::vector<pb::Gpu> visible_gpus() {
+std::string format_cuda_version(int code) {
+  return fmt::format("{}.{}", code / 1000, code % 1000 / 10);
+}
+
+std::string describe_old_driver() {
+  // The oldest driver that runs each major version of CUDA, from the toolkit's release notes.
+  const std::map<int, int> oldest_drivers = {{12, 525}, {13, 580}};
+  constexpr int kMajor = CUDART_VERSION / 1000;
+  const std::string needed = oldest_drivers.contains(kMajor)
+                                 ? fmt::format("driver {} or later", oldest_drivers.at(kMajor))
+                                 : fmt::format("a driver for CUDA {}", kMajor);
+  const std::string worker = fmt::format("this worker was built with CUDA {}, which needs {}",
+                                         format_cuda_version(CUDART_VERSION), needed);
+  int driver = 0;
+  if (cudaDriverGetVersion(&driver) != cudaSuccess || driver == 0) {
+    return fmt::format("the NVIDIA driver's libcuda.so.1 was not found; {}", worker);
+  }
+  return fmt::format(
+      "the NVIDIA driver supports CUDA up to {}, but {}; upgrade the driver, or build fabricbench "
+      "with an older toolkit",
+      format_cuda_version(driver), worker);
+}
+
+// CUDA's own words for these failures do not say what to do.
+int count_gpus() {
   int count = 0;
-  check_cuda(cudaGetDeviceCount(&count), "find any GPU");
+  const cudaError_t status = cudaGetDeviceCount(&count);
+  switch (status) {
+    case cudaErrorInsufficientDriver:
+      throw Error(ErrorKind::failed, describe_old_driver());
+    case cudaErrorSystemNotReady:
+      fail(ErrorKind::failed,
+           "the NVLink fabric manager is not ready (CUDA error 802); start "
+           "nvidia-fabricmanager.service, or wait for it after a reboot");
+    case cudaErrorSystemDriverMismatch:
+      fail(ErrorKind::failed,
+           "libcuda.so.1 and the NVIDIA kernel module have different versions (CUDA error 803); "
+           "reboot after an upgrade of the driver, or remove a stray copy of the library");
+    default:
+      check_cuda(status, "find any GPU");
+  }
+  return count;
+}
+
+std::vector<pb::Gpu> visible_gpus() {
+  const int count = count_gpus();
   std::vector<pb::Gpu> gpus;
   gpus.reserve(count);
   for (int ordinal = 0; ordinal < count; ++ordinal) {
     gpus.push_back(describe_gpu(ordinal));
   }
   return gpus;
-}
-
-std::string format_cuda_version(int code) {
-  return fmt::format("{}.{}", code / 1000, code % 1000 / 10);
 }
 
 class CudaBackend final : public Backend {

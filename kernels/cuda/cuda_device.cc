@@ -179,7 +179,12 @@ PeerLink CudaDevice::connect(Device& peer) {
   const int other = dynamic_cast<CudaDevice&>(peer).ordinal_;
   const auto attribute = [&](cudaDeviceP2PAttr which) {
     int value = 0;
-    check_cuda(cudaDeviceGetP2PAttribute(&value, which, ordinal_, other), "describe a GPU link");
+    const cudaError_t status = cudaDeviceGetP2PAttribute(&value, which, ordinal_, other);
+    if (status == cudaErrorNotSupported) {
+      cudaGetLastError();
+      fail(ErrorKind::unsupported, "the driver does not say how its GPUs are linked");
+    }
+    check_cuda(status, "describe a GPU link");
     return value;
   };
   if (attribute(cudaDevP2PAttrAccessSupported) == 0) {
@@ -189,6 +194,9 @@ PeerLink CudaDevice::connect(Device& peer) {
   const cudaError_t status = cudaDeviceEnablePeerAccess(other, 0);
   if (status == cudaErrorPeerAccessAlreadyEnabled) {
     cudaGetLastError();  // Or the next launch would report it.
+  } else if (status == cudaErrorPeerAccessUnsupported || status == cudaErrorNotSupported) {
+    cudaGetLastError();
+    return {};
   } else {
     check_cuda(status, "enable access to a peer GPU");
   }
@@ -198,9 +206,24 @@ PeerLink CudaDevice::connect(Device& peer) {
           .performance_rank = attribute(cudaDevP2PAttrPerformanceRank)};
 }
 
+bool CudaDevice::is_working() {
+  const cudaError_t status = cudaStreamQuery(stream_.get());
+  if (status == cudaErrorNotReady) {
+    cudaGetLastError();  // Or the next launch might report it.
+    return true;
+  }
+  check_cuda(status, "finish its work");
+  return false;
+}
+
+void CudaDevice::check_earlier_work() {
+  activate();
+  is_working();
+}
+
 void CudaDevice::synchronize() {
   cudaStream_t queue = activate();
-  while (watchdog_ && cudaStreamQuery(queue) == cudaErrorNotReady) {
+  while (watchdog_ && is_working()) {
     watchdog_();
     std::this_thread::yield();
   }

@@ -39,6 +39,9 @@ class CudaDevice final : public Device {
   // Work that will never finish is on the stream. Freeing memory would wait for it, so none is
   // freed.
   void abandon() { abandoned_ = true; }
+  // Throws if earlier work has failed. A library that meets such a failure reports only that it
+  // could not launch, which would hide a fault of the hardware.
+  void check_earlier_work();
 
   std::uint64_t free_bytes() override;
   std::uint64_t last_level_cache_bytes() override;
@@ -61,6 +64,8 @@ class CudaDevice final : public Device {
   using Stream = Owned<cudaStream_t, cudaStreamDestroy>;
   using Event = Owned<cudaEvent_t, cudaEventDestroy>;
 
+  // Throws if the stream's work has failed.
+  bool is_working();
   Mismatches collect_mismatches(const std::function<cudaError_t(MismatchLog*)>& launch);
   void hand_over(cudaStream_t done, cudaStream_t waiting);
 

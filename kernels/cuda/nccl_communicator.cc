@@ -38,6 +38,7 @@ volatile std::sig_atomic_t stop_requested =
 
 // Calls block. NCCL does not notice a stalled peer, so it is the agent that ends a hang: SIGTERM
 // makes every rank stop its kernels, so that none is still writing to a peer when SIGKILL follows.
+// A site's NCCL_COMM_BLOCKING=0 makes calls return early, and then they are waited for here.
 class NcclCommunicator final : public Communicator {
  public:
   // Every communicator of the process that is open, the first of them the task's own.
@@ -51,7 +52,9 @@ class NcclCommunicator final : public Communicator {
         agreed_(device.allocate(kMaxAgreedValues * sizeof(double), Memory::device)),
         staged_(device.allocate(kMaxAgreedValues * sizeof(double), Memory::pinned_host)) {
     device.activate();
-    check(connect(&communicator_), "connect its ranks");
+    const ncclResult_t connected = connect(&communicator_);
+    // Without blocking, a communicator may still be starting though the call has succeeded.
+    check(connected == ncclSuccess ? ncclInProgress : connected, "connect its ranks");
     check(ncclCommUserRank(communicator_, &rank_), "give its rank");
     check(ncclCommCount(communicator_, &size_), "count its ranks");
     family_->push_back(communicator_);
@@ -91,7 +94,8 @@ class NcclCommunicator final : public Communicator {
 
   std::unique_ptr<Communicator> split(std::uint32_t colour) override {
     return std::make_unique<NcclCommunicator>(device_, family_, [&](ncclComm_t* part) {
-      return ncclCommSplit(communicator_, static_cast<int>(colour), rank_, part, nullptr);
+      return outcome_of(
+          ncclCommSplit(communicator_, static_cast<int>(colour), rank_, part, nullptr));
     });
   }
 
@@ -132,26 +136,52 @@ class NcclCommunicator final : public Communicator {
     if (family_->empty()) {
       device_.set_watchdog({});
     }
-    check(ncclCommDestroy(communicator_), "shut down");
+    // The handle is gone, so there is nothing to ask about a call that is still in progress.
+    const ncclResult_t result = ncclCommDestroy(communicator_);
+    check(result == ncclInProgress ? ncclSuccess : result, "shut down");
   }
 
  private:
+  void abort_family() const {
+    for (ncclComm_t member : *family_ | std::views::reverse) {
+      ncclCommAbort(member);
+    }
+    family_->clear();
+  }
+
   // Keeps the process, and so its memory, until it is killed.
   void stop_if_requested() const {
     if (stop_requested != 0) {
-      for (ncclComm_t member : *family_ | std::views::reverse) {
-        ncclCommAbort(member);
-      }
+      abort_family();
       std::this_thread::sleep_for(std::chrono::hours(1));
     }
   }
 
-  void check(ncclResult_t result, const char* action) const {
-    if (result != ncclSuccess) {
-      device_.abandon();
-      fail(ErrorKind::failed, "NCCL cannot {}: {}", action,
-           trim(fmt::format("{}. {}", ncclGetErrorString(result), ncclGetLastError(nullptr))));
+  // Waits for a call that is in progress. Until it ends, its kernel may not be on the stream.
+  ncclResult_t outcome_of(ncclResult_t result) const {
+    while (result == ncclInProgress) {
+      if (const ncclResult_t asked = ncclCommGetAsyncError(communicator_, &result);
+          asked != ncclSuccess) {
+        return asked;
+      }
+      stop_if_requested();
+      std::this_thread::yield();
     }
+    return result;
+  }
+
+  void check(ncclResult_t returned, const char* action) const {
+    const ncclResult_t result = outcome_of(returned);
+    if (result == ncclSuccess) {
+      return;
+    }
+    const std::string reason =
+        trim(fmt::format("{}. {}", ncclGetErrorString(result), ncclGetLastError(nullptr)));
+    device_.abandon();
+    device_.check_earlier_work();
+    // Its kernels would wait for ever, and so would any library that waits for them as it closes.
+    abort_family();
+    fail(ErrorKind::failed, "NCCL cannot {}: {}", action, reason);
   }
 
   ncclResult_t dispatch(const CollectiveCall& call, cudaStream_t stream) {
