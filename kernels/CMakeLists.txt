@@ -14,6 +14,8 @@ fb_library(fb_benchmarks
     custom/custom_benchmark.cc custom/metric_lines.cc custom/program.cc
   LINK fb_http)
 set_target_properties(fb_benchmarks PROPERTIES UNITY_BUILD_BATCH_SIZE 17)
+# The emulated GPU wraps its functions, which the linker does only for calls from another object.
+set_source_files_properties(harness/host_memory.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
 fb_library(fb_worker SOURCES worker/affinity.cc worker/worker.cc
   LINK fb_benchmarks fb_version PkgConfig::hwloc)

@@ -30,7 +30,16 @@ if(WITH_CUDA)
   # The real CUDA backend and the real kernels' source, over a runtime that runs on the host.
   fb_test_worker(emulated_cuda_worker emulated cuda
     SOURCES ${emulator_sources} $<TARGET_OBJECTS:fb_faulty_cuda_main>
-    LINK fb_faulty_cuda_main nlohmann_json::nlohmann_json)
+    LINK fb_faulty_cuda_main nlohmann_json::nlohmann_json pugixml::pugixml)
+  # The functions of host_memory.h that emulated_gpu/memory.cc stands in front of.
+  set(bytes_and_pattern St4spanISt4byteLm18446744073709551615EERKNS_7PatternE)
+  set(HOST_FILL _ZN11fabricbench9host_fillE${bytes_and_pattern}mm)
+  set(HOST_COMPARE _ZN11fabricbench12host_compareE${bytes_and_pattern}NS_4ScanEmm)
+  set(FREE_HOST_BYTES _ZN11fabricbench15free_host_bytesEv)
+  foreach(function HOST_FILL HOST_COMPARE FREE_HOST_BYTES)
+    target_compile_definitions(emulated_cuda_worker PRIVATE ${function}="${${function}}")
+    target_link_options(emulated_cuda_worker PRIVATE LINKER:--wrap=${${function}})
+  endforeach()
   fb_link_program(emulated fabricbench-worker-cpu ../../bin)
   fb_link_program(emulated fabricbench-pmix ../../bin)
 endif()

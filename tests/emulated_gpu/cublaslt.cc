@@ -6,17 +6,26 @@
 #include <cuda_fp8.h>
 
 #include <cstring>
+#include <map>
 #include <vector>
 
 #include "tests/emulated_gpu/device.h"
+#include "tests/emulated_gpu/gpu_model.h"
 #include "tests/emulated_gpu/node_file.h"
 
-struct cublasLtContext {};
+struct cublasLtContext {
+  fabricbench::emulated::Clocks clocks = fabricbench::emulated::Clocks::boosted;
+};
 
 namespace fabricbench::emulated {
 namespace {
 
+// GEMMs that run this long without a pause bring the GPU to its power cap. It stays there for as
+// long as the library's handle lives, so that a busy host cannot change a result.
+constexpr double kTimeToPowerCapUs = 30'000;
+
 struct Operation {
+  cublasComputeType_t compute;
   cudaDataType_t scale_type;
   std::int32_t transpose_a = CUBLAS_OP_N;
   std::int32_t transpose_b = CUBLAS_OP_N;
@@ -69,6 +78,61 @@ std::vector<double> load(cudaDataType_t type, const void* data, std::int64_t cou
   return values;
 }
 
+struct Product {
+  Operation operation;
+  Matrix left;
+  Matrix right;
+  Matrix result;
+  std::int64_t terms;
+  double scale;
+  // The factor of what the output held before.
+  double kept;
+
+  double multiplications() const {
+    return static_cast<double>(result.batch * result.rows * result.columns * terms);
+  }
+
+  Dtype dtype() const {
+    static const std::map<cudaDataType_t, Dtype> types = {
+        {CUDA_R_64F, Dtype::fp64},  {CUDA_R_32F, Dtype::fp32},    {CUDA_R_16F, Dtype::fp16},
+        {CUDA_R_16BF, Dtype::bf16}, {CUDA_R_8F_E4M3, Dtype::fp8}, {CUDA_R_8I, Dtype::int8}};
+    return operation.compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? Dtype::tf32 : types.at(left.type);
+  }
+
+  double time_us(Clocks clocks) const {
+    const double cliff = left.stride % 8 == 0 ? 1 : 4;
+    if (is_full_size()) {
+      return cliff * gemm_us(dtype(), 2 * multiplications(), clocks);
+    }
+    return cliff * toy_call_us() *
+           std::max(1.0, static_cast<double>(left.rows * result.rows * result.columns) / 1e7);
+  }
+
+  void compute(const void* a, const void* b, void* d) const {
+    const bool flip_a = operation.transpose_a == CUBLAS_OP_T;
+    const bool flip_b = operation.transpose_b == CUBLAS_OP_T;
+    const DeviceAccess access;
+    const auto a_values = load(left.type, a, left.extent());
+    const auto b_values = load(right.type, b, right.extent());
+    with_cuda_type(result.type, [&]<typename Element>(Element) {
+      for (std::int64_t line = 0; line < result.batch * result.columns; ++line) {
+        const std::int64_t matrix = line / result.columns;
+        const std::int64_t column = line % result.columns;
+        for (std::int64_t row = 0; row < result.rows; ++row) {
+          double sum = 0;
+          for (std::int64_t i = 0; i < terms; ++i) {
+            sum += a_values[left.index(matrix, row, i, flip_a)] *
+                   b_values[right.index(matrix, i, column, flip_b)];
+          }
+          Element& output = static_cast<Element*>(d)[result.index(matrix, row, column)];
+          output = static_cast<Element>((scale * sum) +
+                                        (kept == 0 ? 0 : kept * static_cast<double>(output)));
+        }
+      }
+    });
+  }
+};
+
 template <typename Ours, typename Handle>
 Ours& behind(Handle handle) {
   return *reinterpret_cast<Ours*>(handle);
@@ -82,17 +146,20 @@ size_t cublasLtGetVersion() { return 130100; }
 const char* cublasLtGetStatusString(cublasStatus_t /*status*/) { return "emulated error"; }
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t* handle) {
-  static cublasLtContext context;
-  *handle = &context;
+  *handle = new cublasLtContext;
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasLtDestroy(cublasLtHandle_t /*handle*/) { return CUBLAS_STATUS_SUCCESS; }
+// It waits for the GPU, as cuBLASLt's does.
+cublasStatus_t cublasLtDestroy(cublasLtHandle_t handle) {
+  finish_all_streams();
+  delete handle;
+  return CUBLAS_STATUS_SUCCESS;
+}
 
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t* description,
-                                        cublasComputeType_t /*compute*/,
-                                        cudaDataType_t scale_type) {
-  *description = reinterpret_cast<cublasLtMatmulDesc_t>(new Operation{scale_type});
+                                        cublasComputeType_t compute, cudaDataType_t scale_type) {
+  *description = reinterpret_cast<cublasLtMatmulDesc_t>(new Operation{compute, scale_type});
   return CUBLAS_STATUS_SUCCESS;
 }
 
@@ -176,13 +243,13 @@ cublasStatus_t cublasLtMatmulAlgoGetHeuristic(
   return CUBLAS_STATUS_SUCCESS;
 }
 
-cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t description,
+cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t description,
                               const void* alpha, const void* a, cublasLtMatrixLayout_t a_layout,
                               const void* b, cublasLtMatrixLayout_t b_layout, const void* beta,
                               const void* /*c*/, cublasLtMatrixLayout_t /*c_layout*/, void* d,
                               cublasLtMatrixLayout_t d_layout,
                               const cublasLtMatmulAlgo_t* algorithm, void* /*workspace*/,
-                              size_t /*workspace_bytes*/, cudaStream_t /*stream*/) {
+                              size_t /*workspace_bytes*/, cudaStream_t stream) {
   const auto& operation = behind<Operation>(description);
   const auto& left = behind<Matrix>(a_layout);
   const auto& right = behind<Matrix>(b_layout);
@@ -203,32 +270,26 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t /*handle*/, cublasLtMatmulDesc_t 
       result.stride < result.rows) {
     return CUBLAS_STATUS_INVALID_VALUE;
   }
-  const double scale = load(operation.scale_type, alpha, 1)[0];
-  const double kept = load(operation.scale_type, beta, 1)[0];
-  const DeviceAccess access;
-  const auto a_values = load(left.type, a, left.extent());
-  const auto b_values = load(right.type, b, right.extent());
-  with_cuda_type(result.type, [&]<typename Element>(Element) {
-    for (std::int64_t line = 0; line < result.batch * result.columns; ++line) {
-      const std::int64_t matrix = line / result.columns;
-      const std::int64_t column = line % result.columns;
-      for (std::int64_t row = 0; row < result.rows; ++row) {
-        double sum = 0;
-        for (std::int64_t i = 0; i < terms; ++i) {
-          sum += a_values[left.index(matrix, row, i, flip_a)] *
-                 b_values[right.index(matrix, i, column, flip_b)];
-        }
-        Element& output = static_cast<Element*>(d)[result.index(matrix, row, column)];
-        output = static_cast<Element>((scale * sum) +
-                                      (kept == 0 ? 0 : kept * static_cast<double>(output)));
-      }
-    }
-  });
-  const double cliff = left.stride % 8 == 0 ? 1 : 4;
-  const double size =
-      std::max(1.0, static_cast<double>(left.rows * result.rows * result.columns) / 1e7);
-  spend_us(kCallUs * size * cliff * (algorithm->data[0] == 1 ? 1 : 1.25));
-  return CUBLAS_STATUS_SUCCESS;
+  const Product product{.operation = operation,
+                        .left = left,
+                        .right = right,
+                        .result = result,
+                        .terms = terms,
+                        .scale = load(operation.scale_type, alpha, 1)[0],
+                        .kept = load(operation.scale_type, beta, 1)[0]};
+  if (queued_gemm_us(stream) > kTimeToPowerCapUs) {
+    handle->clocks = Clocks::at_power_cap;
+  }
+  Work work{.activity = Activity::gemm,
+            .time_us = product.time_us(handle->clocks) * (algorithm->data[0] == 1 ? 1 : 1.25)};
+  if (!is_only_timed(product.multiplications(), d, {a, b})) {
+    work.step = [=] {
+      product.compute(a, b, d);
+      return true;
+    };
+  }
+  return enqueue(stream, std::move(work)) == cudaSuccess ? CUBLAS_STATUS_SUCCESS
+                                                         : CUBLAS_STATUS_EXECUTION_FAILED;
 }
 
 }  // extern "C"

@@ -1,235 +1,256 @@
-// NCCL's documented results, with ranks passing messages as files in the directory that the unique
-// id names. Like NCCL, it refuses two ranks on one GPU unless their NCCL_HOSTIDs differ.
+// NCCL's communicators, errors and log. Like NCCL, it refuses two ranks on one GPU unless their
+// NCCL_HOSTIDs differ, and never notices that a peer has stalled.
+#include <fmt/format.h>
 #include <nccl.h>
 
-#include <cstring>
-#include <filesystem>
-#include <functional>
-#include <map>
+#include <fstream>
+#include <list>
+#include <memory>
 #include <set>
-#include <thread>
-#include <vector>
 
 #include "common/files.h"
-#include "kernels/harness/dtype.h"
-#include "tests/emulated_gpu/device.h"
+#include "tests/emulated_gpu/gpu_model.h"
+#include "tests/emulated_gpu/nccl_comm.h"
+#include "tests/emulated_gpu/nccl_network.h"
 #include "tests/emulated_gpu/node_file.h"
-
-struct ncclComm {
-  std::filesystem::path directory;
-  int rank;
-  int size;
-  std::map<std::pair<int, int>, int> messages;
-};
 
 namespace fabricbench::emulated {
 namespace {
 
-// The receives of the open group, which wait for its sends.
-std::vector<std::function<void()>>& grouped_receives() {
-  static std::vector<std::function<void()>> receives;
-  return receives;
+constexpr int kPollsInProgress = 3;
+
+std::string& last_warning() {
+  static std::string message;
+  return message;
 }
 
-Dtype dtype_of(ncclDataType_t type) {
-  const std::map<ncclDataType_t, Dtype> types = {{ncclFloat64, Dtype::fp64},
-                                                 {ncclFloat32, Dtype::fp32},
-                                                 {ncclFloat16, Dtype::fp16},
-                                                 {ncclBfloat16, Dtype::bf16},
-                                                 {ncclInt8, Dtype::int8}};
-  return types.at(type);
+// None is ever freed, since work on a stream may outlive it.
+ncclComm& new_communicator() {
+  static std::list<ncclComm> all;
+  ncclComm& group = all.emplace_back();
+  group.is_blocking = nccl_number("NCCL_COMM_BLOCKING", 1) != 0;
+  return group;
 }
 
-std::string from_device(const void* data, size_t count, ncclDataType_t type) {
-  const DeviceAccess access;
-  return {static_cast<const char*>(data), count * element_bytes(dtype_of(type))};
+void log_line(const std::string& line) {
+  std::ofstream(variable("NCCL_DEBUG_FILE"), std::ios::app) << "host:1:1 [0] NCCL " << line << "\n";
 }
 
-ncclResult_t to_device(void* data, const std::string& bytes) {
-  const DeviceAccess access;
-  bytes.copy(static_cast<char*>(data), bytes.size());
-  spend_us(kCallUs);
-  return ncclSuccess;
-}
-
-fs::path message_path(ncclComm& group, int from, int to, bool sending) {
-  // A rank that sends to itself counts its sends and its receives apart.
-  const int number = group.messages[{sending ? to : from, sending ? 1 : 0}]++;
-  return group.directory /
-         (std::to_string(from) + "-" + std::to_string(to) + "-" + std::to_string(number));
-}
-
-void post(ncclComm& group, int to, const std::string& bytes) {
-  const fs::path path = message_path(group, group.rank, to, true);
-  std::ofstream(path.string() + ".part") << bytes;
-  fs::rename(path.string() + ".part", path);
-}
-
-std::string collect(ncclComm& group, int from) {
-  const fs::path path = message_path(group, from, group.rank, false);
-  while (!fs::exists(path)) {
-    std::this_thread::sleep_for(std::chrono::microseconds(200));
+void log_network(const std::vector<NcclPort>& ports) {
+  std::string listed;
+  for (size_t i = 0; i < ports.size(); ++i) {
+    listed += fmt::format(" [{}]{}/{}", i, ports[i].name, ports[i].is_roce ? "RoCE" : "IB");
   }
-  std::string bytes = read_file(path, SIZE_MAX);
-  fs::remove(path);
-  return bytes;
+  if (ports.empty()) {
+    log_line("INFO NET/IB : No device found.");
+    log_line("INFO NET/Socket : Using [0]lo:127.0.0.1<0>");
+    log_line("INFO Using network Socket");
+  } else {
+    log_line(fmt::format("INFO NET/IB : Using{} [RO]; OOB lo:127.0.0.1<0>", listed));
+    log_line("INFO Using network IB");
+  }
+}
+
+void log_route(const ncclComm& group, const std::vector<NcclPort>& ports) {
+  const RankDescription& proxy = group.model->network_proxy();
+  std::string route = "via P2P/CUMEM";
+  if (group.model->uses_network() && proxy.port_gb_per_s.empty()) {
+    route = "[send] via NET/Socket/0";
+  } else if (group.model->uses_network()) {
+    const auto port = std::ranges::find(ports, proxy.port_gb_per_s.begin()->first, &NcclPort::name);
+    route = fmt::format("[send] via NET/IB/{}{}", port - ports.begin(),
+                        proxy.has_gpudirect ? "/GDRDMA" : "");
+  }
+  log_line(fmt::format("INFO Channel 00/0 : {}[0] -> {}[0] {}", group.rank,
+                       (group.rank + 1) % group.size(), route));
 }
 
 std::vector<std::string> from_every_rank(ncclComm& group, const std::string& own) {
-  std::vector<std::string> all(group.size);
-  for (int peer = 0; peer < group.size; ++peer) {
-    post(group, peer, own);
-  }
-  for (int peer = 0; peer < group.size; ++peer) {
-    all[peer] = collect(group, peer);
-  }
+  std::vector<std::string> all;
+  wait_until(swap_with_all(
+      group, [&] { return own; }, [&](const std::vector<std::string>& got) { all = got; }));
   return all;
 }
 
-// Rounds after every addition, as the hardware would.
-std::string reduced(ncclComm& group, const void* send, size_t count, ncclDataType_t type,
-                    ncclRedOp_t operation) {
-  const Dtype dtype = dtype_of(type);
-  const auto all = from_every_rank(group, from_device(send, count, type));
-  std::string result = all.back();
-  for (int peer = 0; peer < group.size - 1; ++peer) {
-    for (size_t i = 0; i < count; ++i) {
-      const auto a = decode<double>(dtype, result.data(), i);
-      const auto b = decode<double>(dtype, all[peer].data(), i);
-      const double value = operation == ncclMax ? std::max(a, b) : a + b;
-      const auto bits = dtype == Dtype::fp64 ? same_bits<std::uint64_t>(value)
-                                             : encode(dtype, static_cast<float>(value));
-      std::memcpy(&result[i * element_bytes(dtype)], &bits, element_bytes(dtype));
+ncclResult_t connect_ranks(ncclComm& group) {
+  const auto ports = usable_ports();
+  if (ports.empty() && nccl_setting("NCCL_NET") == "IB") {
+    return warn(ncclInvalidUsage, "Failed to initialize any NET plugin");
+  }
+  log_network(ports);
+  std::vector<RankDescription> ranks;
+  std::set<std::pair<std::string, std::string>> places;
+  for (const std::string& text : from_every_rank(group, nlohmann::json(describe_rank()).dump())) {
+    const RankDescription& rank = ranks.emplace_back(nlohmann::json::parse(text));
+    if (!places.emplace(rank.host, rank.gpu_uuid).second) {
+      return warn(ncclInvalidUsage, "Duplicate GPU detected");
     }
   }
-  return result;
+  group.model.emplace(std::move(ranks), group.rank);
+  log_route(group, ports);
+  return ncclSuccess;
+}
+
+ncclComm* split_off(ncclComm& group, int colour) {
+  const std::string own = std::to_string(colour);
+  const auto colours = from_every_rank(group, own);
+  ncclComm& part = new_communicator();
+  // Every rank has sent itself as many messages, which tells one split from the next.
+  part.id = scramble(scramble(group.id + 1) + group.sent[group.rank]);
+  std::vector<RankDescription> ranks;
+  for (int peer = 0; peer < group.size(); ++peer) {
+    if (colours[peer] == own) {
+      part.rank += peer < group.rank ? 1 : 0;
+      part.processes.push_back(group.processes[peer]);
+      ranks.push_back(group.model->ranks()[peer]);
+    }
+  }
+  part.model.emplace(std::move(ranks), part.rank);
+  return &part;
+}
+
+ncclResult_t check_ready(const ncclComm* group) {
+  if (group == nullptr || group->unfinished || group->is_aborted) {
+    return warn(ncclInvalidArgument, "the communicator was used while it was not ready");
+  }
+  return group->async_error;
 }
 
 }  // namespace
 
+MessageId next_message_to(ncclComm& group, int peer) {
+  return {.communicator = group.id,
+          .sender = static_cast<std::uint32_t>(group.rank),
+          .number = group.sent[peer]++};
+}
+
+MessageId next_message_from(ncclComm& group, int peer) {
+  return {.communicator = group.id,
+          .sender = static_cast<std::uint32_t>(peer),
+          .number = group.received[peer]++};
+}
+
+Step swap_with_all(ncclComm& group, std::function<std::string()> own,
+                   std::function<void(const std::vector<std::string>&)> use) {
+  std::vector<MessageId> outgoing;
+  std::vector<MessageId> incoming;
+  for (int peer = 0; peer < group.size(); ++peer) {
+    outgoing.push_back(next_message_to(group, peer));
+    incoming.push_back(next_message_from(group, peer));
+  }
+  return [&group, own = std::move(own), use = std::move(use), outgoing, incoming,
+          all = std::vector<std::string>()]() mutable {
+    if (!outgoing.empty()) {
+      const std::string bytes = own();
+      for (int peer = 0; peer < group.size(); ++peer) {
+        post(group.processes[peer], outgoing[peer], bytes);
+      }
+      outgoing.clear();
+    }
+    while (all.size() < incoming.size()) {
+      auto bytes = take(incoming[all.size()]);
+      if (!bytes) {
+        return false;
+      }
+      all.push_back(std::move(*bytes));
+    }
+    use(all);
+    return true;
+  };
+}
+
+ncclResult_t make_call(ncclComm& group, std::function<ncclResult_t()> call) {
+  if (const ncclResult_t state = check_ready(&group); state != ncclSuccess) {
+    return state;
+  }
+  if (group.is_blocking) {
+    return call();
+  }
+  group.unfinished = std::move(call);
+  group.polls_left = kPollsInProgress;
+  return ncclInProgress;
+}
+
+ncclResult_t warn(ncclResult_t result, const std::string& message) {
+  last_warning() = message;
+  log_line("WARN " + message);
+  return result;
+}
+
 extern "C" {
 
-const char* ncclGetErrorString(ncclResult_t /*result*/) { return "invalid usage"; }
-const char* ncclGetLastError(ncclComm_t /*group*/) { return "Duplicate GPU detected"; }
+const char* ncclGetErrorString(ncclResult_t result) {
+  static const std::map<ncclResult_t, const char*> texts = {
+      {ncclUnhandledCudaError, "unhandled cuda error"},
+      {ncclInvalidArgument, "invalid argument"},
+      {ncclInvalidUsage, "invalid usage"},
+      {ncclRemoteError, "remote process exited or there was a network error"},
+      {ncclInProgress, "NCCL operation in progress"}};
+  return texts.contains(result) ? texts.at(result) : "unhandled system error";
+}
+
+const char* ncclGetLastError(ncclComm_t /*group*/) { return last_warning().c_str(); }
 
 ncclResult_t ncclGetVersion(int* version) {
   *version = node().value("nccl", 22809);
   return ncclSuccess;
 }
 
+// It names the folder of the ranks' mailboxes.
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
-  const std::string pattern = fs::path(variable("EMULATED_NODE")).parent_path() / "nccl-XXXXXX";
+  const std::string pattern = host_root() / "nccl-XXXXXX";
   pattern.copy(id->internal, sizeof(id->internal) - 1);
   return ::mkdtemp(id->internal) != nullptr ? ncclSuccess : ncclSystemError;
 }
 
-ncclResult_t ncclCommInitRank(ncclComm_t* group, int size, ncclUniqueId id, int rank) {
-  *group = new ncclComm{.directory = id.internal, .rank = rank, .size = size};
-  std::ofstream log(variable("NCCL_DEBUG_FILE"));
-  const std::string ports = variable("NCCL_IB_HCA");
-  if (!ports.empty() && node().value("verbs", true)) {
-    log << "host:1:1 [0] NCCL INFO NET/IB : Using [0]" << ports.substr(1)
-        << "/IB [RO]; OOB lo:127.0.0.1<0>\n"
-        << "host:1:1 [0] NCCL INFO Using network IB\n"
-        << "host:1:1 [0] NCCL INFO Channel 00/0 : 0[0] -> 1[0] [send] via NET/IB/0"
-        << (node().value("gpudirect", true) ? "/GDRDMA\n" : "\n");
-  } else {
-    log << "host:1:1 [0] NCCL INFO NET/IB : No device found.\n"
-        << "host:1:1 [0] NCCL INFO NET/Socket : Using [0]lo:127.0.0.1<0>\n"
-        << "host:1:1 [0] NCCL INFO Using network Socket\n";
+ncclResult_t ncclCommInitRank(ncclComm_t* made, int size, ncclUniqueId id, int rank) {
+  open_mailbox(id.internal, rank);
+  ncclComm& group = new_communicator();
+  group.rank = rank;
+  for (int peer = 0; peer < size; ++peer) {
+    group.processes.push_back(peer);
   }
-  const auto places = from_every_rank(**group, variable("NCCL_HOSTID") + uuid(current_gpu()));
-  return std::set(places.begin(), places.end()).size() == places.size() ? ncclSuccess
-                                                                        : ncclInvalidUsage;
+  *made = &group;
+  return make_call(group, [&group] { return connect_ranks(group); });
 }
 
 ncclResult_t ncclCommSplit(ncclComm_t group, int colour, int /*key*/, ncclComm_t* part,
                            ncclConfig_t* /*config*/) {
-  const std::string own = std::to_string(colour);
-  const auto colours = from_every_rank(*group, own);
-  // Every rank has sent itself as many messages, which tells one split from the next.
-  const auto directory =
-      group->directory / ("part" + std::to_string(group->messages[{group->rank, 1}]) + "." + own);
-  std::filesystem::create_directories(directory);
-  *part = new ncclComm{
-      .directory = directory,
-      .rank = static_cast<int>(std::count(colours.begin(), colours.begin() + group->rank, own)),
-      .size = static_cast<int>(std::ranges::count(colours, own))};
-  return ncclSuccess;
+  *part = nullptr;
+  return make_call(*group, [=] {
+    *part = split_off(*group, colour);
+    return ncclSuccess;
+  });
 }
 
-ncclResult_t ncclCommDestroy(ncclComm_t group) {
-  delete group;
+ncclResult_t ncclCommDestroy(ncclComm_t group) { return check_ready(group); }
+
+// It leaves a file in the node's folder, by which a test sees that the rank stopped its kernels.
+ncclResult_t ncclCommAbort(ncclComm_t group) {
+  group->is_aborted = true;
+  std::ofstream(host_root() / fmt::format("gpu{}-aborted", current_gpu())) << group->rank;
   return ncclSuccess;
 }
-
-ncclResult_t ncclCommAbort(ncclComm_t group) { return ncclCommDestroy(group); }
 
 ncclResult_t ncclCommUserRank(ncclComm_t group, int* rank) {
-  *rank = group->rank;
-  return ncclSuccess;
+  *rank = group != nullptr ? group->rank : -1;
+  return check_ready(group);
 }
 
 ncclResult_t ncclCommCount(ncclComm_t group, int* count) {
-  *count = group->size;
-  return ncclSuccess;
+  *count = group != nullptr ? group->size() : -1;
+  return check_ready(group);
 }
 
-ncclResult_t ncclCommGetAsyncError(ncclComm_t /*group*/, ncclResult_t* state) {
-  return *state = ncclSuccess;
-}
-
-ncclResult_t ncclAllReduce(const void* send, void* receive, size_t count, ncclDataType_t type,
-                           ncclRedOp_t operation, ncclComm_t group, cudaStream_t /*stream*/) {
-  return to_device(receive, reduced(*group, send, count, type, operation));
-}
-
-ncclResult_t ncclReduce(const void* send, void* receive, size_t count, ncclDataType_t type,
-                        ncclRedOp_t operation, int root, ncclComm_t group,
-                        cudaStream_t /*stream*/) {
-  const std::string sum = reduced(*group, send, count, type, operation);
-  return to_device(receive, group->rank == root ? sum : "");
-}
-
-ncclResult_t ncclReduceScatter(const void* send, void* receive, size_t count, ncclDataType_t type,
-                               ncclRedOp_t operation, ncclComm_t group, cudaStream_t /*stream*/) {
-  const size_t share = count * element_bytes(dtype_of(type));
-  return to_device(receive, reduced(*group, send, count * group->size, type, operation)
-                                .substr(group->rank * share, share));
-}
-
-ncclResult_t ncclAllGather(const void* send, void* receive, size_t count, ncclDataType_t type,
-                           ncclComm_t group, cudaStream_t /*stream*/) {
-  std::string all;
-  for (const std::string& share : from_every_rank(*group, from_device(send, count, type))) {
-    all += share;
+ncclResult_t ncclCommGetAsyncError(ncclComm_t group, ncclResult_t* state) {
+  if (group == nullptr || group->is_aborted) {
+    return check_ready(group);
   }
-  return to_device(receive, all);
-}
-
-ncclResult_t ncclBroadcast(const void* send, void* receive, size_t count, ncclDataType_t type,
-                           int root, ncclComm_t group, cudaStream_t /*stream*/) {
-  return to_device(receive, from_every_rank(*group, from_device(send, count, type))[root]);
-}
-
-ncclResult_t ncclGroupStart() { return ncclSuccess; }
-
-ncclResult_t ncclSend(const void* send, size_t count, ncclDataType_t type, int peer,
-                      ncclComm_t group, cudaStream_t /*stream*/) {
-  post(*group, peer, from_device(send, count, type));
-  return ncclSuccess;
-}
-
-ncclResult_t ncclRecv(void* receive, size_t /*count*/, ncclDataType_t /*type*/, int peer,
-                      ncclComm_t group, cudaStream_t /*stream*/) {
-  grouped_receives().emplace_back([=] { to_device(receive, collect(*group, peer)); });
-  return ncclSuccess;
-}
-
-ncclResult_t ncclGroupEnd() {
-  for (const auto& receive : std::exchange(grouped_receives(), {})) {
-    receive();
+  if (group->unfinished && --group->polls_left == 0) {
+    const ncclResult_t result = std::exchange(group->unfinished, {})();
+    group->async_error = group->async_error == ncclSuccess ? result : group->async_error;
   }
+  *state = group->unfinished ? ncclInProgress : group->async_error;
   return ncclSuccess;
 }
 

@@ -165,7 +165,7 @@ TEST_F(GpuNode, TheNodeSuiteLeavesOutOnlyWhatTheHardwareLacks) {
       "node --set shape=32 --set size=1M --set sustain=0s --set iterations=1 --set operation=write "
       "--set budget=10ms",
       node, 0);
-  EXPECT_EQ(result["tasks"].size(), 10);
+  EXPECT_EQ(result["tasks"].size(), 12);
   EXPECT_THAT(result["notes"].dump(),
               ::testing::AllOf(HasSubstr("no fp8 kernel"), HasSubstr("--storage-dir")));
 }
@@ -248,18 +248,11 @@ TEST_F(GpuNode, NodesThatDifferAreConfigFindings) {
   const Json result = run_json("run all_reduce --set size=4K --set iterations=2" + client(), 1);
   EXPECT_EQ(result["tasks"][0]["ranks"], 5);
   std::vector<std::string> summaries;
-  int on_sockets = 0;
   for (const Json& finding : result["findings"]) {
     EXPECT_EQ(finding["kind"], "config");
-    // The emulated NCCL always says that it used sockets.
-    if (finding["part"].get<std::string>().ends_with("/nccl")) {
-      ++on_sockets;
-      continue;
-    }
     EXPECT_EQ(finding["nodes"], Json::array({"n2"}));
     summaries.push_back(finding["summary"]);
   }
-  EXPECT_EQ(on_sockets, 3);
   EXPECT_THAT(summaries,
               ::testing::UnorderedElementsAre(
                   "n2 has 1 of 2 GPUs", "the link runs at 100 Gbit/s, and at 400 on other nodes",
