@@ -3,6 +3,7 @@
 
 #include "controller/analysis/health_gaps.h"
 #include "controller/analysis/passes.h"
+#include "controller/history/faults.h"
 #include "tests/support/runs.h"
 
 namespace fabricbench {
@@ -121,6 +122,24 @@ TEST(HealthGaps, AnOlderAgentsReadingsGainNoGapAndBlameOnlyRails) {
   run = with_health_examined(run);
   EXPECT_THAT(faults_of(run), ElementsAre("nic n1/mlx5_0:1"));
   EXPECT_EQ(run.unmeasured_size() + run.notes_size(), 0);
+}
+
+TEST(HealthGaps, ARunThatCouldNotReadAGpuDoesNotClearItsFault) {
+  pb::Run run = health_run(1);
+  run.mutable_tasks(0)->add_nodes("n1");
+  run.set_id("2");
+  pb::Run blind = run;
+  pb::Run clean = run;
+  run.set_id("1");
+  (*add_health_part(run, 1, "gpu0").mutable_after()->mutable_states())["row_remap"] = "pending";
+  run = with_health_examined(run);
+  const std::vector<pb::Fault> faults = track_faults(run, {}, {}).to_save;
+  plant_gap(add_health_part(blind, 1, "gpu0"), "row_remap", pb::GAP_KIND_UNREADABLE);
+  add_health_part(clean, 1, "gpu0");
+  track_faults(blind, faults, {});
+  track_faults(clean, faults, {});
+  EXPECT_EQ(blind.resolved_size(), 0);
+  EXPECT_EQ(clean.resolved_size(), 1);
 }
 
 // One node for each of `domains`, all registered. An empty one is a UUID of zeros.

@@ -2,6 +2,7 @@
 // structures, so that the tests check the agent's copy of their layout.
 #include <algorithm>
 #include <optional>
+#include <type_traits>
 
 #include "tests/emulated_gpu/nvml_node.h"
 
@@ -96,13 +97,18 @@ nvmlReturn_t fill_fabric(nvmlDevice_t device, Info& info) {
       {"not_supported", 0}, {"not_started", 1}, {"in_progress", 2}, {"completed", 3}};
   info.state = static_cast<unsigned char>(states.at(fabric.value("state", "completed")));
   info.status = nvml_status_called(fabric.value("status", "success"));
-  info.cliqueId = fabric.value("clique", 0U);
+  // The first headers of CUDA 12 call the clique a partition.
+  if constexpr (requires { info.cliqueId; }) {
+    info.cliqueId = fabric.value("clique", 0U);
+  } else {
+    info.partitionId = fabric.value("clique", 0U);
+  }
   std::string digits = fabric.value("cluster_uuid", "");
   std::erase(digits, '-');
   digits.resize(2 * sizeof(info.clusterUuid), '0');
   for (size_t i = 0; i < sizeof(info.clusterUuid); ++i) {
-    info.clusterUuid[i] =
-        static_cast<unsigned char>(std::stoi(digits.substr(2 * i, 2), nullptr, 16));
+    info.clusterUuid[i] = static_cast<std::remove_extent_t<decltype(info.clusterUuid)>>(
+        std::stoi(digits.substr(2 * i, 2), nullptr, 16));
   }
   const nlohmann::json health = fabric.value("health", nlohmann::json::object());
   if constexpr (requires { info.healthMask; }) {

@@ -2,6 +2,7 @@
 #include <fmt/format.h>
 
 #include "common/units.h"
+#include "tests/captures/host_root.h"
 #include "tests/captures/smi_gpus.h"
 #include "tests/support/emulated_node.h"
 
@@ -134,21 +135,36 @@ TEST_F(GpuHealthReadings, ASuperchipsUsedMemoryAndPcieLinkMeanNothing) {
 }
 
 TEST_F(GpuHealthReadings, RealCapturesAreJudgedRightly) {
-  const fs::path captures = fs::path(SOURCE_DIR) / "../shared/data/nodes";
-  if (!fs::exists(captures)) {
-    GTEST_SKIP() << "the captures of real nodes are not at " << captures;
+  const auto captures = node_captures();
+  if (!captures) {
+    GTEST_SKIP() << kNoNodeCaptures;
   }
   for (const char* healthy : {"qx-h100.xml.xz", "qx-b200.xml.xz", "qx-gb200.xml.xz"}) {
-    const Json result = check(read_smi_gpus(captures / healthy), 0);
+    const Json result = check(read_smi_gpus(*captures / healthy), 0);
     EXPECT_EQ(result["findings"], Json::array()) << healthy;
     EXPECT_EQ(first_gpu(result)["behind_nvswitch"], true) << healthy;
     EXPECT_EQ(result["tasks"][0]["telemetry"][0]["after"].value("gaps", Json::array()).size(), 0);
   }
   const Json findings =
-      check(read_smi_gpus(captures / "mock-qx-gb200-fabric-degraded.xml.xz"), 1)["findings"];
+      check(read_smi_gpus(*captures / "mock-qx-gb200-fabric-degraded.xml.xz"), 1)["findings"];
   ASSERT_EQ(findings.size(), 1);
   EXPECT_THAT(findings[0]["part"], ::testing::EndsWith("/gpu1"));
   EXPECT_THAT(findings[0]["summary"], HasSubstr("an unhealthy route"));
+}
+
+// Every rail of this node has a saturated overrun counter, and one has gone down 255 times.
+TEST_F(GpuHealthReadings, ARealNodesSaturatedCountersAppear) {
+  const auto captures = node_captures();
+  if (!captures) {
+    GTEST_SKIP() << kNoNodeCaptures;
+  }
+  const EmulatedNode node = two_gpus(Json::object());
+  lay_out_sysfs_archive(node.root, *captures / "h100-sys-class-infiniband.tar.xz");
+  const Json result = check(node, 3, " --interface mlx5_0 --interface mlx5_1");
+  ASSERT_EQ(result["unmeasured"].size(), 1) << result["unmeasured"];
+  EXPECT_THAT(result["unmeasured"][0], ::testing::AllOf(::testing::StartsWith("mlx5_1:1 of "),
+                                                        HasSubstr("link_downed (at 255)")));
+  EXPECT_THAT(result["notes"].dump(), HasSubstr("excessive_buffer_overrun_errors (at 15)"));
 }
 
 }  // namespace
