@@ -10,7 +10,7 @@
 #include <thread>
 
 #include "agent/backoff.h"
-#include "agent/inventory.h"
+#include "agent/inventory_keeper.h"
 #include "agent/task_table.h"
 #include "common/agent_protocol.h"
 #include "common/clock.h"
@@ -61,23 +61,27 @@ class Agent::State {
       options_.labels.merge(kubernetes_labels(options_.name));
     }
     prepare_directories();
-    inventory_ = take_inventory(options_, *monitor_);
+    keeper_.emplace(options_, outbox_, [this](const std::function<void()>& change) {
+      return tasks_->try_changing_node([&] {
+        change();
+        return renew_resources();
+      });
+    });
     // A copy of the directory on another machine must not pass for this agent.
-    instance_ = lasting_token(scratch_root_ / "instance") + inventory_.network_id();
+    instance_ = lasting_token(scratch_root_ / "instance") + inventory().network_id();
     spool_.emplace(options_.state_directory / "fabricbench-spool");
-    tasks_.emplace(NodeResources{.options = options_,
-                                 .inventory = inventory_,
-                                 .monitor = *monitor_,
-                                 .scratch_root = scratch_root_,
-                                 .claims = claims_,
-                                 .tenants = tenants_},
-                   *spool_, outbox_);
-    for (const auto& [backend, problem] : inventory_.backend_problems()) {
+    tasks_.emplace(renew_resources(), *spool_, outbox_);
+    for (const auto& [backend, problem] : inventory().backend_problems()) {
       spdlog::warn("the {} backend cannot be used: {}", backend, problem);
     }
   }
 
-  const pb::Inventory& inventory() const { return inventory_; }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+  // The keeper's thread uses the tasks, which use the keeper's inventory.
+  ~State() { keeper_->close(); }
+
+  const pb::Inventory& inventory() const { return keeper_->inventory(); }
 
   void run(const std::stop_token& stop) {
     Backoff backoff;
@@ -117,6 +121,17 @@ class Agent::State {
   }
 
  private:
+  // No task may be running.
+  NodeResources renew_resources() {
+    tenants_.emplace(options_, inventory(), keeper_->monitor(), claims_);
+    return {.options = options_,
+            .inventory = inventory(),
+            .monitor = keeper_->monitor(),
+            .scratch_root = scratch_root_,
+            .claims = claims_,
+            .tenants = *tenants_};
+  }
+
   void prepare_directories() {
     if (options_.state_directory.empty()) {
       options_.state_directory = temporary_state_.emplace(socket_directory_root()).path();
@@ -166,7 +181,6 @@ class Agent::State {
     pb::Node& node = *hello.mutable_node();
     node.set_name(options_.name);
     node.mutable_labels()->insert(options_.labels.begin(), options_.labels.end());
-    *node.mutable_inventory() = inventory_;
     if (const auto reason = out_of_order()) {
       node.set_out_of_order(*reason);
     }
@@ -178,7 +192,7 @@ class Agent::State {
       hello.add_attempts(report.attempt());
     }
     hello.set_unix_ms(now_unix_ms());
-    outbox_.open_with(std::move(message));
+    keeper_->greet_with(std::move(message));
     for (pb::FromAgent& report : spool_->reports()) {
       outbox_.send(std::move(report));
     }
@@ -193,7 +207,7 @@ class Agent::State {
         const pb::FromAgent beat = heartbeat(false);
         const bool is_out_of_order = beat.heartbeat().has_out_of_order();
         if (std::exchange(was_out_of_order, is_out_of_order) != is_out_of_order ||
-            (!message && tasks_->is_busy())) {
+            (!message && (tasks_->is_busy() || keeper_->is_busy()))) {
           stream.Write(beat);
         }
         beat_at = Clock::now() + from_seconds(kHeartbeatS);
@@ -207,6 +221,8 @@ class Agent::State {
   void obey(const pb::ToAgent& message) {
     if (message.has_acknowledged()) {
       spool_->remove(message.attempt());
+    } else if (message.has_take_inventory()) {
+      keeper_->retake(message.attempt());
     } else if (!message.has_assignment()) {
       tasks_->deliver(message);
     } else {
@@ -272,11 +288,10 @@ class Agent::State {
   std::optional<TemporaryDirectory> temporary_state_;
   fs::path scratch_root_;
   FileDescriptor state_lock_;
-  std::unique_ptr<GpuMonitor> monitor_ = open_gpu_monitor();
-  pb::Inventory inventory_;
   NodeClaims claims_;
-  Tenants tenants_{options_, inventory_, *monitor_, claims_};
   Outbox outbox_;
+  std::optional<InventoryKeeper> keeper_;
+  std::optional<Tenants> tenants_;
   std::optional<Spool> spool_;
   std::optional<TaskTable> tasks_;
 };

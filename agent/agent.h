@@ -16,6 +16,7 @@ class Agent {
   Agent& operator=(const Agent&) = delete;
   ~Agent();
 
+  // Not while it runs, since each run takes the inventory again.
   const pb::Inventory& inventory() const;
   // Returns when asked to stop, with no worker left. Throws if the controller rejects the node.
   void run(const std::stop_token& stop);

@@ -1,6 +1,6 @@
 #include "agent/inventory.h"
 
-#include <net/if.h>
+#include <fmt/format.h>
 #include <sys/resource.h>
 #include <sys/utsname.h>
 #include <unistd.h>
@@ -8,11 +8,12 @@
 #include <algorithm>
 
 #include "agent/child_process.h"
+#include "agent/nccl_settings.h"
 #include "agent/network.h"
 #include "agent/rails.h"
 #include "agent/secrets.h"
+#include "agent/undriven_accelerators.h"
 #include "agent/worker_environment.h"
-#include "common/clock.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -21,8 +22,9 @@
 namespace fabricbench {
 namespace {
 
-// Without persistence mode, the driver takes several seconds to wake each GPU.
-constexpr double kProbeTimeoutS = 90;
+// RDMA pins every buffer that it registers. NCCL's guide asks for no limit at all, and a job of
+// many ranks and peers passes one that is lower than this.
+constexpr rlim_t kLeastMemlockBytes = kGiB;
 
 std::string local_hostname() {
   utsname system{};
@@ -30,44 +32,29 @@ std::string local_hostname() {
   return printable(system.nodename);
 }
 
-pb::Inventory probe_worker(const fs::path& program) {
-  if (::access(program.c_str(), X_OK) != 0) {
-    fail(ErrorKind::unavailable,
-         "{} is missing; it is left out of a build made without its libraries", program.string());
-  }
-  ChildProcess worker({program}, current_environment());
-  pb::ToWorker request;
-  request.set_probe(true);
-  worker.send(request);
-  for (const auto start = Clock::now(); seconds_since(start) < kProbeTimeoutS;) {
-    std::vector<pollfd> descriptors;
-    worker.watch(descriptors);
-    ::poll(descriptors.data(), descriptors.size(), 20);
-    if (const auto replies = worker.service(); !replies.empty()) {
-      if (!replies.front().has_inventory()) {
-        throw Error(ErrorKind::unavailable, replies.front().outcome().reason());
-      }
-      worker.kill(Clock::now() + from_seconds(kProbeTimeoutS));
-      return replies.front().inventory();
-    }
-    if (worker.exited()) {
-      fail(ErrorKind::unavailable, "{} {}: {}", program.filename().string(), worker.describe_exit(),
-           worker.output_tail());
-    }
-  }
-  fail(ErrorKind::unavailable, "{} gave no answer in {}", program.filename().string(),
-       format_duration(kProbeTimeoutS));
-}
-
 // True even where the driver is missing or broken.
-bool has_nvidia_gpus(const fs::path& host_root) {
-  const fs::path devices = host_root / "sys/bus/pci/devices";
+bool has_nvidia_gpus(const fs::path& host_root, const std::vector<PciFunction>& functions) {
   std::error_code ignored;
   return fs::exists(host_root / "dev/nvidiactl", ignored) ||
-         std::ranges::any_of(list_directory(devices), [&](const std::string& address) {
-           return read_attribute(devices / address / "vendor") == "0x10de" &&
-                  read_attribute(devices / address / "class").value_or("").starts_with("0x03");
-         });
+         std::ranges::any_of(functions, is_nvidia_gpu);
+}
+
+// Changes when a GPU or a MIG slice comes or goes, or the driver is replaced. It wakes no GPU.
+std::string outline_gpus(const fs::path& host_root, const std::vector<PciFunction>& functions,
+                         const GpuMonitor& monitor) {
+  const fs::path driver = host_root / "proc/driver/nvidia";
+  std::vector<std::string> signs = list_directory(driver / "gpus");
+  for (const PciFunction& function : functions) {
+    if (is_nvidia_gpu(function)) {
+      signs.push_back(function.address);
+    }
+  }
+  for (const std::string& gpu : list_directory(driver / "capabilities")) {
+    signs.push_back(gpu + join(list_directory(driver / "capabilities" / gpu / "mig"), ","));
+  }
+  signs.push_back(read_attribute(driver / "version").value_or(""));
+  signs.push_back(monitor.driver_version().value_or(""));
+  return join(signs, " ");
 }
 
 std::string cpu_model(const fs::path& host_root) {
@@ -116,37 +103,59 @@ void describe_host(const AgentOptions& options, pb::Inventory& inventory) {
     settings["memlock_limit"] =
         locked.rlim_cur == RLIM_INFINITY ? "unlimited" : format_size(locked.rlim_cur);
   }
-  for (const auto& [name, value] : current_environment()) {
+  const Environment environment = with_nccl_files(current_environment(), root);
+  for (const auto& [name, value] : environment) {
     if (is_recorded_variable(name)) {
       (*inventory.mutable_environment())[printable(name)] =
-          without_secrets(printable(value), current_environment());
+          without_secrets(printable(value), environment);
     }
   }
 }
 
-void describe_network(const AgentOptions& options, pb::Inventory& inventory) {
-  std::vector<std::string> names;
-  for (pb::Nic& nic : list_nics(options.host_root)) {
-    names.push_back(nic.name());
-    *inventory.add_nics() = std::move(nic);
+void check_memlock_limit(pb::Inventory& inventory) {
+  const bool has_rdma_rails = std::ranges::any_of(inventory.rails(), [&](const pb::Rail& rail) {
+    return is_rdma(find_nic(inventory, rail.interface()).value_or(pb::Nic()));
+  });
+  if (rlimit locked{}; has_rdma_rails && ::getrlimit(RLIMIT_MEMLOCK, &locked) == 0 &&
+                       locked.rlim_cur < kLeastMemlockBytes) {
+    inventory.add_limitations(fmt::format(
+        "the agent's memlock limit is only {}, so RDMA may fail to register memory; make it "
+        "unlimited (ulimit -l, LimitMEMLOCK=infinity, or the container runtime's limit)",
+        format_bytes(static_cast<double>(locked.rlim_cur))));
   }
+}
+
+// The --interface values by their full names, such as mlx5_0:1 for mlx5_0.
+std::vector<std::string> resolve_interfaces(const AgentOptions& options,
+                                            const pb::Inventory& inventory) {
+  std::vector<std::string> resolved;
   for (const std::string& name : options.interfaces) {
-    const auto nic = find_nic(inventory, name);
-    if (nic) {
-      inventory.add_interfaces(nic->name());
-    } else if (::if_nametoindex(name.c_str()) != 0) {
-      // A process that entered a network namespace still sees the sysfs of the one it left.
-      inventory.add_interfaces(name);
-    } else {
+    if (!has_interface(inventory, name)) {
+      std::vector<std::string> names;
+      std::ranges::transform(inventory.nics(), std::back_inserter(names), &pb::Nic::name);
       throw Error(ErrorKind::bad_input, unknown_name("interface", name, names));
+    }
+    const auto nic = find_nic(inventory, name);
+    resolved.push_back(nic ? nic->name() : name);
+  }
+  return resolved;
+}
+
+void require_named_gpus(const AgentOptions& options, const pb::Inventory& inventory) {
+  std::vector<std::string> known;
+  for (const pb::Gpu& gpu : inventory.gpus()) {
+    known.insert(known.end(), {std::to_string(gpu.index()), gpu.uuid()});
+  }
+  for (const std::string& wanted : options.gpus) {
+    if (!known.empty() && std::ranges::count(known, wanted) == 0) {
+      throw Error(ErrorKind::bad_input, unknown_name("GPU", wanted, known));
     }
   }
 }
 
 void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
                    pb::Inventory& inventory) {
-  std::vector<pb::Gpu> gpus = to_vector(inventory.gpus());
-  std::vector<std::string> known;
+  auto& gpus = *inventory.mutable_gpus();
   for (pb::Gpu& gpu : gpus) {
     monitor.describe(gpu);
     look_for_nvswitches(options.host_root, gpu);
@@ -155,21 +164,9 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
     if (node >= 0) {
       gpu.set_numa_node(static_cast<std::int32_t>(node));
     }
-    known.insert(known.end(), {std::to_string(gpu.index()), gpu.uuid()});
   }
-  for (const std::string& wanted : options.gpus) {
-    if (!gpus.empty() && std::ranges::count(known, wanted) == 0) {
-      throw Error(ErrorKind::bad_input, unknown_name("GPU", wanted, known));
-    }
-  }
-  std::ranges::sort(gpus, {}, &pb::Gpu::index);
-  inventory.clear_gpus();
-  for (const pb::Gpu& gpu : gpus) {
-    if (options.gpus.empty() || std::ranges::count(options.gpus, gpu.uuid()) > 0 ||
-        std::ranges::count(options.gpus, std::to_string(gpu.index())) > 0) {
-      *inventory.add_gpus() = gpu;
-    }
-  }
+  std::sort(gpus.begin(), gpus.end(),
+            [](const pb::Gpu& a, const pb::Gpu& b) { return a.index() < b.index(); });
   if (const auto driver = monitor.driver_version()) {
     (*inventory.mutable_versions())["driver"] = *driver;
   }
@@ -179,33 +176,46 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
   }
 }
 
-}  // namespace
-
-std::string default_node_name() { return split(local_hostname(), ".").front(); }
-
-pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& monitor) {
+// All that the host has, whatever part of it the options give to the agent.
+pb::Inventory describe_hardware(const AgentOptions& options, const GpuMonitor& monitor,
+                                const std::vector<PciFunction>& functions, WorkerProbes& probes,
+                                const std::stop_token& stop) {
   pb::Inventory inventory;
-  const bool cuda = options.backend == pb::BACKEND_CUDA ||
-                    (options.backend != pb::BACKEND_CPU &&
-                     (has_nvidia_gpus(options.host_root) || monitor.limitation().empty()));
+  const bool cuda =
+      options.backend == pb::BACKEND_CUDA ||
+      (options.backend != pb::BACKEND_CPU &&
+       (has_nvidia_gpus(options.host_root, functions) || monitor.limitation().empty()));
   inventory.set_backend(cuda ? pb::BACKEND_CUDA : pb::BACKEND_CPU);
-  const auto add_backend = [&](pb::Backend backend) {
-    try {
-      inventory.MergeFrom(probe_worker(options.worker_path(backend)));
-    } catch (const Error& error) {
-      (*inventory.mutable_backend_problems())[name_of(backend)] = printable(error.what());
-    }
-  };
-  add_backend(pb::BACKEND_CPU);
+  probes.add_backend(options, pb::BACKEND_CPU, "", stop, inventory);
   if (cuda) {
-    add_backend(pb::BACKEND_CUDA);
+    probes.add_backend(options, pb::BACKEND_CUDA,
+                       outline_gpus(options.host_root, functions, monitor), stop, inventory);
     describe_gpus(options, monitor, inventory);
   }
-  describe_host(options, inventory);
-  describe_network(options, inventory);
-  for (pb::Rail& rail : find_rails(options, inventory)) {
-    *inventory.add_rails() = std::move(rail);
+  // An operator who chose the CPU backend means to test the host alone.
+  if (options.backend != pb::BACKEND_CPU) {
+    for (const std::string& name : find_undriven_accelerators(functions)) {
+      inventory.add_undriven_accelerators(printable(name));
+    }
   }
+  describe_host(options, inventory);
+  for (pb::Nic& nic : list_nics(options.host_root)) {
+    *inventory.add_nics() = std::move(nic);
+  }
+  return inventory;
+}
+
+void apply_options(const AgentOptions& options, const std::vector<std::string>& interfaces,
+                   const std::vector<PciFunction>& functions, pb::Inventory& inventory) {
+  std::vector<pb::Gpu> gpus = to_vector(inventory.gpus());
+  std::erase_if(gpus, [&](const pb::Gpu& gpu) {
+    return !options.gpus.empty() && std::ranges::count(options.gpus, gpu.uuid()) == 0 &&
+           std::ranges::count(options.gpus, std::to_string(gpu.index())) == 0;
+  });
+  inventory.mutable_gpus()->Assign(gpus.begin(), gpus.end());
+  inventory.mutable_interfaces()->Assign(interfaces.begin(), interfaces.end());
+  describe_rails(options, functions, inventory);
+  check_memlock_limit(inventory);
   inventory.set_shares_gpu(options.share_gpu);
   inventory.set_gpus_restricted(!options.gpus.empty());
   inventory.set_storage_allowed(!options.storage_directory.empty());
@@ -215,6 +225,27 @@ pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& moni
   for (const pb::LoadTarget& target : options.config.targets()) {
     inventory.add_load_targets(target.name());
   }
+}
+
+}  // namespace
+
+std::string default_node_name() { return split(local_hostname(), ".").front(); }
+
+pb::Inventory take_inventory(const AgentOptions& options, const GpuMonitor& monitor,
+                             WorkerProbes& probes) {
+  const auto functions = list_pci_functions(options.host_root);
+  pb::Inventory inventory = describe_hardware(options, monitor, functions, probes, {});
+  require_named_gpus(options, inventory);
+  apply_options(options, resolve_interfaces(options, inventory), functions, inventory);
+  return inventory;
+}
+
+pb::Inventory retake_inventory(const AgentOptions& options, const GpuMonitor& monitor,
+                               WorkerProbes& probes, const pb::Inventory& earlier,
+                               const std::stop_token& stop) {
+  const auto functions = list_pci_functions(options.host_root);
+  pb::Inventory inventory = describe_hardware(options, monitor, functions, probes, stop);
+  apply_options(options, to_vector(earlier.interfaces()), functions, inventory);
   return inventory;
 }
 

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include <memory>
+#include <regex>
 
 #include "common/text.h"
 #include "common/units.h"
@@ -22,6 +23,29 @@ void add_numa_node(const fs::path& device, pb::Nic& nic) {
   if (node >= 0) {
     nic.set_numa_node(static_cast<std::int32_t>(node));
   }
+}
+
+void add_pci_address(const fs::path& device, pb::Nic& nic) {
+  static const std::regex kAddress(R"([0-9a-f]{4,}:[0-9a-f]{2}:[0-9a-f]{2}\.[0-9a-f])");
+  std::error_code ignored;
+  if (const std::string name = fs::canonical(device, ignored).filename();
+      std::regex_match(name, kAddress)) {
+    nic.set_pci_address(name);
+  }
+}
+
+std::optional<std::string> card_of(const fs::path& device) {
+  const auto vendor = read_attribute(device / "device/vendor");
+  const std::string name = device.filename();
+  // Distributions name an EFA device efa_0 or rdmap16s27.
+  if (vendor ? vendor == "0x1d0f" : name.starts_with("efa") || name.starts_with("rdmap")) {
+    return "EFA";
+  }
+  if (const auto type = read_attribute(device / "hca_type"); type && !type->empty()) {
+    return printable(*type);
+  }
+  const auto id = read_attribute(device / "device/device");
+  return vendor && id ? std::optional(printable(*vendor + ":" + *id)) : std::nullopt;
 }
 
 std::string interface_kind(const fs::path& folder) {
@@ -53,6 +77,7 @@ pb::Nic describe_interface(const fs::path& folder) {
     nic.set_speed_gbit_per_s(static_cast<double>(mbit) / 1e3);
   }
   add_numa_node(folder / "device", nic);
+  add_pci_address(folder / "device", nic);
   return nic;
 }
 
@@ -75,7 +100,11 @@ pb::Nic describe_rdma_port(const fs::path& device, const std::string& port) {
   if (const auto model = read_attribute(device / "board_id")) {
     nic.set_model(*model);
   }
+  if (const auto card = card_of(device)) {
+    nic.set_card(*card);
+  }
   add_numa_node(device / "device", nic);
+  add_pci_address(device / "device", nic);
   return nic;
 }
 
@@ -126,6 +155,10 @@ std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::strin
     }
   }
   return std::nullopt;
+}
+
+bool has_interface(const pb::Inventory& inventory, const std::string& name) {
+  return find_nic(inventory, name) || ::if_nametoindex(name.c_str()) != 0;
 }
 
 std::string own_address(const Endpoint& controller) {

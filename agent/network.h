@@ -15,6 +15,13 @@ std::vector<pb::Nic> list_nics(const fs::path& host_root);
 // The NIC that an --interface value means: "eth0", "mlx5_0:1", or "mlx5_0" for its first port.
 std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::string& name);
 
+// True also for an interface of the agent's own network namespace, which sysfs does not show to a
+// process that entered it later.
+bool has_interface(const pb::Inventory& inventory, const std::string& name);
+
+// An AWS Elastic Fabric Adapter, which NCCL and OpenMPI reach through libfabric and not by name.
+inline bool is_efa(const pb::Nic& nic) { return nic.card() == "EFA"; }
+
 // The interface that the other nodes most likely share: the one that leads to the controller, or
 // failing that the first that has an IPv4 address and is not a loopback. Sends nothing.
 std::optional<std::string> default_interface(const Endpoint& controller);

@@ -1,11 +1,13 @@
 #pragma once
 
 #include "agent/options.h"
+#include "agent/pci_tree.h"
 
 namespace fabricbench {
 
-// The node's rails, each with its nearest GPU. The inventory must have its NICs, interfaces and
-// GPUs.
-std::vector<pb::Rail> find_rails(const AgentOptions& options, const pb::Inventory& inventory);
+// Adds the node's rails, each with its place and nearest GPU, and the ports that are left out. The
+// inventory must have its NICs, interfaces, GPUs and environment.
+void describe_rails(const AgentOptions& options, const std::vector<PciFunction>& functions,
+                    pb::Inventory& inventory);
 
 }  // namespace fabricbench

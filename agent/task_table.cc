@@ -29,8 +29,8 @@ class TaskTable::RunningTask {
 
   // Only probes of different rails run side by side.
   bool stands_in_the_way_of(const pb::TaskSpec& next) const {
-    const std::string own = pinned_interface(task_, table_.node_.options.name);
-    const std::string wanted = pinned_interface(next, table_.node_.options.name);
+    const std::string own = pinned_interface(task_, table_.node_->options.name);
+    const std::string wanted = pinned_interface(next, table_.node_->options.name);
     return own.empty() || wanted.empty() || own == wanted;
   }
 
@@ -42,7 +42,7 @@ class TaskTable::RunningTask {
       table_.outbox_.send(is_kept ? table_.spool_.put(std::move(message)) : std::move(message));
     };
     pb::FromAgent message;
-    *message.mutable_report() = run_task(table_.node_, task_, inbox_, uplink);
+    *message.mutable_report() = run_task(*table_.node_, task_, inbox_, uplink);
     uplink(std::move(message));
     finished_ = true;
     --table_.unfinished_;
@@ -56,7 +56,7 @@ class TaskTable::RunningTask {
 };
 
 TaskTable::TaskTable(NodeResources node, Spool& spool, Outbox& outbox)
-    : node_(std::move(node)), spool_(spool), outbox_(outbox) {}
+    : node_(std::make_unique<NodeResources>(std::move(node))), spool_(spool), outbox_(outbox) {}
 
 TaskTable::~TaskTable() = default;
 
@@ -93,10 +93,19 @@ void TaskTable::close(const std::string& reason) {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
   for (const auto& task : tasks_) {
-    task->interrupt(reason, node_.options.one_shot_wait_s ? pb::TASK_STATUS_PREEMPTED
-                                                          : pb::TASK_STATUS_CANCELLED);
+    task->interrupt(reason, node_->options.one_shot_wait_s ? pb::TASK_STATUS_PREEMPTED
+                                                           : pb::TASK_STATUS_CANCELLED);
   }
   tasks_.clear();
+}
+
+bool TaskTable::try_changing_node(const std::function<NodeResources()>& change) {
+  const std::scoped_lock lock(mutex_);
+  if (is_busy()) {
+    return false;
+  }
+  node_ = std::make_unique<NodeResources>(change());
+  return true;
 }
 
 std::vector<std::string> TaskTable::attempts() const {

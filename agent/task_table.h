@@ -27,6 +27,10 @@ class TaskTable {
   // Stops all tasks, waits until their workers are gone, and starts no more.
   void close(const std::string& reason);
 
+  // Gives later tasks the resources that `change` returns, unless a task is running now. No task
+  // starts during the call.
+  bool try_changing_node(const std::function<NodeResources()>& change);
+
   std::vector<std::string> attempts() const;
   // Never waits.
   bool is_busy() const { return unfinished_ > 0; }
@@ -34,7 +38,8 @@ class TaskTable {
  private:
   class RunningTask;
 
-  NodeResources node_;
+  // On the heap, since references cannot be assigned.
+  std::unique_ptr<NodeResources> node_;
   Spool& spool_;
   Outbox& outbox_;
   std::atomic<int> unfinished_ = 0;

@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
+#include "agent/nccl_settings.h"
 #include "agent/network.h"
 #include "agent/secrets.h"
 #include "common/error.h"
@@ -13,8 +15,15 @@
 namespace fabricbench {
 namespace {
 
+// NCCL gives a send and receive between two nodes 2 channels, each with 8 chunks of 128 KiB in
+// flight, which is too little for a 400 Gbit/s port. Both ends must have the same values, so these
+// are sized for 800 Gbit/s whatever the port. NCCL cuts the channels of one peer down to the number
+// for all peers, and a chunk down to an eighth of its 4 MiB buffer.
+constexpr const char* kProbeChannels = "8";
+constexpr const char* kProbeChunkBytes = "524288";
+
 // A probe's own rail, or else the agent's --interface values.
-std::vector<std::string> task_interfaces(const WorkerSetting& setting) {
+std::vector<std::string> named_interfaces(const WorkerSetting& setting) {
   const std::string pinned = pinned_interface(setting.task, setting.options.name);
   if (pinned.empty()) {
     return to_vector(setting.inventory.interfaces());
@@ -25,6 +34,46 @@ std::vector<std::string> task_interfaces(const WorkerSetting& setting) {
   // Agents on one host that named no interface meet on loopback, as in any other task.
   const bool on_loopback = setting.task.loopback() && setting.inventory.interfaces().empty();
   return on_loopback ? std::vector<std::string>{} : std::vector{pinned};
+}
+
+// Those of them that a library can be told to use. For EFA it takes the devices nearest to the GPU.
+std::vector<std::string> task_interfaces(const WorkerSetting& setting) {
+  std::vector<std::string> names = named_interfaces(setting);
+  std::erase_if(names, [&](const std::string& name) {
+    return is_efa(find_nic(setting.inventory, name).value_or(pb::Nic()));
+  });
+  return names;
+}
+
+// The rails that are RDMA ports with a name that NCCL takes.
+std::vector<std::string> verbs_rails(const pb::Inventory& inventory) {
+  std::vector<std::string> names;
+  for (const pb::Rail& rail : inventory.rails()) {
+    if (const auto nic = find_nic(inventory, rail.interface());
+        nic && is_rdma(*nic) && !is_efa(*nic)) {
+      names.push_back(nic->name());
+    }
+  }
+  return names;
+}
+
+// A worker in a container does not see the host's nccl.conf, so it is given what that says of the
+// network. Without a word from the site, NCCL is kept off the ports that are no rails.
+void pass_on_site_settings(const WorkerSetting& setting, Environment& environment) {
+  const pb::Inventory& inventory = setting.inventory;
+  for (const auto& [name, value] : inventory.environment()) {
+    if (name.starts_with("NCCL_IB_")) {
+      environment.try_emplace(name, value);
+    }
+  }
+  if (const auto file = lookup(inventory.environment(), "NCCL_TOPO_FILE")) {
+    environment["NCCL_TOPO_FILE"] = path_on_host(setting.options.host_root, *file);
+  }
+  const auto rails = verbs_rails(inventory);
+  if (!rails.empty() &&
+      std::cmp_less(rails.size(), std::ranges::count_if(inventory.nics(), is_rdma))) {
+    environment.try_emplace("NCCL_IB_HCA", "=" + join(rails, ","));
+  }
 }
 
 std::vector<std::string> chosen_interfaces(const WorkerSetting& setting, bool rdma) {
@@ -43,7 +92,7 @@ bool spans_nodes(const pb::TaskSpec& task) {
 }
 
 // Leaves NCCL no way to the other rank but through the one NIC.
-void pin_nccl(bool over_rdma, Environment& environment) {
+void pin_nccl(const WorkerSetting& setting, Environment& environment) {
   for (const char* name :
        {"NCCL_CROSS_NIC", "NCCL_IB_MERGE_NICS", "NCCL_NVLS_ENABLE", "NCCL_MNNVL_ENABLE"}) {
     environment[name] = "0";
@@ -53,12 +102,22 @@ void pin_nccl(bool over_rdma, Environment& environment) {
   }
   // An RDMA port is not forced likewise: plugins have names of their own, and the log shows a
   // fall-back.
-  if (!over_rdma) {
+  const auto is_port = [&](const std::string& name) {
+    return is_rdma(find_nic(setting.inventory, name).value_or(pb::Nic()));
+  };
+  if (std::ranges::none_of(named_interfaces(setting), is_port)) {
     environment["NCCL_NET"] = "Socket";
+    return;
+  }
+  for (const auto& [name, value] : {std::pair("NCCL_NCHANNELS_PER_NET_PEER", kProbeChannels),
+                                    {"NCCL_MIN_P2P_NCHANNELS", kProbeChannels},
+                                    {"NCCL_P2P_NET_CHUNKSIZE", kProbeChunkBytes}}) {
+    environment.try_emplace(name, lookup(setting.inventory.environment(), name).value_or(value));
   }
 }
 
 void choose_nccl_network(const WorkerSetting& setting, Environment& environment) {
+  pass_on_site_settings(setting, environment);
   const auto sockets = chosen_interfaces(setting, false);
   const auto ports = chosen_interfaces(setting, true);
   // Without the leading "=", mlx5_1 would match mlx5_10 too.
@@ -71,7 +130,7 @@ void choose_nccl_network(const WorkerSetting& setting, Environment& environment)
     environment["NCCL_IB_HCA"] = "=" + join(ports, ",");
   }
   if (!pinned_interface(setting.task, setting.options.name).empty()) {
-    pin_nccl(!ports.empty(), environment);
+    pin_nccl(setting, environment);
   }
   // NCCL refuses two ranks on one GPU unless they seem to be on different hosts.
   if (setting.options.share_gpu) {
@@ -167,8 +226,10 @@ std::optional<std::string> mpi_interfaces(const WorkerSetting& setting) {
   }
   // OpenMPI finds an RDMA fabric by itself. Over TCP it would try every interface, and hang on a
   // container bridge whose address every node has.
-  const bool has_rdma = std::ranges::any_of(
-      setting.inventory.nics(), [](const pb::Nic& nic) { return is_rdma(nic) && nic.up(); });
+  const bool has_rdma = std::ranges::any_of(setting.inventory.rails(), [&](const pb::Rail& rail) {
+    const auto nic = find_nic(setting.inventory, rail.interface());
+    return nic && is_rdma(*nic) && nic->up();
+  });
   return has_rdma ? std::nullopt : default_interface(setting.options.controller);
 }
 

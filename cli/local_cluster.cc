@@ -20,7 +20,8 @@ std::vector<AgentOptions> divide_among_agents(const AgentOptions& options, size_
     agents.front().name = default_node_name();
     return agents;
   }
-  const pb::Inventory machine = take_inventory(options, *open_gpu_monitor());
+  WorkerProbes probes;
+  const pb::Inventory machine = take_inventory(options, *open_gpu_monitor(), probes);
   const size_t gpus = machine.gpus_size();
   if (gpus > 0 && gpus < count && !options.share_gpu) {
     fail(ErrorKind::bad_input, "{} agents cannot divide {}; add --share-gpu to run them all on one",

@@ -1,0 +1,66 @@
+#include "agent/worker_probes.h"
+
+#include <unistd.h>
+
+#include "agent/child_process.h"
+#include "common/clock.h"
+#include "common/error.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+namespace {
+
+// Without persistence mode, the driver takes several seconds to wake each GPU.
+constexpr double kProbeTimeoutS = 90;
+
+pb::Inventory probe_worker(const fs::path& program, const std::stop_token& stop) {
+  if (::access(program.c_str(), X_OK) != 0) {
+    fail(ErrorKind::unavailable,
+         "{} is missing; it is left out of a build made without its libraries", program.string());
+  }
+  ChildProcess worker({program}, current_environment());
+  pb::ToWorker request;
+  request.set_probe(true);
+  worker.send(request);
+  for (const auto start = Clock::now();
+       seconds_since(start) < kProbeTimeoutS && !stop.stop_requested();) {
+    std::vector<pollfd> descriptors;
+    worker.watch(descriptors);
+    ::poll(descriptors.data(), descriptors.size(), 20);
+    if (const auto replies = worker.service(); !replies.empty()) {
+      if (!replies.front().has_inventory()) {
+        throw Error(ErrorKind::unavailable, replies.front().outcome().reason());
+      }
+      worker.kill(Clock::now() + from_seconds(kProbeTimeoutS));
+      return replies.front().inventory();
+    }
+    if (worker.exited()) {
+      fail(ErrorKind::unavailable, "{} {}: {}", program.filename().string(), worker.describe_exit(),
+           worker.output_tail());
+    }
+  }
+  fail(ErrorKind::unavailable, "{} gave no answer in {}", program.filename().string(),
+       format_duration(kProbeTimeoutS));
+}
+
+}  // namespace
+
+void WorkerProbes::add_backend(const AgentOptions& options, pb::Backend backend,
+                               const std::string& hardware, const std::stop_token& stop,
+                               pb::Inventory& inventory) {
+  try {
+    if (const auto kept = answers_.find(backend);
+        kept == answers_.end() || kept->second.hardware != hardware) {
+      answers_.erase(backend);
+      Answer answer{.hardware = hardware,
+                    .inventory = probe_worker(options.worker_path(backend), stop)};
+      answers_.emplace(backend, std::move(answer));
+    }
+    inventory.MergeFrom(answers_.at(backend).inventory);
+  } catch (const Error& error) {
+    (*inventory.mutable_backend_problems())[name_of(backend)] = printable(error.what());
+  }
+}
+
+}  // namespace fabricbench
