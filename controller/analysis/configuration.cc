@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/analysis/findings.h"
+#include "controller/analysis/rail_inventory.h"
 
 namespace fabricbench {
 namespace {
@@ -30,7 +31,8 @@ Facts shared_facts(const pb::Inventory& inventory) {
     }
   }
   for (const pb::Nic& nic : inventory.nics()) {
-    if (nic.has_firmware()) {
+    if (nic.has_firmware() &&
+        std::ranges::count(inventory.left_out_ports(), nic.name(), &pb::LeftOutPort::name) == 0) {
       values["NIC firmware"].insert(nic.firmware());
     }
   }
@@ -97,38 +99,6 @@ void compare_facts(const LikeNodes& nodes, std::vector<pb::Finding>& findings) {
   }
 }
 
-void compare_port_speeds(const LikeNodes& nodes, std::vector<pb::Finding>& findings) {
-  std::map<std::string, std::vector<std::pair<std::string, double>>> speeds_by_port;
-  for (const pb::Node* node : nodes) {
-    for (const pb::Nic& nic : node->inventory().nics()) {
-      // An Ethernet port that nobody chose may be a management link, whose speed does not matter.
-      const bool matters =
-          is_rdma(nic) || std::ranges::count(node->inventory().interfaces(), nic.name()) > 0;
-      if (nic.has_speed_gbit_per_s() && matters) {
-        speeds_by_port[nic.name()].emplace_back(node->name(), nic.speed_gbit_per_s());
-      }
-    }
-  }
-  for (const auto& [port, speeds] : speeds_by_port) {
-    std::vector<double> values;
-    std::ranges::transform(speeds, std::back_inserter(values),
-                           [](const auto& entry) { return entry.second; });
-    const double usual = most_common(values);
-    for (const auto& [node, speed] : speeds) {
-      if (speed < usual) {
-        findings.push_back(make_finding(
-            {.kind = pb::FINDING_KIND_CONFIG,
-             .name = fmt::format("{}/{}", node, port),
-             .nodes = {node}},
-            {.summary =
-                 fmt::format("the link runs at {} Gbit/s, and at {} on other nodes", speed, usual),
-             .action =
-                 "Reseat or replace the cable, and check the port's speed and width settings."}));
-      }
-    }
-  }
-}
-
 void check_gpus(const LikeNodes& nodes, const pb::Job& job, std::vector<pb::Finding>& findings) {
   std::vector<std::uint32_t> counts;
   for (const pb::Node* node : nodes) {
@@ -145,8 +115,8 @@ void check_gpus(const LikeNodes& nodes, const pb::Job& job, std::vector<pb::Find
           part,
           {.severity = pb::SEVERITY_INFO,
            .summary = fmt::format("the GPUs of {} cannot be used: {}", node->name(), *problem),
-           .action = "Repair the driver or the installation, and restart the agent. To test the "
-                     "host alone, use --backend cpu."}));
+           .action = "Remove the cause that is named; the agent tries the GPUs again before each "
+                     "run. To test the host alone, use --backend cpu."}));
     } else if (count < expected &&
                (job.has_gpus_per_node() || !node->inventory().gpus_restricted())) {
       findings.push_back(make_finding(
@@ -161,8 +131,7 @@ void check_gpus(const LikeNodes& nodes, const pb::Job& job, std::vector<pb::Find
 
 }  // namespace
 
-std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest) {
-  // Nodes are alike if they have one model of GPU, or none and one model of CPU.
+std::vector<LikeNodes> like_nodes(const pb::Manifest& manifest) {
   std::map<std::string, LikeNodes> kinds;
   for (const pb::Node& node : manifest.nodes()) {
     const pb::Inventory& inventory = node.inventory();
@@ -172,13 +141,35 @@ std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest) {
           .push_back(&node);
     }
   }
+  std::vector<LikeNodes> groups;
+  groups.reserve(kinds.size());
+  for (auto& [kind, nodes] : kinds) {
+    groups.push_back(std::move(nodes));
+  }
+  return groups;
+}
+
+std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest) {
   std::vector<pb::Finding> findings;
-  for (const auto& [kind, nodes] : kinds) {
+  for (const LikeNodes& nodes : like_nodes(manifest)) {
     check_gpus(nodes, manifest.job(), findings);
-    compare_port_speeds(nodes, findings);
+    std::ranges::move(slow_rail_findings(nodes, manifest.topology()), std::back_inserter(findings));
     compare_facts(nodes, findings);
   }
   return findings;
+}
+
+std::string describe_undriven_accelerators(const pb::Inventory& inventory) {
+  std::map<std::string, int> counts;
+  for (const std::string& model : inventory.undriven_accelerators()) {
+    ++counts[printable(model)];
+  }
+  std::vector<std::string> models;
+  models.reserve(counts.size());
+  for (const auto& [model, count] : counts) {
+    models.push_back(fmt::format("{} x {}", model, count));
+  }
+  return join(models, " and ");
 }
 
 std::vector<std::string> node_changes(const pb::Node& before, const pb::Node& after) {

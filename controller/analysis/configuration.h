@@ -8,8 +8,15 @@
 
 namespace fabricbench {
 
+// The nodes that have an inventory, in groups that have one model of GPU, or none and one model of
+// CPU.
+std::vector<std::vector<const pb::Node*>> like_nodes(const pb::Manifest& manifest);
+
 // Nodes that cannot use their GPUs, lack some, or are set up unlike the rest.
 std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest);
+
+// "AMD GPU (1002:74a1) x 8". Empty for a node that has none.
+std::string describe_undriven_accelerators(const pb::Inventory& inventory);
 
 // "n[1-4]: driver was 570.1 and is now 580.2", for everything that has changed.
 std::vector<std::string> manifest_differences(const pb::Manifest& before,

@@ -2,34 +2,74 @@
 
 #include <algorithm>
 
+#include "common/host_list.h"
 #include "common/text.h"
+#include "controller/analysis/configuration.h"
 #include "controller/analysis/passes.h"
+#include "controller/analysis/rail_inventory.h"
+#include "controller/fabric/rail_matching.h"
 
 namespace fabricbench {
 namespace {
 
-// A port that is down is a fault if the agent was told to use it, or most nodes have it up.
-void compare_ports(Analysis& analysis) {
-  std::map<std::string, std::map<std::string, bool>> up_by_port;
+// In a fleet whose ports have many names, `fabricbench nodes` gives the rest.
+constexpr size_t kLeftOutLinesForAReason = 4;
+
+// A rail that few nodes have gets no number in a diagnosis.
+void report_unprobed_rails(Analysis& analysis) {
+  std::set<std::string> probed;
   for (const pb::Task& task : analysis.run().tasks()) {
-    for (const pb::PartTelemetry& part : task.telemetry()) {
-      if (const auto link = lookup(part.before().states(), "link")) {
-        up_by_port[part.part()].try_emplace(part.node(), true).first->second &= *link == "up";
+    if (task.has_rail() && !task.controls().has_rail()) {
+      probed.insert(task.nodes().begin(), task.nodes().end());
+    }
+  }
+  std::vector<const pb::Node*> nodes;
+  for (const pb::Node& node : analysis.run().manifest().nodes()) {
+    if (probed.contains(node.name())) {
+      nodes.push_back(&node);
+    }
+  }
+  if (nodes.empty()) {
+    return;
+  }
+  const pb::Node& model = model_node(nodes);
+  std::map<std::string, std::vector<std::string>> nodes_by_port;
+  for (const pb::Node* node : nodes) {
+    const RailMatch match = match_rails(*node, model);
+    for (const pb::Rail& rail : node->inventory().rails()) {
+      if (rail.has_place() && std::ranges::count(match.rails, &rail) == 0) {
+        nodes_by_port[rail.interface()].push_back(node->name());
       }
     }
   }
-  for (const auto& [port, nodes] : up_by_port) {
-    const size_t up = std::ranges::count_if(nodes, [](const auto& node) { return node.second; });
-    for (const auto& [node, is_up] : nodes) {
-      const bool chosen = std::ranges::count(analysis.inventory(node).interfaces(), port) > 0;
-      if (!is_up && (chosen || 2 * up >= nodes.size())) {
-        analysis.blame(
-            linked_part(pb::FINDING_KIND_NIC, node, port),
-            {.severity = pb::SEVERITY_FAIL,
-             .summary = chosen ? "the link is down"
-                               : "the link is down, and it is up on " + count_of(up, "other node"),
-             .action = kCableAction});
-      }
+  for (const auto& [port, names] : nodes_by_port) {
+    analysis.unmeasured(fmt::format("{} of {} was not probed, since most nodes have no such rail",
+                                    port, compress_host_list(names)));
+  }
+}
+
+// The host's own results must not pass for those of its accelerators.
+void report_undriven_accelerators(Analysis& analysis) {
+  const pb::Manifest& manifest = analysis.run().manifest();
+  const bool chose_cpu = std::ranges::all_of(manifest.job().steps(), [](const pb::Step& step) {
+    return step.backend() == pb::BACKEND_CPU;
+  });
+  // By the accelerators, and by whether they are all that the node has.
+  std::map<std::pair<std::string, bool>, std::vector<std::string>> groups;
+  for (const pb::Node& node : manifest.nodes()) {
+    if (!node.inventory().undriven_accelerators().empty()) {
+      groups[{describe_undriven_accelerators(node.inventory()),
+              node.inventory().backend() == pb::BACKEND_CPU}]
+          .push_back(node.name());
+    }
+  }
+  for (const auto& [group, names] : groups) {
+    const std::string line = fmt::format("{} has {}, which fabricbench cannot drive",
+                                         compress_host_list(names), group.first);
+    if (group.second && !chose_cpu) {
+      analysis.unmeasured(line + "; to test the host alone, give its agent --backend cpu");
+    } else {
+      analysis.note(line);
     }
   }
 }
@@ -37,9 +77,13 @@ void compare_ports(Analysis& analysis) {
 // NCCL falls back to TCP without a word, at a small share of the speed.
 void examine_transport(Analysis& analysis, const pb::Task& task) {
   for (const pb::Rank& rank : task.rank_details()) {
-    const auto& nics = analysis.inventory(rank.node()).nics();
+    const pb::Inventory& inventory = analysis.inventory(rank.node());
+    const auto& nics = inventory.nics();
     const auto was_meant = [&](const pb::Nic& nic) {
-      return is_rdma(nic) && nic.up() && (!rank.has_interface() || rank.interface() == nic.name());
+      return is_rdma(nic) && nic.up() &&
+             (!rank.has_interface() || rank.interface() == nic.name()) &&
+             std::ranges::count(inventory.left_out_ports(), nic.name(), &pb::LeftOutPort::name) ==
+                 0;
     };
     if (task.nodes_size() > 1 && !task.shared_host() &&
         lookup(rank.conditions(), "network") == "Socket" && std::ranges::any_of(nics, was_meant)) {
@@ -92,8 +136,16 @@ void examine_rails(Analysis& analysis) {
   for (const pb::Task& task : analysis.run().tasks()) {
     examine_transport(analysis, task);
   }
-  compare_ports(analysis);
+  for (const auto& nodes : like_nodes(analysis.run().manifest())) {
+    find_lost_rails(analysis, nodes);
+  }
   examine_gpudirect(analysis);
+  report_unprobed_rails(analysis);
+  report_undriven_accelerators(analysis);
+  for (const std::string& line :
+       describe_left_out_ports(analysis.run().manifest().nodes(), kLeftOutLinesForAReason)) {
+    analysis.note("left out of the rails of " + line);
+  }
 }
 
 }  // namespace fabricbench

@@ -41,36 +41,7 @@ std::unordered_map<std::string, int> find_in_topology(const std::vector<const pb
   return positions;
 }
 
-std::vector<std::string> rail_names(const pb::Node& node) {
-  std::vector<std::string> names;
-  for (const pb::Rail& rail : node.inventory().rails()) {
-    names.push_back(rail.interface());
-  }
-  return names;
-}
-
-// Rails that an operator listed are matched by position. Those that an agent found are matched by
-// name first, so that a missing port does not shift the rest.
-const pb::Rail* matching_rail(const pb::Node& node, const std::vector<std::string>& usual,
-                              size_t position) {
-  const auto& rails = node.inventory().rails();
-  if (node.inventory().interfaces().empty()) {
-    const auto named = std::ranges::find(rails, usual[position], &pb::Rail::interface);
-    if (named != rails.end() || static_cast<size_t>(rails.size()) != usual.size()) {
-      return named == rails.end() ? nullptr : &*named;
-    }
-  }
-  return position < static_cast<size_t>(rails.size()) ? &rails[static_cast<int>(position)]
-                                                      : nullptr;
-}
-
 }  // namespace
-
-const pb::Nic* nic_of(const pb::Node& node, const pb::Rail& rail) {
-  const auto& nics = node.inventory().nics();
-  const auto found = std::ranges::find(nics, rail.interface(), &pb::Nic::name);
-  return found == nics.end() ? nullptr : &*found;
-}
 
 std::string describe_software(const pb::Node& node) {
   std::vector<std::string> versions;
@@ -122,38 +93,34 @@ Layout::Layout(std::vector<const pb::Node*> nodes, const pb::Topology& topology)
       unplaced_.push_back(i);
     }
   }
-  match_rails(topology);
+  number_rails(topology);
 }
 
-void Layout::match_rails(const pb::Topology& topology) {
+void Layout::number_rails(const pb::Topology& topology) {
   if (nodes_.empty()) {
     return;
   }
-  std::vector<std::vector<std::string>> lists;
-  std::ranges::transform(nodes_, std::back_inserter(lists),
-                         [](const pb::Node* node) { return rail_names(*node); });
-  // A rail that the topology declares, or that half of the nodes have, is expected of all.
-  std::ranges::sort(lists, std::greater(), &std::vector<std::string>::size);
-  const size_t count = lists[(lists.size() - 1) / 2].size();
-  std::erase_if(lists, [&](const auto& names) { return names.size() != count; });
-  const std::vector<std::string> usual = most_common(lists);
+  const pb::Node& model = model_node(nodes_);
+  std::vector<RailMatch> matches;
+  std::ranges::transform(nodes_, std::back_inserter(matches),
+                         [&](const pb::Node* node) { return match_rails(*node, model); });
 
-  std::vector<size_t> positions;
-  for (size_t position = 0; position < usual.size(); ++position) {
-    RailFacts facts{.name = usual[position]};
+  std::vector<int> positions;
+  for (int position = 0; position < model.inventory().rails_size(); ++position) {
+    RailFacts facts{.name = model.inventory().rails(position).interface()};
     size_t wanted = 0;
     std::vector<double> speeds;
-    for (const pb::Node* node : nodes_) {
-      const pb::Rail* rail = matching_rail(*node, usual, position);
-      const pb::Nic* nic = rail != nullptr ? nic_of(*node, *rail) : nullptr;
-      // Spare RDMA ports, which are down nearly everywhere, are no rail.
-      wanted += nic == nullptr || nic->up() || !node->inventory().interfaces().empty() ? 1 : 0;
+    for (int i = 0; i < node_count(); ++i) {
+      const pb::Rail* rail = matches[i].rails[position];
+      const pb::Nic* nic = rail != nullptr ? nic_of(node(i), *rail) : nullptr;
+      wanted += nic == nullptr || nic->up() || !node(i).inventory().interfaces().empty() ? 1 : 0;
       facts.rdma |= nic != nullptr && is_rdma(*nic);
-      if (nic != nullptr && nic->has_speed_gbit_per_s()) {
-        speeds.push_back(nic->speed_gbit_per_s());
+      if (const auto speed = rail != nullptr ? rail_gbit_per_s(node(i), *rail) : std::nullopt) {
+        speeds.push_back(*speed);
       }
     }
-    if (2 * wanted < nodes_.size()) {
+    // Older agents list their spare RDMA ports too, which are down nearly everywhere.
+    if (!has_chosen_rails(model) && 2 * wanted < nodes_.size()) {
       continue;
     }
     if (rail_count() < topology.rails_size() &&
@@ -167,11 +134,20 @@ void Layout::match_rails(const pb::Topology& topology) {
     rails_.push_back(std::move(facts));
     positions.push_back(position);
   }
-  for (const pb::Node* node : nodes_) {
-    for (const size_t position : positions) {
-      ports_.push_back(matching_rail(*node, usual, position));
+  for (const RailMatch& match : matches) {
+    for (const int position : positions) {
+      ports_.push_back(match.rails[position]);
     }
   }
+}
+
+bool Layout::is_down(int node, int rail) const {
+  const pb::Rail* own = port(node, rail);
+  return own != nullptr && own->has_place() &&
+         std::ranges::any_of(own->ports(), [&](const std::string& name) {
+           const pb::Nic* nic = nic_named(*nodes_[node], name);
+           return nic != nullptr && is_rdma(*nic) && !nic->up();
+         });
 }
 
 Layout::Meeting Layout::meeting(int a, int b) const {

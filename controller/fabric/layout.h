@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "common/names.h"
+#include "controller/fabric/rail_matching.h"
 
 namespace fabricbench {
 
@@ -90,6 +91,13 @@ class Layout {
   const pb::Rail* port(int node, int rail) const { return ports_[port_index(node, rail)]; }
   size_t port_index(int node, int rail) const { return (node * rails_.size()) + rail; }
   size_t port_count() const { return ports_.size(); }
+  // The node's inventory shows an RDMA port of that rail down, so a probe would go another way.
+  bool is_down(int node, int rail) const;
+  // Probes on these two rails of the node would use one GPU.
+  bool share_a_gpu(int node, int one, int other) const {
+    return port(node, one) != nullptr && port(node, other) != nullptr &&
+           port(node, one)->gpu() == port(node, other)->gpu();
+  }
 
   // Children come before their parents.
   const std::vector<SwitchGroup>& switches() const { return switches_; }
@@ -116,7 +124,7 @@ class Layout {
   int software(int node) const { return software_[node]; }
 
  private:
-  void match_rails(const pb::Topology& topology);
+  void number_rails(const pb::Topology& topology);
 
   std::vector<const pb::Node*> nodes_;
   std::unordered_map<std::string, int> index_;
@@ -127,9 +135,6 @@ class Layout {
   std::vector<int> unplaced_;
   std::vector<int> software_;
 };
-
-// Null if the node has no such NIC, as when its agent cannot read sysfs.
-const pb::Nic* nic_of(const pb::Node& node, const pb::Rail& rail);
 
 // "driver 570.1, nccl 2.27.7": the versions that must agree for two nodes to talk.
 std::string describe_software(const pb::Node& node);

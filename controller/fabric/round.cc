@@ -23,19 +23,17 @@ bool crosses_switches(const std::vector<FabricPart>& links) {
 Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
     : diagnosis_(diagnosis),
       screening_(setting.number <= kScreeningRounds || diagnosis.set().rules.exhaustive),
+      uses_gpus_(setting.uses_gpus),
+      rails_(setting.rails),
       usable_(layout().port_count()),
       taken_(layout().port_count()),
       uplink_recency_(setting.uplink_recency),
       random_((std::uint64_t{setting.seed} << 32U) + setting.number) {
-  for (int rail = 0; rail < layout().rail_count(); ++rail) {
-    if (setting.rail.value_or(rail) != rail) {
-      continue;
-    }
-    rails_.push_back(rail);
+  for (const int rail : rails_) {
     for (int node = 0; node < layout().node_count(); ++node) {
       const size_t port = layout().port_index(node, rail);
       usable_[port] = setting.available[node] && layout().port(node, rail) != nullptr &&
-                      !diagnosis.set().unusable_ports[port];
+                      !layout().is_down(node, rail) && !diagnosis.set().unusable_ports[port];
     }
   }
   probed_.reserve(diagnosis.probes().size());
@@ -97,9 +95,17 @@ void Round::add_under_load(int a, int b, int rail) {
   take({.a = a, .b = b, .rail = rail, .under_load = true}, kFullLoad);
 }
 
+void Round::take_port(int node, int rail) {
+  for (const int other : rails_) {
+    if (other == rail || (uses_gpus_ && layout().share_a_gpu(node, rail, other))) {
+      taken_[layout().port_index(node, other)] = true;
+    }
+  }
+}
+
 void Round::take(const Pairing& pairing, int weight) {
-  taken_[layout().port_index(pairing.a, pairing.rail)] = true;
-  taken_[layout().port_index(pairing.b, pairing.rail)] = true;
+  take_port(pairing.a, pairing.rail);
+  take_port(pairing.b, pairing.rail);
   std::vector<FabricPart> links;
   list_shared_links(pairing.a, pairing.b, pairing.rail, links);
   for (const FabricPart& link : links) {

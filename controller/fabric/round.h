@@ -19,13 +19,15 @@ struct Pairing {
 };
 
 struct RoundSetting {
-  // Counts from 1 within the diagnosis.
+  // Counts from 1 within the diagnosis of these rails.
   std::uint32_t number = 1;
   std::uint32_t seed = 0;
   // By node.
   std::vector<bool> available;
-  // Only this rail is tested.
-  std::optional<int> rail;
+  // Those that this round may test.
+  std::vector<int> rails;
+  // Each probe needs its rail's GPU to itself.
+  bool uses_gpus = false;
   // When each uplink was tested before this run, as a rank from 1 for the longest ago.
   absl::flat_hash_map<FabricPart, int> uplink_recency;
 };
@@ -66,10 +68,12 @@ class Round {
 
  private:
   void list_shared_links(int a, int b, int rail, std::vector<FabricPart>& links) const;
+  void take_port(int node, int rail);
   void take(const Pairing& pairing, int weight);
 
   const Diagnosis& diagnosis_;
   bool screening_;
+  bool uses_gpus_;
   std::vector<int> rails_;
   std::vector<bool> usable_;
   std::vector<bool> taken_;

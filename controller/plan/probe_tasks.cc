@@ -1,10 +1,12 @@
 #include "controller/plan/probe_tasks.h"
 
-#include <set>
+#include <algorithm>
+#include <map>
 
 #include "controller/analysis/fabric_names.h"
 #include "controller/fabric/pairing.h"
 #include "controller/fabric/scope.h"
+#include "controller/fabric/shifts.h"
 #include "controller/job/param_values.h"
 #include "controller/job/steps.h"
 
@@ -62,14 +64,9 @@ std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Ba
                                   const std::vector<const pb::Node*>& usable) {
   const DiagnosisScope scope = scope_of_step(run, step, backend);
   const Layout layout(scope.nodes, run.manifest().topology());
-  std::set<std::uint32_t> rounds;
-  for (const pb::Task* task : scope.tasks) {
-    rounds.insert(task->round());
-  }
-  RoundSetting setting{.number = static_cast<std::uint32_t>(rounds.size() + 1),
-                       .seed = run.manifest().job().seed(),
+  RoundSetting setting{.seed = run.manifest().job().seed(),
                        .available = std::vector<bool>(layout.node_count()),
-                       .rail = scope.rail,
+                       .uses_gpus = backend == pb::BACKEND_CUDA,
                        .uplink_recency = uplink_recency(layout, run.manifest())};
   for (const pb::Node* node : usable) {
     setting.available[layout.find_node(node->name())] = true;
@@ -77,7 +74,16 @@ std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Ba
 
   const pb::Step& planned = run.manifest().job().steps(static_cast<int>(step) - 1);
   const pb::Controls controls = probe_controls(variant_for(planned, backend));
-  const auto pairings = next_pairings(Diagnosis(layout, scope.tasks, scope.rules), setting);
+  const Diagnosis diagnosis(layout, scope.tasks, scope.rules);
+  std::vector<Pairing> pairings;
+  for (const Shift& shift : shifts_in_turn(layout, backend, scope.rail, scope.tasks)) {
+    setting.number = shift.rounds_done + 1;
+    setting.rails = shift.rails;
+    pairings = next_pairings(diagnosis, setting);
+    if (!pairings.empty()) {
+      break;
+    }
+  }
   std::vector<pb::Task> tasks;
   tasks.reserve(pairings.size());
   for (const Pairing& pairing : pairings) {

@@ -2,10 +2,16 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+#include <map>
+
 #include "common/host_list.h"
 #include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/analysis/configuration.h"
+#include "controller/analysis/rail_inventory.h"
+#include "controller/fabric/rail_matching.h"
 #include "controller/job/param_values.h"
 #include "controller/job/request.h"
 #include "controller/report/table.h"
@@ -17,10 +23,48 @@ std::string describe_hardware(const pb::Inventory& inventory) {
   if (const auto problem = lookup(inventory.backend_problems(), name_of(inventory.backend()))) {
     return "unusable: " + *problem;
   }
+  if (inventory.gpus().empty() && !inventory.undriven_accelerators().empty()) {
+    return "cannot drive: " + describe_undriven_accelerators(inventory);
+  }
   return inventory.gpus().empty()
              ? fmt::format("{}, {}", inventory.cpu().model(),
                            count_of(inventory.cpu().cores(), "core"))
              : fmt::format("{} x {}", inventory.gpus(0).model(), inventory.gpus_size());
+}
+
+// "mlx5_0:1 (gpu0, 400 Gbit/s)".
+std::string describe_rail(const pb::Node& node, const pb::Rail& rail) {
+  std::vector<std::string> facts;
+  if (rail.has_gpu()) {
+    facts.push_back(fmt::format("gpu{}", rail.gpu()));
+  }
+  if (const auto speed = rail_gbit_per_s(node, rail)) {
+    facts.push_back(fmt::format("{} Gbit/s", *speed));
+  } else if (is_rdma_rail(node, rail) && !nic_of(node, rail)->up()) {
+    facts.emplace_back("down");
+  }
+  return join(ports_of(rail), "+") + (facts.empty() ? "" : " (" + join(facts, ", ") + ")");
+}
+
+std::string render_rails(const pb::NodeList& list) {
+  std::map<std::string, std::vector<std::string>> nodes_by_rails;
+  for (const pb::Node& node : list.nodes()) {
+    std::vector<std::string> rails;
+    for (const pb::Rail& rail : node.inventory().rails()) {
+      rails.push_back(describe_rail(node, rail));
+    }
+    if (!rails.empty()) {
+      nodes_by_rails[printable(join(rails, ", "))].push_back(node.name());
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(nodes_by_rails.size());
+  for (const auto& [rails, names] : nodes_by_rails) {
+    lines.push_back(compress_host_list(names) + ": " + rails);
+  }
+  std::ranges::sort(lines, NaturalOrder());
+  return render_list("Rails", lines) +
+         render_list("Ports left out", describe_left_out_ports(list.nodes(), SIZE_MAX));
 }
 
 std::string render_param(const pb::BenchmarkSpec& benchmark, const pb::ParamSpec& param) {
@@ -58,7 +102,7 @@ std::string render_nodes(const pb::NodeList& list) {
                    lookup(inventory.versions(), "driver").value_or(""),
                    join(to_vector(inventory.interfaces()), ","), join(labels, ",")});
   }
-  return list.nodes().empty() ? "No agent has connected.\n" : table.render();
+  return list.nodes().empty() ? "No agent has connected.\n" : table.render() + render_rails(list);
 }
 
 std::string render_runs(const pb::RunList& list) {

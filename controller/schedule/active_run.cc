@@ -114,11 +114,35 @@ void ActiveRun::start_if_ready(std::int64_t blocker) {
   refresh_nodes();
   run_.set_state(pb::RUN_STATE_RUNNING);
   run_.set_started_unix_ms(now_unix_ms());
+  spdlog::info("run {} starts on {}", id(), name_some(lease_.nodes));
+}
+
+bool ActiveRun::awaits_inventories() {
+  // A resumed run keeps the inventories that its tasks were planned with.
+  if (has_inventories_ || !run_.tasks().empty()) {
+    return false;
+  }
+  if (!inventory_requests_) {
+    inventory_requests_.emplace(nodes_, id(), lease_.nodes);
+    board_->show(pb::RUN_STATE_RUNNING, "reading the nodes' GPUs and ports", 0);
+  }
+  if (inventory_requests_->awaited() > 0) {
+    return true;
+  }
+  if (const auto& late = inventory_requests_->unanswered(); !late.empty()) {
+    run_.add_notes(
+        compress_host_list(late) +
+        " did not read its GPUs and ports again in time, so an earlier reading was used");
+    header_changed_ = true;
+  }
+  inventory_requests_.reset();
+  has_inventories_ = true;
+  refresh_nodes();
   // Said now, because mixed versions can make the run hang.
   for (const pb::Finding& finding : configuration_findings(run_.manifest())) {
     board_->add_event("warning: " + finding.summary());
   }
-  spdlog::info("run {} starts on {}", id(), name_some(lease_.nodes));
+  return false;
 }
 
 void ActiveRun::refresh_nodes() {
@@ -193,7 +217,7 @@ void ActiveRun::advance() {
       board_->show(run_.state(), name_of(run_.verdict()), 1);
     } else if (!stop_reason_.empty()) {
       conclude();
-    } else if (!lease_.held || awaits_nodes()) {
+    } else if (!lease_.held || awaits_inventories() || awaits_nodes()) {
       return;
     } else {
       plan_round();
@@ -321,6 +345,9 @@ void ActiveRun::conclude() {
 }
 
 bool ActiveRun::receive(const std::string& node, pb::FromAgent& message) {
+  if (inventory_requests_ && inventory_requests_->receive(node, message)) {
+    return true;
+  }
   const Attempt* attempt = round_.find(message.attempt(), node);
   if (attempt == nullptr) {
     note_late_report(node, message);
@@ -347,6 +374,9 @@ void ActiveRun::note_late_report(const std::string& node, const pb::FromAgent& m
 }
 
 void ActiveRun::suspend_node(const std::string& node, const std::string& reason) {
+  if (inventory_requests_) {
+    inventory_requests_->excuse(node);
+  }
   round_.for_node(node, [&](Attempt& attempt) { attempt.suspend(node, reason); });
 }
 
@@ -372,6 +402,9 @@ void ActiveRun::rejoin_node(const pb::Hello& hello) {
 
 std::vector<std::string> ActiveRun::enforce_deadlines() {
   held_acknowledgements_.send_overdue();
+  if (inventory_requests_) {
+    inventory_requests_->enforce_deadlines();
+  }
   const pb::Job& job = run_.manifest().job();
   if (job.has_time_budget_s() && lease_.held && stop_reason_.empty() && !run_.has_verdict() &&
       static_cast<double>(now_unix_ms() - run_.started_unix_ms()) > job.time_budget_s() * 1e3) {

@@ -5,6 +5,7 @@
 #include <string>
 
 #include "controller/history/history.h"
+#include "controller/schedule/inventory_requests.h"
 #include "controller/schedule/leases.h"
 #include "controller/schedule/progress_board.h"
 #include "controller/schedule/round_in_flight.h"
@@ -59,6 +60,7 @@ class ActiveRun {
   double patience_s() const;
   pb::TaskSpec spec_of(const pb::Task& task) const;
   void refresh_nodes();
+  bool awaits_inventories();
   bool awaits_nodes();
   void plan_round();
   void dispatch(const std::vector<int>& pending);
@@ -75,6 +77,9 @@ class ActiveRun {
   std::shared_ptr<ProgressBoard> board_;
   Clock::time_point queued_at_ = Clock::now();
   RoundInFlight round_;
+  // While its agents read their hardware, which they do once, before the first round.
+  std::optional<InventoryRequests> inventory_requests_;
+  bool has_inventories_ = false;
   // Of the manifest's nodes, by name: their place there, and the revision that it has.
   std::unordered_map<std::string, std::pair<int, std::uint64_t>> places_;
   // By attempt and node, the task of a report that did not come.

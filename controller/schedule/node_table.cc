@@ -31,6 +31,17 @@ constexpr size_t kMaxHelloBytes = 256 * kKiB;
 // A Hello may wait this long to be read while a whole cluster connects.
 constexpr double kLargestHarmlessOffsetS = 30;
 
+void require_sound_inventory(const std::string& name, const pb::Inventory& inventory,
+                             size_t message_bytes) {
+  if (inventory.cpu().numa_nodes().empty() && inventory.backend_problems().count("cpu") == 0) {
+    fail(ErrorKind::bad_input, "the inventory of {} describes no CPU", name);
+  }
+  if (message_bytes > kMaxHelloBytes) {
+    fail(ErrorKind::bad_input, "the inventory and labels of {} pass the limit of {}", name,
+         format_bytes(kMaxHelloBytes));
+  }
+}
+
 }  // namespace
 
 const NodeTable::Entry* NodeTable::find(const std::string& name) const {
@@ -59,13 +70,7 @@ std::shared_ptr<AgentLink> NodeTable::check_hello(const pb::Hello& hello) const 
          name, lookup(inventory.versions(), "fabricbench").value_or("of an unknown version"),
          hello.protocol(), build_version(), kAgentProtocol);
   }
-  if (inventory.cpu().numa_nodes().empty() && inventory.backend_problems().count("cpu") == 0) {
-    fail(ErrorKind::bad_input, "the inventory of {} describes no CPU", name);
-  }
-  if (hello.ByteSizeLong() > kMaxHelloBytes) {
-    fail(ErrorKind::bad_input, "the inventory and labels of {} pass the limit of {}", name,
-         format_bytes(kMaxHelloBytes));
-  }
+  require_sound_inventory(name, inventory, hello.ByteSizeLong());
   const Entry* entry = find(name);
   if (entry == nullptr && entries_.size() >= kMaxHostListNames) {
     fail(ErrorKind::unavailable,
@@ -98,6 +103,7 @@ bool NodeTable::connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link)
   entry.instance = hello.instance();
   entry.link = std::move(link);
   entry.leaving = false;
+  entry.retakes_inventory = hello.retakes_inventory();
   entry.left_at = entry.heard_at = Clock::now();
   if (const double offset_s =
           (static_cast<double>(hello.unix_ms()) - static_cast<double>(now_unix_ms())) / 1e3;
@@ -132,6 +138,18 @@ void NodeTable::hear(const std::string& name, const pb::FromAgent& message) {
   }
 }
 
+bool NodeTable::update_inventory(const std::string& name, const pb::Inventory& inventory) {
+  const size_t bytes = inventory.ByteSizeLong();
+  if (bytes == 0) {
+    return false;
+  }
+  require_sound_inventory(name, inventory, bytes);
+  Entry& entry = entries_.at(name);
+  *entry.node.mutable_inventory() = inventory;
+  entry.revision = ++revision_;
+  return true;
+}
+
 std::vector<std::string> NodeTable::mark_unreachable(const std::set<std::string>& peers) {
   std::vector<std::string> marked;
   for (auto& [name, entry] : entries_) {
@@ -151,6 +169,11 @@ std::shared_ptr<AgentLink> NodeTable::link(const std::string& name) const {
 bool NodeTable::is_ready(const std::string& name) const {
   const Entry* entry = find(name);
   return entry != nullptr && entry->link && !entry->leaving;
+}
+
+bool NodeTable::retakes_inventory(const std::string& name) const {
+  const Entry* entry = find(name);
+  return entry != nullptr && entry->retakes_inventory;
 }
 
 bool NodeTable::may_return(const std::string& name, double patience_s) const {

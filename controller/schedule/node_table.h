@@ -44,6 +44,9 @@ class NodeTable {
   void disconnect(const std::string& name);
   // For any message of a connected node.
   void hear(const std::string& name, const pb::FromAgent& message);
+  // Takes a connected node's answer to take_inventory. True if its inventory has changed. Throws if
+  // the inventory is not valid.
+  bool update_inventory(const std::string& name, const pb::Inventory& inventory);
   // Marks the connected nodes that are among these peers, until they connect again.
   std::vector<std::string> mark_unreachable(const std::set<std::string>& peers);
   // The controller itself has stalled, so the time until now counts against no node.
@@ -53,6 +56,7 @@ class NodeTable {
   std::shared_ptr<AgentLink> link(const std::string& name) const;
   // It is connected, and not shutting down.
   bool is_ready(const std::string& name) const;
+  bool retakes_inventory(const std::string& name) const;
   // It went away less than `patience_s` ago, and its host is not known to be unreachable. After a
   // restart of the controller, the time counts from the latest node to come back.
   bool may_return(const std::string& name, double patience_s) const;
@@ -77,6 +81,7 @@ class NodeTable {
     std::string instance;
     std::shared_ptr<AgentLink> link;
     bool leaving = false;
+    bool retakes_inventory = false;
     std::uint64_t revision = 0;
     Clock::time_point heard_at;
     // Absent until it has connected to this controller.

@@ -204,6 +204,10 @@ void Scheduler::receive(const std::shared_ptr<AgentLink>& link, pb::FromAgent me
       return;
     }
     nodes_.hear(node, message);
+    if (message.has_inventory() && nodes_.update_inventory(node, message.inventory()) &&
+        options_.standing) {
+      unsaved_nodes_.insert(node);
+    }
     const bool is_wanted =
         message.has_heartbeat() ||
         std::ranges::any_of(runs_, [&](ActiveRun& run) { return run.receive(node, message); });

@@ -1,0 +1,23 @@
+// What inventories show of the rails, whichever benchmarks ran.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "controller/analysis/findings.h"
+
+namespace fabricbench {
+
+// Names the rails that are down or missing. `nodes` are alike.
+void find_lost_rails(Analysis& analysis, const std::vector<const pb::Node*>& nodes);
+
+// Rails that are slower than the same rail of other nodes, or than the node's other rails. `nodes`
+// are alike.
+std::vector<pb::Finding> slow_rail_findings(const std::vector<const pb::Node*>& nodes,
+                                            const pb::Topology& topology);
+
+// "n[1-4]: mlx5_1:1, mlx5_2:1 (it has no RDMA)", a few lines for each reason.
+std::vector<std::string> describe_left_out_ports(
+    const google::protobuf::RepeatedPtrField<pb::Node>& nodes, size_t most_lines_for_a_reason);
+
+}  // namespace fabricbench

@@ -1,0 +1,192 @@
+// What the controller makes of the rails that agents find on made-up nodes.
+#include <gmock/gmock.h>
+
+#include "controller/analysis/analysis.h"
+#include "controller/fabric/diagnosis.h"
+#include "tests/support/made_up_ports.h"
+#include "tests/support/runs.h"
+
+namespace fabricbench {
+namespace {
+
+class RailFindings : public ::testing::Test {
+ protected:
+  using Faults = std::vector<std::string>;
+
+  fs::path root(int node) const { return directory_.path() / std::to_string(node); }
+
+  // A run on nodes whose roots have been laid out, with every task ending well.
+  pb::Run play(
+      const std::string& benchmark, int nodes, int gpus,
+      const std::function<void(pb::Run&)>& adjust = [](pb::Run&) {}) const {
+    pb::Run run = test_run("benchmarks: [" + benchmark + "]", nodes, gpus);
+    for (int node = 0; node < nodes; ++node) {
+      read_rails(root(node + 1), addresses_, inventory_at(run, node));
+    }
+    adjust(run);
+    for (auto round = next_round(run); !round.empty(); round = next_round(run)) {
+      run.set_rounds(round.front().round());
+      for (pb::Task& task : round) {
+        succeed(task);
+        *run.add_tasks() = std::move(task);
+      }
+    }
+    run.set_state(pb::RUN_STATE_FINISHED);
+    analyze(run);
+    return run;
+  }
+
+  void lay_out_nodes(const std::vector<std::string>& nodes, const std::string& card = "MT4129") {
+    for (size_t i = 0; i < nodes.size(); ++i) {
+      lay_out_ports(root(static_cast<int>(i) + 1), nodes[i], card);
+    }
+  }
+
+  void add_pci_trees(int nodes, int gpus, int ports) {
+    for (int node = 1; node <= nodes; ++node) {
+      addresses_ = put_beside_gpus(root(node), gpus, ports);
+    }
+  }
+
+  // As a reboot without the card leaves a node: each later device has the name before its own.
+  void lose_card(int node, int lost, int devices) const {
+    remove_rdma_device(root(node), fmt::format("mlx5_{}", lost));
+    const fs::path folder = root(node) / "sys/class/infiniband";
+    for (int i = lost + 1; i < devices; ++i) {
+      fs::rename(folder / fmt::format("mlx5_{}", i), folder / fmt::format("mlx5_{}", i - 1));
+    }
+  }
+
+  static void expect_one_probe_for_a_gpu(const pb::Run& run) {
+    std::set<std::pair<std::uint32_t, std::string>> uses;
+    for (const pb::Task& task : run.tasks()) {
+      for (const pb::Rank& rank : task.rank_details()) {
+        EXPECT_TRUE(uses.emplace(task.round(), rank.gpu_uuid()).second) << rank.gpu_uuid();
+      }
+    }
+  }
+
+ private:
+  static void succeed(pb::Task& task) {
+    task.set_status(pb::TASK_STATUS_OK);
+    for (pb::Rank& rank : *task.mutable_rank_details()) {
+      rank.set_status(pb::TASK_STATUS_OK);
+      rank.set_elapsed_s(1);
+    }
+    if (task.has_rail()) {
+      for (const char* direction : {"forward", "reverse"}) {
+        pb::Point& point = *task.add_points();
+        (*point.mutable_params())["direction"].set_text(direction);
+        (*point.mutable_metrics())["bandwidth_gb_per_s"] = 46;
+      }
+    }
+  }
+
+  TemporaryDirectory directory_{"/tmp", "fb-test-"};
+  std::vector<std::string> addresses_;
+};
+
+TEST_F(RailFindings, ARailThatIsDownEverywhereFailsAnySuite) {
+  lay_out_nodes(std::vector<std::string>(3, "i400 i- i400 i400 e-:MT4125"));
+  EXPECT_EQ(faults_of(play("memory_test", 1, 0)), Faults{"nic n1/mlx5_1:1"});
+  const pb::Run run = play("fabric_probe", 3, 4);
+  EXPECT_EQ(faults_of(run), (Faults{"nic n1/mlx5_1:1", "nic n2/mlx5_1:1", "nic n3/mlx5_1:1"}));
+  EXPECT_THAT(run.findings(0).action(), ::testing::HasSubstr("switch and the subnet manager"));
+  EXPECT_EQ(std::ranges::count(run.tasks(), 1, &pb::Task::rail), 0);
+  EXPECT_THAT(run.notes(),
+              ::testing::Contains("left out of the rails of n[1-3]: mlx5_4:1 (it is "
+                                  "MT4125 Ethernet, and the rails are MT4129 InfiniBand)"));
+}
+
+TEST_F(RailFindings, WithAllInfinibandDownNothingElseIsProbed) {
+  lay_out_nodes(std::vector<std::string>(2, "i- e100:MT4125"));
+  const pb::Run run = play("fabric_probe", 2, 0);
+  EXPECT_EQ(run.verdict(), pb::VERDICT_FAIL);
+  EXPECT_EQ(run.tasks_size(), 0);
+}
+
+TEST_F(RailFindings, NodesWhosePortsHaveOtherNamesAreAlike) {
+  lay_out_nodes({"e400 e400 e100:MT4125 e-:MT4125", "e-:MT4125 e100:MT4125 e400 e400"});
+  const pb::Run run = play("fabric_probe", 2, 2);
+  EXPECT_EQ(run.verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(run.tasks(0).rank_details(0).interface(), "mlx5_0:1");
+  EXPECT_EQ(run.tasks(0).rank_details(1).interface(), "mlx5_2:1");
+}
+
+TEST_F(RailFindings, ACardThatVanishesIsMissingAndTheOthersKeepTheirRails) {
+  lay_out_nodes(std::vector<std::string>(3, times(5, "i400")));
+  add_pci_trees(3, 4, 4);
+  lose_card(2, 1, 5);
+  const pb::Run run = play("fabric_probe", 3, 4);
+  ASSERT_EQ(faults_of(run), Faults{"nic n2/rails"});
+  EXPECT_EQ(run.findings(0).summary(),
+            "rail 1 is missing, which on n1 is mlx5_1:1 (beside GPU 1); n2 has 3 of 4 rails");
+  for (const pb::Task& task : run.tasks()) {
+    EXPECT_EQ(task.rank_details(0).device(), task.rank_details(1).device());
+  }
+  lose_card(1, 3, 5);
+  EXPECT_EQ(faults_of(play("memory_test", 1, 4)), Faults{"nic n1/rails"}) << "with no peer";
+}
+
+TEST_F(RailFindings, WithNoPciTreeAVanishedCardIsNamedOnlyIfTheNamesHaveNotShifted) {
+  lay_out_nodes(std::vector<std::string>(3, times(4, "i400") + "e100:MT4125"));
+  lose_card(2, 1, 5);
+  remove_rdma_device(root(3), "mlx5_2");
+  EXPECT_EQ(faults_of(play("fabric_probe", 3, 0)), (Faults{"nic n2/rails", "nic n3/mlx5_2:1"}));
+}
+
+TEST_F(RailFindings, AFrontEndPortDoesNotFillTheDeclaredRails) {
+  lay_out_nodes(std::vector<std::string>(2, "i400 i400 i400 e100:MT4125"));
+  const pb::Run run = play("memory_test", 2, 0, [](pb::Run& draft) {
+    for (int rail = 0; rail < 4; ++rail) {
+      draft.mutable_manifest()->mutable_topology()->add_rails();
+    }
+  });
+  EXPECT_THAT(run.unmeasured(),
+              ::testing::ElementsAre("the topology has 4 rails, but n[1-2] has 3"));
+}
+
+TEST_F(RailFindings, OnlyTheSpeedsOfRailsAreJudged) {
+  lay_out_nodes({"i400 i400 i200 i400 e25:MT4125", "i400 i400 i400 i400 e100:MT4125"});
+  EXPECT_EQ(faults_of(play("memory_test", 2, 0)), Faults{"config n1/mlx5_2:1"});
+  EXPECT_EQ(faults_of(play("memory_test", 1, 0)), Faults{"config n1/mlx5_2:1"});
+}
+
+TEST_F(RailFindings, AnOlderAgentsSparePortsAreNoFaults) {
+  lay_out_nodes(std::vector<std::string>(3, "i400 i400 e-:MT4125"));
+  take_port_down(root(1), "mlx5_1");
+  const pb::Run run = play("memory_test", 3, 0, [](pb::Run& draft) {
+    for (const int node : {0, 1}) {
+      pb::Inventory& inventory = inventory_at(draft, node);
+      inventory.clear_rails();
+      inventory.clear_left_out_ports();
+      for (const pb::Nic& nic : inventory.nics()) {
+        inventory.add_rails()->set_interface(nic.name());
+      }
+    }
+  });
+  EXPECT_EQ(faults_of(run), Faults{"nic n1/mlx5_1:1"});
+}
+
+TEST_F(RailFindings, RailsThatShareAGpuTakeTurns) {
+  lay_out_nodes(std::vector<std::string>(5, times(4, "i400")));
+  const pb::Run apart = play("fabric_probe", 5, 4);
+  const pb::Run shared = play("fabric_probe", 5, 2);
+  expect_one_probe_for_a_gpu(shared);
+  EXPECT_EQ(shared.verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(shared.fabrics(0).coverage().nics().tested(), 20);
+  EXPECT_LE(shared.rounds(), 2 * apart.rounds());
+}
+
+TEST_F(RailFindings, OneNodeWhoseRailsShareAGpuDoesNotMakeAllTakeTurns) {
+  lay_out_nodes(std::vector<std::string>(6, times(4, "i400")));
+  const pb::Run run = play("fabric_probe", 6, 4, [](pb::Run& draft) {
+    inventory_at(draft, 2).mutable_rails(3)->set_gpu(2);
+  });
+  expect_one_probe_for_a_gpu(run);
+  EXPECT_EQ(run.fabrics(0).coverage().nics().tested(), 24);
+  EXPECT_LE(run.rounds(), kMaxDiagnosisRounds);
+}
+
+}  // namespace
+}  // namespace fabricbench
