@@ -121,6 +121,11 @@ gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   TEST_FILTER "KnownServer*" PROPERTIES LABELS load RUN_SERIAL ON TIMEOUT 300)
 add_test(NAME Manifests COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/deploy/manifests.sh)
 set_tests_properties(Manifests PROPERTIES LABELS deploy SKIP_RETURN_CODE 77)
+if(NOT FABRICBENCH_SANITIZE)
+  add_test(NAME Qualification
+    COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/qualify/rehearse.sh ${PROJECT_BINARY_DIR})
+  set_tests_properties(Qualification PROPERTIES LABELS deploy SKIP_RETURN_CODE 77 TIMEOUT 600)
+endif()
 # Debian's own Python has its Selenium.
 add_test(NAME Browser
   COMMAND /usr/bin/python3 ${CMAKE_CURRENT_SOURCE_DIR}/browser/pages_test.py ${PROJECT_BINARY_DIR})

@@ -64,7 +64,7 @@ node_options=()
 use_emulated_gpu() {
   mkdir -p "$root/node/dev"
   touch "$root/node/dev/nvidiactl" "$root/node/dev/kmsg"
-  echo '{"gpus": [{}]}' >"$root/node/node.json"
+  echo '{"full_size": true, "gpus": [{}]}' >"$root/node/node.json"
   export EMULATED_NODE=$root/node/node.json LD_LIBRARY_PATH=$root/tests/emulated
   test_suite=EmulatedGpu
   node_options=(--worker-dir "$root/tests/emulated" --host-root "$root/node")
