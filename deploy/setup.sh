@@ -13,7 +13,7 @@ build_packages=(
   libmimalloc-dev libpugixml-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl python3
-  xz-utils patchelf)
+  xz-utils patchelf qemu-user)
 
 usage() {
   cat >&2 <<TEXT

@@ -21,9 +21,9 @@ fb_library(fb_worker SOURCES worker/affinity.cc worker/worker.cc
   LINK fb_benchmarks fb_version PkgConfig::hwloc)
 
 fb_library(fb_cpu
-  SOURCES cpu/cpu_backend.cc cpu/cpu_device.cc cpu/cpu_gemm.cc cpu/cpu_stream.cc
+  SOURCES cpu/blas_kernel.cc cpu/cpu_backend.cc cpu/cpu_device.cc cpu/cpu_gemm.cc cpu/cpu_stream.cc
           cpu/mpi_communicator.cc
-  LINK fb_worker OpenMP::OpenMP_CXX PkgConfig::openblas PkgConfig::mpi)
+  LINK fb_worker OpenMP::OpenMP_CXX PkgConfig::openblas PkgConfig::mpi ${CMAKE_DL_LIBS})
 target_compile_definitions(fb_cpu PRIVATE OMPI_SKIP_MPICXX)
 if(FABRICBENCH_SANITIZE MATCHES thread)
   # The sanitizer cannot see OpenMP's barriers, and crashes in the resolvers of vector clones.

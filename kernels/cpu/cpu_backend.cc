@@ -6,6 +6,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "kernels/cpu/blas_kernel.h"
 #include "kernels/cpu/cpu_device.h"
 #include "kernels/cpu/mpi_communicator.h"
 #include "kernels/worker/affinity.h"
@@ -22,6 +23,9 @@ class CpuBackend final : public Backend {
     (*inventory.mutable_versions())["openblas"] = words(openblas_get_config()).at(1);
     (*inventory.mutable_versions())["mpi"] = mpi_version();
     (*inventory.mutable_settings())["blas_kernel"] = openblas_get_corename();
+    if (blas_note_) {
+      inventory.add_limitations(*blas_note_);
+    }
     return inventory;
   }
 
@@ -67,6 +71,7 @@ class CpuBackend final : public Backend {
   Conditions conditions() override { return conditions_; }
 
  private:
+  std::optional<std::string> blas_note_ = fit_linked_blas_kernel();
   Conditions conditions_;
 };
 

@@ -113,7 +113,13 @@ class Comparison:
             "" if len(self.inventory["cpu"]["numa_nodes"]) == 1 else "run it under numactl -N0",
             self.ours("gemm", "tflops", "--backend=cpu", dtype=dtype),
             lambda: float(
-                output_of(program, dtype, 2048, OMP_NUM_THREADS=str(self.inventory["cpu"]["cores"]))
+                output_of(
+                    program,
+                    dtype,
+                    2048,
+                    OMP_NUM_THREADS=str(self.inventory["cpu"]["cores"]),
+                    OPENBLAS_CORETYPE=self.inventory["settings"]["blas_kernel"],
+                )
             ),
         )
 

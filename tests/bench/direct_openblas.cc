@@ -1,5 +1,6 @@
 // The peer for CPU GEMM: OpenBLAS called directly. Usage: direct_openblas fp32|fp64 N. Prints
-// TFLOPS.
+// TFLOPS, and on standard error the kernel that gave them. OpenBLAS may not know a new CPU, so name
+// the best kernel in OPENBLAS_CORETYPE.
 #include <cblas.h>
 
 #include <algorithm>
@@ -38,6 +39,7 @@ int main(int argc, char** argv) {
   if (argc != 3) {
     return 2;
   }
+  std::cerr << "kernel: " << openblas_get_corename() << '\n';
   const int n = std::stoi(argv[2]);
   std::cout << (std::string(argv[1]) == "fp64" ? median_tflops<double>(n, cblas_dgemm)
                                                : median_tflops<float>(n, cblas_sgemm))
