@@ -34,6 +34,7 @@ class TokenStream {
 
  private:
   void read_event(std::string_view data);
+  void read_ending(const std::string& ending);
 
   std::string line_;
   std::uint64_t events_ = 0;
