@@ -78,7 +78,7 @@ void blame_rank(Analysis& analysis, const pb::Task& task, const pb::Rank& rank,
   if (rank.hardware_fault()) {
     symptom.summary =
         fmt::format("{} failed on {}: {}", task.benchmark(), describe(rank), rank.reason());
-  } else if (rank.status() == pb::TASK_STATUS_TIMEOUT && peers_s &&
+  } else if (rank.status() == pb::TASK_STATUS_TIMEOUT && rank.disturbances().empty() && peers_s &&
              *peers_s < kHangShare * rank.elapsed_s()) {
     symptom.summary =
         fmt::format("{} hung for {} while {}; identical GPUs finished within {}", task.benchmark(),
@@ -89,15 +89,62 @@ void blame_rank(Analysis& analysis, const pb::Task& task, const pb::Rank& rank,
   analysis.blame(device_part(rank.node(), rank.device()), symptom);
 }
 
+// The tasks that ended badly for one reason: each benchmark with its nodes, in the run's order.
+using UnfinishedTasks = std::vector<std::pair<std::string, std::set<std::string>>>;
+
+void add_unfinished_task(const pb::Task& task, UnfinishedTasks& benchmarks) {
+  const std::string name = (task.has_retest_of() ? "the retest of " : "") + task.benchmark();
+  auto entry = std::ranges::find(benchmarks, name, &UnfinishedTasks::value_type::first);
+  if (entry == benchmarks.end()) {
+    entry = benchmarks.insert(entry, {name, {}});
+  }
+  entry->second.insert(task.nodes().begin(), task.nodes().end());
+}
+
+// Benchmarks share a line only if they were missed on the very same nodes.
+void list_unfinished_tasks(Analysis& analysis, const std::string& reason,
+                           const UnfinishedTasks& benchmarks) {
+  for (const auto& [first, nodes] : benchmarks) {
+    std::vector<std::string> names;
+    for (const auto& [name, others] : benchmarks) {
+      if (others == nodes) {
+        names.push_back(name);
+      }
+    }
+    if (names.front() == first) {
+      analysis.unmeasured(fmt::format("{} on {}: {}", join(names, ", "),
+                                      group_part(to_vector(nodes)).name, reason));
+    }
+  }
+}
+
+void report_left_out_nodes(Analysis& analysis) {
+  const pb::Manifest& manifest = analysis.run().manifest();
+  if (!manifest.deselected_nodes().empty()) {
+    analysis.note(fmt::format("the job names {}, which its selector rules out",
+                              compress_host_list(to_vector(manifest.deselected_nodes()))));
+  }
+  if (manifest.unconnected_nodes().empty()) {
+    return;
+  }
+  const std::string line = fmt::format(
+      "{} of the topology's {} went untested, since {}: {}", manifest.unconnected_nodes_size(),
+      count_of(manifest.topology().nodes_size(), "node"),
+      analysis.run().origin() == pb::ORIGIN_IMPORTED ? "no log names them"
+                                                     : "their agents had never connected",
+      compress_host_list(to_vector(manifest.unconnected_nodes())));
+  if (manifest.job().strict()) {
+    analysis.unmeasured(line);
+  } else {
+    analysis.note(line);
+  }
+}
+
 }  // namespace
 
 void examine_task_outcomes(Analysis& analysis) {
   const FinishTimes finish_times = finish_times_s(analysis);
-  struct Gap {
-    std::vector<std::string> benchmarks;
-    std::vector<std::string> nodes;
-  };
-  std::map<std::string, Gap> gaps;
+  std::map<std::string, UnfinishedTasks> by_reason;
   for (const pb::Task& task : analysis.run().tasks()) {
     bool wrong = false;
     for (const pb::Point& point : task.points()) {
@@ -110,20 +157,17 @@ void examine_task_outcomes(Analysis& analysis) {
       blame_rank(analysis, task, rank, finish_times);
     }
     if (task.status() != pb::TASK_STATUS_OK && !wrong && !analysis.is_accounted_for(task)) {
-      Gap& gap = gaps[fmt::format("{}: {}", name_of(task.status()), task.reason())];
-      if (std::ranges::count(gap.benchmarks, task.benchmark()) == 0) {
-        gap.benchmarks.push_back(task.benchmark());
-      }
-      std::ranges::copy(task.nodes(), std::back_inserter(gap.nodes));
+      add_unfinished_task(task,
+                          by_reason[fmt::format("{}: {}", name_of(task.status()), task.reason())]);
     }
     for (const std::string& note : task.notes()) {
       analysis.note(fmt::format("{} left out {}", task.benchmark(), note));
     }
   }
-  for (const auto& [reason, gap] : gaps) {
-    analysis.unmeasured(fmt::format("{} on {}: {}", join(gap.benchmarks, ", "),
-                                    group_part(gap.nodes).name, reason));
+  for (const auto& [reason, benchmarks] : by_reason) {
+    list_unfinished_tasks(analysis, reason, benchmarks);
   }
+  report_left_out_nodes(analysis);
 }
 
 }  // namespace fabricbench

@@ -15,6 +15,7 @@
 #include "controller/analysis/findings.h"
 #include "controller/fabric/standards.h"
 #include "controller/import/logs.h"
+#include "controller/topology/absent_nodes.h"
 #include "controller/topology/topology.h"
 
 namespace fabricbench {
@@ -251,6 +252,17 @@ class RunBuilder {
   std::vector<std::string> unchecked_;
 };
 
+void list_nodes_without_logs(pb::Manifest& manifest) {
+  std::vector<std::string> logged;
+  logged.reserve(manifest.nodes_size());
+  for (const pb::Node& node : manifest.nodes()) {
+    logged.push_back(node.name());
+  }
+  for (const std::string& name : absent_nodes(manifest.topology(), logged)) {
+    manifest.add_unconnected_nodes(name);
+  }
+}
+
 }  // namespace
 
 void require_within_import_limit(size_t weight) {
@@ -294,6 +306,10 @@ pb::Run build_imported_run(const std::vector<pb::ImportPart>& parts, const pb::T
     fail(ErrorKind::bad_input, "the import holds no run");
   }
   builder.finish();
+  // The controller's own topology does not say which nodes the logs were meant to cover.
+  if (std::ranges::any_of(parts, &pb::ImportPart::has_topology)) {
+    list_nodes_without_logs(manifest);
+  }
   manifest.mutable_job()->set_name(run.name());
   analyze(run);
   return run;

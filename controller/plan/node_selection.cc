@@ -7,6 +7,7 @@
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/text.h"
+#include "controller/topology/absent_nodes.h"
 
 namespace fabricbench {
 namespace {
@@ -62,6 +63,30 @@ std::vector<pb::Node> select_nodes(const pb::Job& job, const std::vector<pb::Nod
     refuse_selection(job, known);
   }
   return chosen;
+}
+
+void list_left_out_nodes(const std::vector<pb::Node>& known, pb::Manifest& manifest) {
+  const pb::Job& job = manifest.job();
+  const std::set<std::string> named(job.nodes().begin(), job.nodes().end());
+  std::vector<std::string> names;
+  names.reserve(known.size());
+  manifest.clear_deselected_nodes();
+  for (const pb::Node& node : known) {
+    names.push_back(node.name());
+    if (named.contains(node.name()) && !matches_selector(job, node)) {
+      manifest.add_deselected_nodes(node.name());
+    }
+  }
+  // A rerun names its nodes, and comes with the list of the run that it repeats.
+  const std::set<std::string> inherited(manifest.unconnected_nodes().begin(),
+                                        manifest.unconnected_nodes().end());
+  const bool wants_all = named.empty() && job.selector().empty();
+  manifest.clear_unconnected_nodes();
+  for (const std::string& name : absent_nodes(manifest.topology(), names)) {
+    if (wants_all || inherited.contains(name)) {
+      manifest.add_unconnected_nodes(name);
+    }
+  }
 }
 
 }  // namespace fabricbench

@@ -11,4 +11,9 @@ namespace fabricbench {
 // cannot pass without them. Throws unavailable if that leaves no node worth waiting for.
 std::vector<pb::Node> select_nodes(const pb::Job& job, const std::vector<pb::Node>& known);
 
+// Lists in the manifest the nodes that a user might take to be in the run, and that select_nodes()
+// leaves out: those that the job names and its selector rules out, and those of the topology that
+// have never connected. A job that chooses its nodes makes no claim on the rest of the topology.
+void list_left_out_nodes(const std::vector<pb::Node>& known, pb::Manifest& manifest);
+
 }  // namespace fabricbench

@@ -26,6 +26,7 @@ void copy_job(const pb::Run& original, const pb::SubmitRequest& request, pb::Run
   if (original.manifest().has_topology()) {
     *run.mutable_manifest()->mutable_topology() = original.manifest().topology();
   }
+  *run.mutable_manifest()->mutable_unconnected_nodes() = original.manifest().unconnected_nodes();
   run.set_rerun_of(original.id());
   pb::Job& job = *run.mutable_manifest()->mutable_job() = original.manifest().job();
   job.clear_selector();

@@ -39,7 +39,9 @@ Scheduler::Scheduler(Store& store, SchedulerOptions options)
 }
 
 void Scheduler::choose_nodes(pb::Run& run) const {
-  for (pb::Node& node : select_nodes(run.manifest().job(), nodes_.outline_all())) {
+  const std::vector<pb::Node> known = nodes_.outline_all();
+  list_left_out_nodes(known, *run.mutable_manifest());
+  for (pb::Node& node : select_nodes(run.manifest().job(), known)) {
     // It is read when the run starts.
     node.clear_inventory();
     *run.mutable_manifest()->add_nodes() = std::move(node);
