@@ -36,7 +36,7 @@ std::map<std::string, std::vector<Reading>> like_readings(const pb::Run& run) {
   std::map<std::string, std::vector<Reading>> groups;
   std::set<std::string> seen;
   for (Reading& reading : readings_of(run)) {
-    if (reading.value > 0 && !reading.task->shared_device() &&
+    if (reading.value > 0 && !reading.disturbed && !reading.task->shared_device() &&
         seen.insert(reading.identity + series_key(reading)).second) {
       groups[reading.model + series_key(reading)].push_back(std::move(reading));
     }

@@ -1,17 +1,58 @@
 #include "controller/history/faults.h"
 
-#include <algorithm>
+#include <fmt/format.h>
 
-#include "controller/history/readings.h"
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "controller/analysis/standard.h"
+#include "controller/history/clearing.h"
 
 namespace fabricbench {
 namespace {
 
-// A slow reading needs a second look: a diagnosis's own retests, or the next run.
-bool is_confirmed(const pb::Finding& finding, const Checks& checks, const pb::Fault& before) {
+constexpr size_t kMostObjectionsNoted = 10;
+
+bool was_slow_and_disturbed(const pb::Finding& finding, const pb::Task& task) {
+  const std::vector<const pb::Point*> points = points_about(finding, task);
+  if (std::ranges::any_of(points, &pb::Point::wrong)) {
+    return false;
+  }
+  if (task.has_rail() && finding.has_reproduce()) {
+    return was_disturbed(task);
+  }
+  bool was_slow = false;
+  for (const pb::Point* point : points) {
+    if (falls_short(*point) && !was_disturbed(task, *point)) {
+      return false;
+    }
+    was_slow = was_slow || falls_short(*point);
+  }
+  return was_slow;
+}
+
+// Wrong data and hardware errors are no less real for a tenant.
+bool rests_on_disturbed_readings(const pb::Finding& finding, const RunIndex& index) {
+  const std::vector<const pb::Task*> tasks = index.cited_by(finding);
+  const bool is_about_speed = finding.severity() != pb::SEVERITY_FAIL || finding.has_reproduce();
+  return is_about_speed && !tasks.empty() &&
+         std::ranges::all_of(finding.evidence(), &pb::Evidence::has_task) &&
+         std::ranges::all_of(
+             tasks, [&](const pb::Task* task) { return was_slow_and_disturbed(finding, *task); });
+}
+
+// A slow reading needs a second look: a retest in the same run, or the next run.
+bool is_confirmed(const pb::Finding& finding, const Checks& checks, const pb::Fault& before,
+                  const RunIndex& index) {
   const bool seen_before =
       finding.state() == pb::FINDING_STATE_ONGOING && !before.finding().has_drift() &&
       share_a_measurement(checks, {before.checks().begin(), before.checks().end()});
+  const bool was_retested =
+      finding.has_reproduce() ||
+      std::ranges::any_of(index.cited_by(finding), [&](const pb::Task* task) {
+        return task->has_retest_of() && !was_slow_and_disturbed(finding, *task);
+      });
   const auto is_in_the_node = [&](const pb::Alternative& other) {
     const std::string& node = finding.nodes(0);
     return is_within_a_node({other.kind(), other.part(), {node}}) &&
@@ -19,26 +60,28 @@ bool is_confirmed(const pb::Finding& finding, const Checks& checks, const pb::Fa
   };
   return is_within_a_node(part_of(finding)) && !finding.has_drift() &&
          std::ranges::all_of(finding.alternatives(), is_in_the_node) && !finding.intermittent() &&
-         (finding.severity() == pb::SEVERITY_FAIL || finding.has_reproduce() || seen_before);
+         (finding.severity() == pb::SEVERITY_FAIL || was_retested || seen_before);
 }
 
 // True if that is news.
-bool record_sighting(const pb::Run& run, pb::Finding& finding, pb::Fault& fault) {
+bool record_sighting(const RunIndex& index, pb::Finding& finding, pb::Fault& fault) {
+  const pb::Run& run = index.run();
   const bool is_new = fault.runs() == 0 || fault.has_resolved_run();
   const bool is_worse = finding.severity() > fault.finding().severity();
   finding.set_state(is_new ? pb::FINDING_STATE_NEW : pb::FINDING_STATE_ONGOING);
   finding.set_since_run(is_new ? run.id() : fault.finding().since_run());
-  Checks checks = checks_behind(finding, run);
-  fault.set_confirmed(is_confirmed(finding, checks, fault) || (!is_new && fault.confirmed()));
+  Demands demands = demands_behind(finding, index);
+  fault.set_confirmed(is_confirmed(finding, demands.checks(), fault, index) ||
+                      (!is_new && fault.confirmed()));
   if (is_new) {
     fault.set_since_unix_ms(run.finished_unix_ms());
     fault.set_episodes(fault.episodes() + 1);
     fault.clear_resolved_run();
   } else {
-    checks.insert(fault.checks().begin(), fault.checks().end());
+    demands.add(Demands(fault));
   }
 
-  fault.mutable_checks()->Assign(checks.begin(), checks.end());
+  demands.store_in(fault);
   fault.set_runs(fault.runs() + 1);
   fault.set_last_run(run.id());
   fault.set_last_unix_ms(run.finished_unix_ms());
@@ -48,21 +91,22 @@ bool record_sighting(const pb::Run& run, pb::Finding& finding, pb::Fault& fault)
   return is_new || is_worse;
 }
 
-}  // namespace
+// By identity.
+using Faults = std::map<std::string, pb::Fault>;
 
-FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Checks& steady) {
-  std::map<std::string, pb::Fault> faults;
-  for (pb::Fault& fault : known) {
-    const std::string identity = fault.identity();
-    faults[identity] = std::move(fault);
-  }
-  FaultChanges changes;
-  const NodesByName nodes = nodes_by_name(run.manifest());
+// Returns the identities of all the parts that the run has a finding on.
+std::set<std::string> record_sightings(pb::Run& run, const RunIndex& index, Faults& faults,
+                                       FaultChanges& changes) {
+  std::set<std::string> seen;
   for (pb::Finding& finding : *run.mutable_findings()) {
     if (finding.severity() == pb::SEVERITY_INFO) {
       continue;
     }
-    const std::string identity = identity_of(part_of(finding), nodes);
+    const std::string identity = identity_of(part_of(finding), index.nodes());
+    seen.insert(identity);
+    if (rests_on_disturbed_readings(finding, index)) {
+      continue;
+    }
     pb::Fault& fault = faults[identity];
     fault.set_identity(identity);
     // Findings come worst first, and the first stands for its part.
@@ -71,21 +115,59 @@ FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Chec
       finding.set_since_run(fault.finding().since_run());
       continue;
     }
-    if (record_sighting(run, finding, fault)) {
+    if (record_sighting(index, finding, fault)) {
       changes.news.push_back(finding);
     }
     changes.to_save.push_back(fault);
   }
-  std::optional<PassedChecks> passed;
+  return seen;
+}
+
+void strike_off(const Checks& passed, pb::Fault& fault) {
+  Demands demands(fault);
+  for (const std::string& check : passed) {
+    demands.remove(check);
+  }
+  demands.store_in(fault);
+}
+
+}  // namespace
+
+FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Checks& steady) {
+  Faults faults;
+  for (pb::Fault& fault : known) {
+    const std::string identity = fault.identity();
+    faults[identity] = std::move(fault);
+  }
+  const auto is_open = [](const auto& entry) { return !entry.second.has_resolved_run(); };
+  if (run.findings().empty() && std::ranges::none_of(faults, is_open)) {
+    return {};
+  }
+  FaultChanges changes;
+  const RunIndex index(run);
+  const std::set<std::string> seen = record_sightings(run, index, faults, changes);
+  Clearer clearer(index, steady);
+  size_t objections = 0;
   for (auto& [identity, fault] : faults) {
-    if (fault.has_resolved_run() || fault.last_run() == run.id() ||
-        !(passed ? *passed : passed.emplace(run, steady)).clears(fault)) {
+    if (fault.has_resolved_run() || seen.contains(identity)) {
       continue;
     }
-    fault.set_resolved_run(run.id());
-    fault.mutable_finding()->set_state(pb::FINDING_STATE_RESOLVED);
-    changes.news.push_back(*run.add_resolved() = fault.finding());
-    changes.to_save.push_back(fault);
+    const Clearance clearance = clearer.examine(fault);
+    if (clearance.is_complete) {
+      fault.set_resolved_run(run.id());
+      fault.mutable_finding()->set_state(pb::FINDING_STATE_RESOLVED);
+      changes.news.push_back(*run.add_resolved() = fault.finding());
+      changes.to_save.push_back(fault);
+      continue;
+    }
+    if (!clearance.passed.empty()) {
+      strike_off(clearance.passed, fault);
+      changes.to_save.push_back(fault);
+    }
+    if (clearance.objection && ++objections <= kMostObjectionsNoted) {
+      run.add_notes(fmt::format("the finding of run {} on {} stays open: {}", fault.last_run(),
+                                fault.finding().part(), *clearance.objection));
+    }
   }
   return changes;
 }

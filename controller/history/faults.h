@@ -16,7 +16,9 @@ struct FaultChanges {
 };
 
 // Marks an analysed run's findings as new or ongoing, and lists in it those that it has resolved. A
-// fault is resolved only by passing the very checks that showed it.
+// fault is resolved only by passing the checks that showed it, at least as strictly; a note says
+// why a run that tried them was not enough. A finding that rests on disturbed readings changes
+// nothing.
 FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Checks& steady);
 
 // By episodes, then by runs, most first.

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "controller/history/clearing.h"
 #include "controller/history/readings.h"
 
 namespace fabricbench {

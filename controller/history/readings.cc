@@ -6,6 +6,8 @@
 
 #include "common/params.h"
 #include "common/text.h"
+#include "controller/analysis/retests.h"
+#include "controller/analysis/standard.h"
 
 namespace fabricbench {
 namespace {
@@ -30,14 +32,19 @@ void keep_best_of_nics(const pb::Task& probe, const pb::BenchmarkSpec& benchmark
     const pb::Rank& rank = probe.rank_details(i);
     const std::string name = rank.node() + "/" + rank.interface();
     const double rate = point->metrics().at("bandwidth_gb_per_s");
-    if (Reading& kept = best[name]; rate > kept.value) {
+    const bool disturbed = was_disturbed(probe, *point);
+    // A quiet probe is worth more than any that was disturbed.
+    if (Reading& kept = best[name];
+        kept.task == nullptr ||
+        std::pair(!disturbed, rate) > std::pair(!kept.disturbed, kept.value)) {
       kept = {.part = {.kind = pb::FINDING_KIND_NIC, .name = name, .nodes = {rank.node()}},
               .benchmark = probe.benchmark(),
               .metric = find_metric(benchmark, "bandwidth_gb_per_s"),
               .conditions = name_of(probe.backend()),
               .value = rate,
               .task = &probe,
-              .point = point};
+              .point = point,
+              .disturbed = disturbed};
     }
   }
 }
@@ -62,7 +69,26 @@ std::string model_of(const Reading& reading, const NodesByName& nodes) {
              : inventory.cpu().model();
 }
 
+// The reading that stands for a result: if the first was in doubt, the last quiet one.
+TaskPoint standing_reading(const pb::Task& task, const pb::Point& first, const Retests& retests) {
+  TaskPoint standing{&task, &first};
+  if (retests.of(task).empty() || !(falls_short(first) || was_disturbed(task, first) ||
+                                    std::ranges::any_of(first.judgements(), is_marginal))) {
+    return standing;
+  }
+  for (const TaskPoint& reading : retests.readings(task, first)) {
+    if (!was_disturbed(*reading.task, *reading.point)) {
+      standing = reading;
+    }
+  }
+  return standing;
+}
+
 }  // namespace
+
+bool was_disturbed(const pb::Task& task, const pb::Point& point) {
+  return disturbed_rank(task, point) != nullptr;
+}
 
 std::vector<const pb::MetricSpec*> main_metrics(const pb::BenchmarkSpec& benchmark,
                                                 const pb::Point& point) {
@@ -83,9 +109,10 @@ std::vector<const pb::MetricSpec*> main_metrics(const pb::BenchmarkSpec& benchma
 std::vector<Reading> readings_of(const pb::Run& run) {
   std::vector<Reading> readings;
   std::map<std::string, Reading> best_by_nic;
+  const Retests retests(run);
   for (const pb::Task& task : run.tasks()) {
     const pb::BenchmarkSpec* benchmark = find_benchmark(run.manifest().catalog(), task.benchmark());
-    if (task.status() != pb::TASK_STATUS_OK || benchmark == nullptr) {
+    if (task.status() != pb::TASK_STATUS_OK || benchmark == nullptr || task.has_retest_of()) {
       continue;
     }
     if (task.has_rail()) {
@@ -93,15 +120,17 @@ std::vector<Reading> readings_of(const pb::Run& run) {
       continue;
     }
 
-    for (const pb::Point& point : task.points()) {
-      for (const pb::MetricSpec* metric : main_metrics(*benchmark, point)) {
-        readings.push_back({.part = part_behind(task, point),
+    for (const pb::Point& first : task.points()) {
+      const auto [source, point] = standing_reading(task, first, retests);
+      for (const pb::MetricSpec* metric : main_metrics(*benchmark, *point)) {
+        readings.push_back({.part = part_behind(task, first),
                             .benchmark = task.benchmark(),
                             .metric = metric,
-                            .conditions = conditions_of(task, point),
-                            .value = point.metrics().at(metric->name()),
-                            .task = &task,
-                            .point = &point});
+                            .conditions = conditions_of(task, first),
+                            .value = point->metrics().at(metric->name()),
+                            .task = source,
+                            .point = point,
+                            .disturbed = was_disturbed(*source, *point)});
       }
     }
   }

@@ -19,12 +19,18 @@ struct Reading {
   double value = 0;
   const pb::Task* task = nullptr;
   const pb::Point* point = nullptr;
+  // Something besides the hardware may have slowed it.
+  bool disturbed = false;
 };
 
 // One for each of a point's main metrics, from the tasks that ended well. A diagnosis chooses other
 // pairs every time, so its probes give one for each NIC instead: the best that went through it.
+// A result that missed a reference and was measured again gives one reading, that of its retest.
 // The run must outlast them.
 std::vector<Reading> readings_of(const pb::Run& run);
+
+// One of the ranks that made the point was disturbed. Without a point, any of the task's.
+bool was_disturbed(const pb::Task& task, const pb::Point& point = {});
 
 // The metrics that are judged against peers, or else the first that is shown in tables.
 std::vector<const pb::MetricSpec*> main_metrics(const pb::BenchmarkSpec& benchmark,

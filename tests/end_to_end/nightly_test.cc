@@ -129,23 +129,26 @@ TEST_F(Nightly, TheWebhookHearsOfChangesOnlyAndIsTriedAgain) {
   const Process& server = start_test_server(url);
   start_controller("127.0.0.1:0", "--insecure",
                    "--webhook-format slack --webhook " + url + "/hook");
-  start_agent("n1");
+  write_text(path("agent.yaml"),
+             "benchmarks: {rate: {command: [cat, '{dir}/rate'], metrics: {rate_per_s: {better: "
+             "higher}}}}");
+  start_agent("n1", "--config " + path("agent.yaml").string());
   wait_for_nodes(1);
-  for (const auto& [least, exit_code] : {std::pair(1e9, 1), {1e9, 1}, {0.0, 0}, {0.0, 0}}) {
-    run_json(
-        "run " +
-            job(fmt::format("{{name: '<!channel>', benchmarks: [{{name: gemm, params: {{shape: 64, "
-                            "iterations: 3}}, thresholds: [{{metric: tflops, min: {}}}]}}]}}",
-                            least)) +
-            client(),
-        exit_code);
+  // The benchmark gives the rate that the file holds, so the node can be repaired.
+  for (const auto& [rate, exit_code] : {std::pair(1, 1), {1, 1}, {9, 0}, {9, 0}}) {
+    write_text(path("rate"), fmt::format(R"({{"rate_per_s": {}}})", rate));
+    run_json("run " +
+                 job("{name: '<!channel>', benchmarks: [{name: rate, thresholds: [{metric: "
+                     "rate_per_s, min: 5}]}]}") +
+                 client(),
+             exit_code);
   }
   ASSERT_TRUE(eventually([&] { return server.err().find("resolved: ") != std::string::npos; }))
       << server.err();
   const auto hooks = split(server.err(), "hook ");
   ASSERT_EQ(hooks.size(), 3);
   EXPECT_THAT(Json::parse(hooks[1])["text"],
-              HasSubstr("run 1 (&lt;!channel&gt;): degraded\nnew: [degraded] node n1/numa0"));
+              HasSubstr("run 1 (&lt;!channel&gt;): degraded\nnew: [degraded] node n1: rate"));
   EXPECT_THAT(run("history n1" + client()).out,
               HasSubstr("resolved by run 3, in 1 episode and 2 runs"));
 }

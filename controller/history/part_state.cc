@@ -1,0 +1,281 @@
+#include "controller/history/part_state.h"
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include "common/statistics.h"
+#include "controller/analysis/causes.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr const char* kGpuCount = "gpu_count";
+constexpr const char* kRailsUp = "rail_ports_up_count";
+constexpr const char* kRegisteredGpus = "gpus_in_nvlink_fabric_count";
+constexpr const char* kPortUp = "port_up";
+constexpr const char* kPortSpeed = "speed_gbit_per_s";
+constexpr const char* kRegistered = "in_nvlink_fabric";
+constexpr const char* kNvlinksUp = "nvlinks_up_count";
+constexpr const char* kPcieGeneration = "pcie_generation";
+constexpr const char* kPcieWidth = "pcie_width";
+// Enough to tell what is usual, and few enough that many findings in a large run stay cheap.
+constexpr size_t kMostLikeNodes = 32;
+
+// What the tasks read is the later word. Nothing if the GPU has no fabric manager, or it was not
+// read.
+std::optional<bool> is_registered(const RunIndex& run, const std::string& node,
+                                  const pb::Gpu& gpu) {
+  std::optional<bool> registered;
+  for (const pb::PartTelemetry* part : run.telemetry(node, device_name(gpu))) {
+    for (const pb::HealthReading* reading : {&part->before(), &part->after()}) {
+      if (const auto state = lookup(reading->states(), "fabric")) {
+        registered = registered.value_or(true) && *state == "completed" &&
+                     lookup(reading->states(), "fabric_problems").value_or("").empty();
+      }
+    }
+  }
+  if (!registered && gpu.has_fabric()) {
+    return gpu.fabric().state() == "completed" && gpu.fabric().problems().empty();
+  }
+  return registered;
+}
+
+// An agent of an older release takes its inventory only once, so the tasks' readings count too.
+bool is_up(const RunIndex& run, const std::string& node, const pb::Nic& nic) {
+  const auto readings = run.telemetry(node, nic.name());
+  bool was_read = false;
+  for (const pb::PartTelemetry* part : readings) {
+    for (const pb::HealthReading* reading : {&part->before(), &part->after()}) {
+      const auto link = lookup(reading->states(), "link");
+      if (link.value_or("up") != "up") {
+        return false;
+      }
+      was_read = was_read || link.has_value();
+    }
+  }
+  return was_read || nic.up();
+}
+
+const pb::Nic* nic_named(const pb::Inventory& inventory, const std::string& name) {
+  const auto nic = std::ranges::find(inventory.nics(), name, &pb::Nic::name);
+  return nic == inventory.nics().end() ? nullptr : &*nic;
+}
+
+Figures node_state(const RunIndex& run, const pb::Node& node) {
+  const pb::Inventory& inventory = node.inventory();
+  Figures state = {{kGpuCount, inventory.gpus_size()}, {kRailsUp, 0}, {kRegisteredGpus, 0}};
+  for (const pb::Rail& rail : inventory.rails()) {
+    for (const std::string& port :
+         rail.ports().empty() ? std::vector{rail.interface()} : to_vector(rail.ports())) {
+      const pb::Nic* nic = nic_named(inventory, port);
+      state[kRailsUp] += nic == nullptr || is_up(run, node.name(), *nic) ? 1 : 0;
+    }
+  }
+  for (const pb::Gpu& gpu : inventory.gpus()) {
+    state[kRegisteredGpus] += is_registered(run, node.name(), gpu).value_or(false) ? 1 : 0;
+  }
+  return state;
+}
+
+Figures port_state(const RunIndex& run, const pb::Node& node, const pb::Nic& nic) {
+  if (!is_up(run, node.name(), nic)) {
+    // A port that is down still reports some speed.
+    return {{kPortUp, 0}};
+  }
+  Figures state = {{kPortUp, 1}};
+  const auto& rails = node.inventory().rails();
+  if (const auto rail = std::ranges::find(rails, nic.name(), &pb::Rail::interface);
+      rail != rails.end() && rail->has_speed_gbit_per_s()) {
+    state[kPortSpeed] = rail->speed_gbit_per_s();
+  } else if (nic.has_speed_gbit_per_s()) {
+    state[kPortSpeed] = nic.speed_gbit_per_s();
+  }
+  return state;
+}
+
+Figures gpu_state(const RunIndex& run, const pb::Node& node, const pb::Gpu& gpu) {
+  Figures state;
+  if (const auto registered = is_registered(run, node.name(), gpu)) {
+    state[kRegistered] = *registered ? 1 : 0;
+  }
+  for (const pb::PartTelemetry* part : run.telemetry(node.name(), device_name(gpu))) {
+    if (const auto& links = part->before().states(); links.count("nvlink0") > 0) {
+      state[kNvlinksUp] =
+          static_cast<double>(std::count_if(links.begin(), links.end(), [](const auto& link) {
+            return link.first.starts_with("nvlink") && link.second == "up";
+          }));
+    }
+    if (const auto link = loaded_pcie_link(*part)) {
+      state[kPcieGeneration] = std::max<double>(state[kPcieGeneration], link->generation);
+      state[kPcieWidth] = std::max<double>(state[kPcieWidth], link->width);
+    }
+  }
+  return state;
+}
+
+// Agents of older releases, which give a rail no place, count more ports as rails.
+std::pair<std::string, bool> hardware_of(const pb::Node& node) {
+  const pb::Inventory& inventory = node.inventory();
+  return {inventory.gpus().empty() ? inventory.cpu().model() : inventory.gpus(0).model(),
+          inventory.rails().empty() || inventory.rails(0).has_place()};
+}
+
+std::vector<const pb::Node*> nodes_like(const RunIndex& run, const pb::Node& node) {
+  std::vector<const pb::Node*> nodes = {&node};
+  for (const pb::Node& other : run.run().manifest().nodes()) {
+    if (nodes.size() < kMostLikeNodes && &other != &node && other.has_inventory() &&
+        hardware_of(other) == hardware_of(node)) {
+      nodes.push_back(&other);
+    }
+  }
+  return nodes;
+}
+
+Figures usual_state(const std::vector<Figures>& states) {
+  std::map<std::string, std::vector<double>> values;
+  for (const Figures& state : states) {
+    for (const auto& [name, value] : state) {
+      values[name].push_back(value);
+    }
+  }
+  Figures usual;
+  for (const auto& [name, all] : values) {
+    usual[name] = most_common(all);
+  }
+  return usual;
+}
+
+Figures proper_node_state(const RunIndex& run, const pb::Node& node) {
+  std::vector<Figures> states;
+  for (const pb::Node* like : nodes_like(run, node)) {
+    states.push_back(node_state(run, *like));
+  }
+  Figures proper = usual_state(states);
+  const pb::Manifest& manifest = run.run().manifest();
+  const pb::Inventory& inventory = node.inventory();
+  if (manifest.job().has_gpus_per_node()) {
+    proper[kGpuCount] = manifest.job().gpus_per_node();
+  } else if (inventory.gpus_restricted()) {
+    proper.erase(kGpuCount);
+  }
+  proper[kRailsUp] = std::max<double>(
+      proper[kRailsUp], std::max(inventory.rails_size(), manifest.topology().rails_size()));
+  proper[kRegisteredGpus] =
+      static_cast<double>(std::ranges::count_if(inventory.gpus(), [&](const pb::Gpu& gpu) {
+        return is_registered(run, node.name(), gpu).has_value();
+      }));
+  return proper;
+}
+
+// A rail is like the other rails of its kind of card. Any other port is like its namesakes.
+Figures proper_port_state(const RunIndex& run, const pb::Node& node, const pb::Nic& own) {
+  const auto is_rail = [](const pb::Node& of, const pb::Nic& nic) {
+    return std::ranges::count(of.inventory().rails(), nic.name(), &pb::Rail::interface) > 0;
+  };
+  std::vector<Figures> states;
+  for (const pb::Node* like : nodes_like(run, node)) {
+    for (const pb::Nic& nic : like->inventory().nics()) {
+      if (own.has_card() && is_rail(node, own) ? nic.card() == own.card() && is_rail(*like, nic)
+                                               : nic.name() == own.name()) {
+        states.push_back(port_state(run, *like, nic));
+      }
+    }
+  }
+  Figures proper = usual_state(states);
+  proper[kPortUp] = 1;
+  return proper;
+}
+
+// A finding on a GPU's links is about NVLink, and one on its configuration about PCIe.
+Figures proper_gpu_state(const RunIndex& run, const pb::Node& node, const pb::Gpu& own,
+                         pb::FindingKind kind) {
+  std::vector<Figures> states;
+  for (const pb::Node* like : nodes_like(run, node)) {
+    for (const pb::Gpu& gpu : like->inventory().gpus()) {
+      states.push_back(gpu_state(run, *like, gpu));
+    }
+  }
+  Figures proper = usual_state(states);
+  if (kind != pb::FINDING_KIND_GPU_LINK) {
+    proper.erase(kNvlinksUp);
+  }
+  if (kind != pb::FINDING_KIND_CONFIG) {
+    proper.erase(kPcieGeneration);
+    proper.erase(kPcieWidth);
+  }
+  proper.erase(kRegistered);
+  if (is_registered(run, node.name(), own).has_value()) {
+    proper[kRegistered] = 1;
+  }
+  return proper;
+}
+
+// For a finding that names the node, or a GPU or a port that the node does not have.
+Figures proper_counts(const RunIndex& run, const pb::Node& node, const pb::Finding& finding) {
+  Figures proper = proper_node_state(run, node);
+  if (finding.kind() == pb::FINDING_KIND_GPU || finding.kind() == pb::FINDING_KIND_GPU_LINK) {
+    proper.erase(kRailsUp);
+  }
+  if (finding.kind() != pb::FINDING_KIND_NIC) {
+    return proper;
+  }
+  // An agent in a network namespace of its own may have a rail that sysfs does not list.
+  if (std::ranges::count(node.inventory().rails(), part_within_node(finding),
+                         &pb::Rail::interface) > 0) {
+    return {};
+  }
+  return {{kRailsUp, std::max(proper.at(kRailsUp), node_state(run, node).at(kRailsUp) + 1)}};
+}
+
+const pb::Gpu* gpu_named(const pb::Inventory& inventory, const std::string& name) {
+  const auto gpu = std::ranges::find(inventory.gpus(), name, device_name);
+  return gpu == inventory.gpus().end() ? nullptr : &*gpu;
+}
+
+}  // namespace
+
+Figures state_of(const RunIndex& run, const std::string& node, const std::string& part) {
+  const pb::Node* described = run.node(node);
+  if (described == nullptr || !described->has_inventory()) {
+    return {};
+  }
+  Figures state = node_state(run, *described);
+  if (const pb::Nic* nic = nic_named(described->inventory(), part)) {
+    state.merge(port_state(run, *described, *nic));
+  } else if (const pb::Gpu* gpu = gpu_named(described->inventory(), part)) {
+    state.merge(gpu_state(run, *described, *gpu));
+  }
+  return state;
+}
+
+Figures state_wanted(const RunIndex& run, const pb::Finding& finding) {
+  const pb::Node* node = finding.nodes().empty() ? nullptr : run.node(finding.nodes(0));
+  if (node == nullptr || !node->has_inventory()) {
+    return {};
+  }
+  const std::string part = part_within_node(finding);
+  const Figures state = state_of(run, node->name(), part);
+  Figures wanted;
+  if (const pb::Nic* nic = nic_named(node->inventory(), part)) {
+    wanted = proper_port_state(run, *node, *nic);
+    if (state.at(kPortUp) == 0) {
+      // It must not come back at half its speed either.
+      return wanted;
+    }
+  } else if (const pb::Gpu* gpu = gpu_named(node->inventory(), part)) {
+    wanted = proper_gpu_state(run, *node, *gpu, finding.kind());
+  } else {
+    wanted = proper_counts(run, *node, finding);
+  }
+  std::erase_if(wanted, [&](const auto& entry) {
+    return lookup(state, entry.first).value_or(entry.second) >= entry.second;
+  });
+  return wanted;
+}
+
+bool wants_nvlink_fabric(const Figures& wanted) {
+  return wanted.contains(kRegistered) || wanted.contains(kRegisteredGpus);
+}
+
+}  // namespace fabricbench
