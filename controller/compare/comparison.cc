@@ -189,11 +189,8 @@ ReadingTable reading_table(const pb::Run& run, const pb::Run& other) {
     while (parts.contains(place)) {
       place += "'";
     }
-    if (reading.value > 0) {
-      parts[place] = std::move(reading);
-    }
+    parts[place] = std::move(reading);
   }
-  std::erase_if(table, [](const auto& entry) { return entry.second.empty(); });
   return table;
 }
 
@@ -228,7 +225,6 @@ void add_warnings(const pb::Run& before, const pb::Run& after, pb::Comparison& c
     warn_if(std::ranges::any_of(run->tasks(), &pb::Task::shared_device),
             "shared a GPU among agents");
     warn_if(run->thinned(), "has lost most of its samples to retention, so its intervals are wide");
-    warn_if(!run->has_verdict(), "has not ended");
     std::set<std::string> models;
     for (const pb::Node& node : run->manifest().nodes()) {
       models.insert(node.inventory().gpus().empty() ? node.inventory().cpu().model()
@@ -255,14 +251,85 @@ void add_failures(const pb::Run& before, const pb::Run& after, pb::Comparison& c
   }
 }
 
-std::string verdict_of_comparison(const pb::Comparison& comparison) {
+// Why a run cannot vouch for its cluster, however well its figures agree with another's.
+std::optional<std::string> flaw_of(const pb::Run& run) {
+  const bool gave_wrong_data = std::ranges::any_of(run.tasks(), [](const pb::Task& task) {
+    return std::ranges::any_of(task.points(), &pb::Point::wrong);
+  });
+  if (gave_wrong_data) {
+    return "gave wrong data";
+  }
+  if (run.verdict() == pb::VERDICT_FAIL) {
+    return run.findings().empty()
+               ? "failed"
+               : fmt::format("failed: {}: {}", run.findings(0).part(), run.findings(0).summary());
+  }
+  if (!run.unmeasured().empty()) {
+    return "did not measure all that it should: " + join_some(to_vector(run.unmeasured()), "; ", 1);
+  }
+  if (run.verdict() == pb::VERDICT_INCONCLUSIVE) {
+    return "is inconclusive";
+  }
+  if (run.state() == pb::RUN_STATE_QUEUED || run.state() == pb::RUN_STATE_RUNNING) {
+    return "has not ended";
+  }
+  return std::nullopt;
+}
+
+// Two runs' readings, side by side.
+struct Pairs {
+  std::vector<Match> matches;
+  std::vector<std::string> missing;
+  // Both runs have these, and their difference cannot be judged.
+  std::vector<std::string> set_aside;
+};
+
+void pair_readings(const std::map<std::string, Reading>& earlier,
+                   const std::map<std::string, Reading>& later, const ComparisonRules& rules,
+                   Pairs& pairs) {
+  const std::string kind = kind_of(earlier.begin()->second);
+  std::vector<Match> alike;
+  std::vector<std::string> missing;
+  std::vector<std::string> disturbed;
+  std::vector<std::string> without_ratio;
+  for (const auto& [place, before] : earlier) {
+    const auto after = later.find(place);
+    if (after == later.end()) {
+      missing.push_back(before.part.name);
+    } else if (before.disturbed || after->second.disturbed) {
+      disturbed.push_back(before.part.name);
+    } else if (before.value > 0 && after->second.value > 0) {
+      alike.push_back(match_of(before, after->second, rules));
+    } else if (before.value != after->second.value) {
+      without_ratio.push_back(
+          fmt::format("{} ({:g} to {:g})", before.part.name, before.value, after->second.value));
+    }
+  }
+  const auto list = [&](const std::vector<std::string>& parts, const char* reason,
+                        std::vector<std::string>& lines) {
+    if (!parts.empty()) {
+      lines.push_back(fmt::format("{} on {}{}", kind, join_some(parts, ", ", 4), reason));
+    }
+  };
+  list(missing, "", pairs.missing);
+  list(disturbed, " was disturbed by other work, and is not compared", pairs.set_aside);
+  list(without_ratio, " has changed, and only figures above zero can be compared", pairs.set_aside);
+  pool_like_parts(alike, rules);
+  std::ranges::move(alike, std::back_inserter(pairs.matches));
+}
+
+// Any of the `doubts` rules out a pass.
+std::string verdict_of_comparison(const pb::Comparison& comparison,
+                                  const std::vector<std::string>& doubts) {
   const auto has = [&](pb::ChangeKind kind) {
     return std::ranges::count(comparison.changes(), kind, &pb::Change::result) > 0;
   };
   if (has(pb::CHANGE_KIND_REGRESSION) || !comparison.failures().empty()) {
     return "regression";
   }
-  return has(pb::CHANGE_KIND_UNKNOWN) || !comparison.missing().empty() ? "inconclusive" : "pass";
+  const bool is_complete =
+      !has(pb::CHANGE_KIND_UNKNOWN) && comparison.missing().empty() && doubts.empty();
+  return is_complete ? "pass" : "inconclusive";
 }
 
 }  // namespace
@@ -274,27 +341,18 @@ pb::Comparison compare_runs(const pb::Run& before, const pb::Run& after,
   comparison.set_after_run(after.id());
   const ReadingTable first = reading_table(before, after);
   const ReadingTable second = reading_table(after, before);
-  std::vector<Match> matches;
+  Pairs pairs;
+  const ReadingTable::mapped_type none;
   for (const auto& [kind, parts] : first) {
-    std::vector<Match> alike;
-    std::vector<std::string> missing;
     const auto later = second.find(kind);
-    for (const auto& [place, reading] : parts) {
-      if (later != second.end() && later->second.contains(place)) {
-        alike.push_back(match_of(reading, later->second.at(place), rules));
-      } else {
-        missing.push_back(reading.part.name);
-      }
-    }
-    if (!missing.empty()) {
-      comparison.add_missing(kind + " on " + join_some(missing, ", ", 4));
-    }
-    pool_like_parts(alike, rules);
-    std::ranges::move(alike, std::back_inserter(matches));
+    pair_readings(parts, later == second.end() ? none : later->second, rules, pairs);
   }
+  std::vector<Match>& matches = pairs.matches;
+  comparison.mutable_missing()->Add(pairs.missing.begin(), pairs.missing.end());
   add_failures(before, after, comparison);
   // A later run that only failed is a result too, and no mistake of the user's.
-  if (matches.empty() && comparison.failures().empty() && (first.empty() || !second.empty())) {
+  if (matches.empty() && pairs.set_aside.empty() && comparison.failures().empty() &&
+      (first.empty() || !second.empty())) {
     refuse_unlike(before, first, after, second);
   }
   for (Match& match : matches) {
@@ -304,11 +362,19 @@ pb::Comparison compare_runs(const pb::Run& before, const pb::Run& after,
   for (Match& match : matches) {
     *comparison.add_changes() = std::move(match.change);
   }
+  std::vector<std::string> doubts;
+  for (const pb::Run* run : {&before, &after}) {
+    if (const auto flaw = flaw_of(*run)) {
+      doubts.push_back(fmt::format("run {} {}", run->id(), *flaw));
+    }
+  }
+  std::ranges::copy(pairs.set_aside, std::back_inserter(doubts));
+  comparison.mutable_warnings()->Add(doubts.begin(), doubts.end());
   add_warnings(before, after, comparison);
   for (std::string& line : manifest_differences(before.manifest(), after.manifest())) {
     comparison.add_differences(std::move(line));
   }
-  comparison.set_verdict(verdict_of_comparison(comparison));
+  comparison.set_verdict(verdict_of_comparison(comparison, doubts));
   return comparison;
 }
 

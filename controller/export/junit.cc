@@ -121,6 +121,11 @@ std::string comparison_as_junit(const pb::Comparison& comparison) {
   for (const std::string& line : comparison.missing()) {
     suite.error("missing", line, line);
   }
+  if (comparison.verdict() == "inconclusive") {
+    for (const std::string& line : comparison.warnings()) {
+      suite.error("warnings", line, line);
+    }
+  }
   return suite.document(
       fmt::format("run {} against run {}", comparison.after_run(), comparison.before_run()));
 }

@@ -1,6 +1,7 @@
 #include "controller/compare/comparison.h"
 #include "common/statistics.h"
 #include "controller/export/escaping.h"
+#include "controller/export/exports.h"
 #include "tests/support/errors.h"
 #include "tests/support/nights.h"
 
@@ -70,6 +71,53 @@ TEST(Comparison, WhatCannotBeComparedDoesNotPass) {
   EXPECT_THAT(partial.missing(), ElementsAre("gemm tflops on n2/gpu0"));
   (*slow.mutable_tasks(0)->mutable_points(0)->mutable_params())["scenario"] = text_value("Offline");
   EXPECT_THAT(refusal([&] { compare_runs(fast, slow, {}); }), HasSubstr("unlike things"));
+}
+
+TEST(Comparison, RunsThatAgreeDoNotPassIfEitherProvesNothing) {
+  const pb::Run good = gemm_night(1, 2, 1, [](int, int) { return 700; });
+  const auto expect_no_pass = [&](const std::function<void(pb::Task&)>& spoil, const char* reason) {
+    pb::Run bad = good;
+    spoil(*bad.mutable_tasks(1));
+    analyze(bad);
+    const pb::Comparison same = compare_runs(bad, bad, {.noise_percent = 1});
+    EXPECT_EQ(same.verdict(), "inconclusive");
+    EXPECT_THAT(same.warnings(), ::testing::Contains(HasSubstr(reason)));
+    EXPECT_THAT(comparison_as_junit(same), AllOf(HasSubstr("<error"), HasSubstr(reason)));
+    EXPECT_NE(compare_runs(good, bad, {.noise_percent = 1}).verdict(), "pass") << reason;
+    EXPECT_EQ(compare_runs(bad, good, {.noise_percent = 1}).verdict(), "inconclusive") << reason;
+  };
+  EXPECT_EQ(compare_runs(good, good, {.noise_percent = 1}).verdict(), "pass");
+  expect_no_pass([](pb::Task& task) { task.mutable_points(0)->set_wrong(1); }, "gave wrong data");
+  expect_no_pass([](pb::Task& task) { task.set_status(pb::TASK_STATUS_TIMEOUT); }, "timeout");
+}
+
+TEST(Comparison, AFigureThatLeavesZeroIsNoPass) {
+  const pb::Run before = gemm_night(1, 2, 1, [](int node, int) { return 700 * node; });
+  const pb::Run after = gemm_night(2, 2, 1, [](int, int) { return 700; });
+  EXPECT_EQ(compare_runs(before, before, {.noise_percent = 1}).verdict(), "pass");
+  EXPECT_EQ(compare_runs(before, after, {.noise_percent = 1}).verdict(), "inconclusive");
+}
+
+TEST(Comparison, ARetestStandsForItsOutlierAndADisturbedReadingForNothing) {
+  const pb::Run before = gemm_night(1, 2, 1, [](int, int) { return 700; });
+  pb::Run slow = gemm_night(2, 2, 1, [](int node, int) { return node == 0 ? 500 : 700; });
+  slow.mutable_tasks(0)->mutable_points(0)->add_judgements()->set_met(false);
+  ASSERT_EQ(compare_runs(before, slow, {.noise_percent = 1}).verdict(), "regression");
+
+  pb::Run retested = slow;
+  (*retested.add_tasks() = before.tasks(0)).set_retest_of(1);
+  retested.mutable_tasks(2)->set_id(3);
+  retested.mutable_tasks(2)->mutable_points(0)->add_judgements()->set_met(true);
+  EXPECT_EQ(compare_runs(before, retested, {.noise_percent = 1}).verdict(), "pass");
+  EXPECT_EQ(compare_runs(retested, before, {.noise_percent = 1}).verdict(), "pass");
+
+  pb::Rank& rank = *slow.mutable_tasks(0)->add_rank_details();
+  rank.set_node("n1");
+  rank.set_device("gpu0");
+  rank.add_disturbances()->set_kind(pb::DISTURBANCE_KIND_CPU);
+  const pb::Comparison disturbed = compare_runs(before, slow, {.noise_percent = 1});
+  EXPECT_EQ(disturbed.verdict(), "inconclusive");
+  EXPECT_THAT(disturbed.warnings(), ElementsAre(HasSubstr("on n1/gpu0 was disturbed")));
 }
 
 TEST(Escaping, TextStaysText) {
