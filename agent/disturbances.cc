@@ -27,9 +27,11 @@ constexpr double kDisturbingShareOfLink = 0.005;
 constexpr double kLeastForeignBytesPerS = 250e3;
 constexpr double kLeastForeignBytes = 256e3;
 // Each case is judged apart, so that the quiet ones do not hide one that was not. Short cases are
-// joined to get over the counters' noise, and a long one is cut up.
+// joined to get over the counters' noise, and a long one is cut up, since a burn is judged by how
+// it ends.
 constexpr double kShortestWindowS = 1;
 constexpr double kLongestWindowS = 20;
+constexpr double kLongestWindowShareOfTask = 0.1;
 
 using Window = std::span<const Stretch>;
 
@@ -45,12 +47,14 @@ double duration_s(Window window) {
 std::vector<Window> windows_of(Window stretches) {
   std::vector<Window> windows;
   double rest_s = duration_s(stretches);
+  const double longest_s =
+      std::clamp(kLongestWindowShareOfTask * rest_s, kShortestWindowS, kLongestWindowS);
   double open_s = 0;
   size_t first = 0;
   for (size_t i = 0; i < stretches.size(); ++i) {
     open_s += stretches[i].seconds;
     rest_s -= stretches[i].seconds;
-    const bool is_full = open_s >= (stretches[i].ends_case ? kShortestWindowS : kLongestWindowS);
+    const bool is_full = open_s >= (stretches[i].ends_case ? kShortestWindowS : longest_s);
     if (i + 1 == stretches.size() || (is_full && rest_s >= kShortestWindowS)) {
       windows.push_back(stretches.subspan(first, i + 1 - first));
       first = i + 1;

@@ -2,9 +2,11 @@
 // rules.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
+#include <vector>
 
 #include "agent/cpu_meter.h"
 #include "agent/traffic_meter.h"

@@ -1,6 +1,7 @@
 #include "controller/fabric/disturbed.h"
 
 #include <algorithm>
+#include <iterator>
 #include <map>
 #include <set>
 #include <utility>

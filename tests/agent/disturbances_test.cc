@@ -177,6 +177,12 @@ TEST(CpuInterference, QuietCasesDoNotHideOneThatWasNot) {
   EXPECT_TRUE(cpu_interference(stretches, CpuDemand::every_core).disturbs());
 }
 
+TEST(CpuInterference, LoadAtTheEndOfOneLongCaseIsNoticed) {
+  std::vector<Stretch> stretches(10, {.seconds = 1, .cpu = CpuUse{.own_s = 2, .cpus = 2}});
+  stretches.back().cpu = CpuUse{.own_s = 1, .others_s = 1, .cpus = 2};
+  EXPECT_TRUE(cpu_interference(stretches, CpuDemand::every_core).disturbs());
+}
+
 Stretch second_carrying(double bytes, double socket_bytes = 0) {
   return {
       .seconds = 1,
