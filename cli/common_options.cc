@@ -177,7 +177,7 @@ void add_agent_options(CLI::App& parser, AgentOptions& options, const std::strin
           ->option_text("PATH"),
       parser.add_flag_callback(
           "--no-telemetry", [&options] { options.sample_telemetry = false; },
-          "Do not sample clocks and power during tasks")};
+          "Do not sample clocks and power; a strict run on GPUs then cannot pass")};
   for (CLI::Option* option : added) {
     option->group(group);
   }

@@ -15,7 +15,7 @@ programs=(
 )
 # The host's own are used: NVIDIA's because they must match its driver, and the C and C++ runtimes
 # because NVIDIA's libraries may need newer ones than ours.
-host_libraries='^(libcu|libnccl|libnv|ld-linux|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so)'
+host_libraries='^(libcuda|libcublas|libnccl|libnv|ld-linux|lib(c|m|dl|rt|pthread|resolv|stdc\+\+|gcc_s)\.so)'
 # OpenMPI's components for network hardware bring large libraries, and one host needs none of them.
 unused_mpi_components='ucx|ofi|psm|openib|romio|flux|monitoring|mca_(atomic|memheap|scoll|spml|sshmem)_'
 
