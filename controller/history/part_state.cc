@@ -6,6 +6,7 @@
 
 #include "common/statistics.h"
 #include "controller/analysis/causes.h"
+#include "controller/fabric/rail_matching.h"
 
 namespace fabricbench {
 namespace {
@@ -57,18 +58,12 @@ bool is_up(const RunIndex& run, const std::string& node, const pb::Nic& nic) {
   return was_read || nic.up();
 }
 
-const pb::Nic* nic_named(const pb::Inventory& inventory, const std::string& name) {
-  const auto nic = std::ranges::find(inventory.nics(), name, &pb::Nic::name);
-  return nic == inventory.nics().end() ? nullptr : &*nic;
-}
-
 Figures node_state(const RunIndex& run, const pb::Node& node) {
   const pb::Inventory& inventory = node.inventory();
   Figures state = {{kGpuCount, inventory.gpus_size()}, {kRailsUp, 0}, {kRegisteredGpus, 0}};
   for (const pb::Rail& rail : inventory.rails()) {
-    for (const std::string& port :
-         rail.ports().empty() ? std::vector{rail.interface()} : to_vector(rail.ports())) {
-      const pb::Nic* nic = nic_named(inventory, port);
+    for (const std::string& port : ports_of(rail)) {
+      const pb::Nic* nic = nic_named(node, port);
       state[kRailsUp] += nic == nullptr || is_up(run, node.name(), *nic) ? 1 : 0;
     }
   }
@@ -84,11 +79,7 @@ Figures port_state(const RunIndex& run, const pb::Node& node, const pb::Nic& nic
     return {{kPortUp, 0}};
   }
   Figures state = {{kPortUp, 1}};
-  const auto& rails = node.inventory().rails();
-  if (const auto rail = std::ranges::find(rails, nic.name(), &pb::Rail::interface);
-      rail != rails.end() && rail->has_speed_gbit_per_s()) {
-    state[kPortSpeed] = rail->speed_gbit_per_s();
-  } else if (nic.has_speed_gbit_per_s()) {
+  if (nic.has_speed_gbit_per_s()) {
     state[kPortSpeed] = nic.speed_gbit_per_s();
   }
   return state;
@@ -114,11 +105,11 @@ Figures gpu_state(const RunIndex& run, const pb::Node& node, const pb::Gpu& gpu)
   return state;
 }
 
-// Agents of older releases, which give a rail no place, count more ports as rails.
+// Agents of older releases count more ports as rails.
 std::pair<std::string, bool> hardware_of(const pb::Node& node) {
   const pb::Inventory& inventory = node.inventory();
   return {inventory.gpus().empty() ? inventory.cpu().model() : inventory.gpus(0).model(),
-          inventory.rails().empty() || inventory.rails(0).has_place()};
+          inventory.rails().empty() || has_chosen_rails(node)};
 }
 
 std::vector<const pb::Node*> nodes_like(const RunIndex& run, const pb::Node& node) {
@@ -168,17 +159,37 @@ Figures proper_node_state(const RunIndex& run, const pb::Node& node) {
   return proper;
 }
 
-// A rail is like the other rails of its kind of card. Any other port is like its namesakes.
+// The port of another node that does the same job: the rail in the same place, or else its
+// namesake.
+const pb::Nic* counterpart(const pb::Node& node, const pb::Nic& own, const pb::Node& other) {
+  const auto& rails = node.inventory().rails();
+  const auto rail = std::ranges::find(rails, own.name(), &pb::Rail::interface);
+  if (rail == rails.end() || !rail->has_place()) {
+    return nic_named(other, own.name());
+  }
+  const auto& others = other.inventory().rails();
+  const auto same = std::ranges::find(others, rail->place(), &pb::Rail::place);
+  return same == others.end() ? nullptr : nic_of(other, *same);
+}
+
+// A port should be up, and as fast as its counterparts. If that is no faster than it is, the node's
+// other rails show its speed, unless the operator has listed them, and may have mixed them on
+// purpose.
 Figures proper_port_state(const RunIndex& run, const pb::Node& node, const pb::Nic& own) {
-  const auto is_rail = [](const pb::Node& of, const pb::Nic& nic) {
-    return std::ranges::count(of.inventory().rails(), nic.name(), &pb::Rail::interface) > 0;
-  };
   std::vector<Figures> states;
   for (const pb::Node* like : nodes_like(run, node)) {
-    for (const pb::Nic& nic : like->inventory().nics()) {
-      if (own.has_card() && is_rail(node, own) ? nic.card() == own.card() && is_rail(*like, nic)
-                                               : nic.name() == own.name()) {
-        states.push_back(port_state(run, *like, nic));
+    if (const pb::Nic* nic = counterpart(node, own, *like)) {
+      states.push_back(port_state(run, *like, *nic));
+    }
+  }
+  const double own_speed = lookup(port_state(run, node, own), kPortSpeed).value_or(0);
+  if (lookup(usual_state(states), kPortSpeed).value_or(0) <= own_speed && has_chosen_rails(node) &&
+      node.inventory().interfaces().empty()) {
+    states.clear();
+    for (const pb::Rail& rail : node.inventory().rails()) {
+      const pb::Nic* nic = nic_of(node, rail);
+      if (nic != nullptr && nic->card() == own.card() && nic->kind() == own.kind()) {
+        states.push_back(port_state(run, node, *nic));
       }
     }
   }
@@ -241,7 +252,7 @@ Figures state_of(const RunIndex& run, const std::string& node, const std::string
     return {};
   }
   Figures state = node_state(run, *described);
-  if (const pb::Nic* nic = nic_named(described->inventory(), part)) {
+  if (const pb::Nic* nic = nic_named(*described, part)) {
     state.merge(port_state(run, *described, *nic));
   } else if (const pb::Gpu* gpu = gpu_named(described->inventory(), part)) {
     state.merge(gpu_state(run, *described, *gpu));
@@ -257,7 +268,7 @@ Figures state_wanted(const RunIndex& run, const pb::Finding& finding) {
   const std::string part = part_within_node(finding);
   const Figures state = state_of(run, node->name(), part);
   Figures wanted;
-  if (const pb::Nic* nic = nic_named(node->inventory(), part)) {
+  if (const pb::Nic* nic = nic_named(*node, part)) {
     wanted = proper_port_state(run, *node, *nic);
     if (state.at(kPortUp) == 0) {
       // It must not come back at half its speed either.
