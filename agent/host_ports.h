@@ -1,6 +1,8 @@
 // What sysfs says of each RDMA port, as far as it bears on whether the port is a rail.
 #pragma once
 
+#include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 

@@ -134,6 +134,21 @@ double family_weight(const PortGroup& family, const std::vector<PciPosition>& gp
   return ports * gbit_per_s * (fastest.is_infiniband() ? kInfinibandWeight : 1);
 }
 
+// A rail's card may have been replaced by another model. Its port is then as fast as the rails, and
+// beside a GPU that has none of them.
+bool replaces_a_rail(const HostPort& port, const PortGroup& rails,
+                     const std::vector<PciPosition>& gpus) {
+  const HostPort& fastest = *std::ranges::max(rails, {}, &HostPort::gbit_per_s);
+  const auto is_its_alone = [&](const PciPosition& gpu) {
+    return nearness(port.position, gpu).shares_a_switch() &&
+           std::ranges::none_of(rails, [&](const HostPort* rail) {
+             return nearness(rail->position, gpu).shares_a_switch();
+           });
+  };
+  return fastest.nic.up() && port.gbit_per_s() >= fastest.gbit_per_s() &&
+         port.is_infiniband() == fastest.is_infiniband() && std::ranges::any_of(gpus, is_its_alone);
+}
+
 void keep_best_family(const PortGroup& ports, const std::vector<PciPosition>& gpus) {
   std::map<std::string, PortGroup> families;
   for (HostPort* port : ports) {
@@ -145,7 +160,7 @@ void keep_best_family(const PortGroup& ports, const std::vector<PciPosition>& gp
                       std::ranges::max(family, {}, &HostPort::gbit_per_s)->gbit_per_s());
   });
   for (HostPort* port : ports) {
-    if (family_name(*port) != best->first) {
+    if (family_name(*port) != best->first && !replaces_a_rail(*port, best->second, gpus)) {
       port->left_out =
           fmt::format("it is {}, and the rails are {}", family_name(*port), best->first);
     }

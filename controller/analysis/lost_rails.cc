@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <map>
 #include <unordered_map>
 
 #include "common/host_list.h"
@@ -70,9 +71,11 @@ class LostRails {
         continue;
       }
       report_short_stripes(node);
-      if (!report_missing_rails(member) && count_rdma_rails(node) > 0 &&
-          count_rdma_rails(node) < declared_rails() && !node.inventory().gpus_restricted()) {
-        short_of_topology[count_rdma_rails(node)].push_back(node.name());
+      const int own = count_rdma_rails(node);
+      const bool is_short =
+          own > 0 && own < declared_rails() && !node.inventory().gpus_restricted();
+      if (!report_missing_rails(member) && is_short && !report_supposed_spares(node)) {
+        short_of_topology[own].push_back(node.name());
       }
     }
     // No node shows that the topology is right, so none is blamed.
@@ -179,6 +182,29 @@ class LostRails {
                     fmt::format("a port is missing: the rails of {} have {} of {} ports",
                                 node.name(), count_ports(node), expected));
     }
+  }
+
+  // Ports that the agent took for spares are dead rails if they make up the topology's number.
+  bool report_supposed_spares(const pb::Node& node) {
+    const pb::Nic& sample =
+        *nic_of(node, *std::ranges::find_if(node.inventory().rails(), [&](const pb::Rail& rail) {
+                  return is_rdma_rail(node, rail);
+                }));
+    std::vector<std::string> ports;
+    for (const pb::LeftOutPort& port : node.inventory().left_out_ports()) {
+      const pb::Nic* nic = nic_named(node, port.name());
+      if (nic != nullptr && !nic->up() && nic->kind() == sample.kind() &&
+          nic->card() == sample.card()) {
+        ports.push_back(port.name());
+      }
+    }
+    if (count_rdma_rails(node) + std::ssize(ports) != declared_rails()) {
+      return false;
+    }
+    for (const std::string& port : ports) {
+      blame_down_port(node, port, {});
+    }
+    return true;
   }
 
   // The node's port that is where the model has this rail, but was left out.

@@ -2,6 +2,7 @@
 // drivers number cards in the order that they come up, and one that vanishes shifts the rest.
 #pragma once
 
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>

@@ -111,6 +111,12 @@ TEST_F(RailChoice, StorageCardsOfTheRailsOwnModelAreToldByTheirPlace) {
   EXPECT_FALSE(inventory.rails(1).has_speed_gbit_per_s());
 }
 
+TEST_F(RailChoice, ACardOfAnotherModelServesItsGpuOnlyIfItIsAsFast) {
+  lay_out_ports(root(), "i400 i400 i400:MT4131 i400 i400 i100:MT4119");
+  const auto gpus = put_beside_gpus(root(), 6, 6);
+  EXPECT_EQ(numbers(read(6, gpus)), "0 1 2 3 4");
+}
+
 TEST_F(RailChoice, StorageCardsAreToldByTheirTwoPortsWhereThereIsNoPciTree) {
   lay_out_ports(root(), times(8, "i400"));
   for (const int number : {8, 9, 10, 11}) {

@@ -2,6 +2,7 @@
 // Every function throws Error on input that it cannot use.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <vector>

@@ -135,15 +135,19 @@ TEST_F(RailFindings, WithNoPciTreeAVanishedCardIsNamedOnlyIfTheNamesHaveNotShift
   EXPECT_EQ(faults_of(play("fabric_probe", 3, 0)), (Faults{"nic n2/rails", "nic n3/mlx5_2:1"}));
 }
 
-TEST_F(RailFindings, AFrontEndPortDoesNotFillTheDeclaredRails) {
-  lay_out_nodes(std::vector<std::string>(2, "i400 i400 i400 e100:MT4125"));
-  const pb::Run run = play("memory_test", 2, 0, [](pb::Run& draft) {
-    for (int rail = 0; rail < 4; ++rail) {
+TEST_F(RailFindings, TheDeclaredRailsAreNotFilledByAFrontEndPortButMayClaimASpare) {
+  const auto declare_ten = [](pb::Run& draft) {
+    for (int rail = 0; rail < 10; ++rail) {
       draft.mutable_manifest()->mutable_topology()->add_rails();
     }
-  });
-  EXPECT_THAT(run.unmeasured(),
-              ::testing::ElementsAre("the topology has 4 rails, but n[1-2] has 3"));
+  };
+  lay_out_nodes(std::vector<std::string>(2, times(8, "i400") + times(2, "e100:MT4125")));
+  EXPECT_THAT(play("memory_test", 2, 0, declare_ten).unmeasured(),
+              ::testing::ElementsAre("the topology has 10 rails, but n[1-2] has 8"));
+  lay_out_nodes({times(8, "i400") + "i- i-"});
+  EXPECT_EQ(faults_of(play("memory_test", 1, 0)), Faults{});
+  EXPECT_EQ(faults_of(play("memory_test", 1, 0, declare_ten)),
+            (Faults{"nic n1/mlx5_8:1", "nic n1/mlx5_9:1"}));
 }
 
 TEST_F(RailFindings, OnlyTheSpeedsOfRailsAreJudged) {
