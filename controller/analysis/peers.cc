@@ -42,8 +42,9 @@ std::optional<std::string> hardware_class(Analysis& analysis, const pb::Task& ta
   const pb::Inventory& inventory = analysis.inventory(task.nodes(0));
   if (on_host) {
     const auto& conditions = task.rank_details(static_cast<int>(point.rank())).conditions();
-    return fmt::format("{} {} {}", inventory.cpu().model(), inventory.cpu().numa_nodes_size(),
-                       lookup(conditions, "threads").value_or(""));
+    return fmt::format("{} {} {} {}", inventory.cpu().model(), inventory.cpu().numa_nodes_size(),
+                       lookup(conditions, "threads").value_or(""),
+                       lookup(conditions, "blas_kernel").value_or(""));
   }
   const std::string& device = point.has_device() ? point.device() : task.rank_details(0).device();
   const bool is_whole_node = device == "host" && !inventory.gpus().empty();
