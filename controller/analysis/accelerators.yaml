@@ -84,6 +84,13 @@
   memory_gb: 141
   power_w: 700
   gemm_share: 0.8
+- name: NVIDIA H200 NVL
+  vendor: NVIDIA
+  source: NVIDIA's H200 NVL specifications, not checked; its arithmetic rates are the H100 NVL's
+  peaks: {fp64: 60, fp32: 60, tf32: 417.5, fp16: 835.5, bf16: 835.5, fp8: 1670.5, int8: 1670.5, memory: 4800, pcie: 63}
+  floors: *card
+  memory_gb: 141
+  power_w: 600
 - name: NVIDIA GH200 120GB
   vendor: NVIDIA
   source: &gh200 NVIDIA's GH200 specifications, at second hand

@@ -1,5 +1,7 @@
 #include "controller/analysis/collective_bounds.h"
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <set>
 
@@ -21,6 +23,11 @@ constexpr double kMostBusbwPerLink = 2;
 // Beyond this, a TCP stream or one MPI rank is limited by the host and not by the link.
 constexpr double kHostLimitedGbPerS = 10.0 / 8;
 
+// A ring that passes between GPUs over PCIe shares those links, and may cross between sockets.
+constexpr double kPcieRingFloor = 0.15;
+// Where latency alone leaves less than this share of the links' speed, the run says so.
+constexpr double kLatencyRuledShare = 2.0 / 3;
+
 // For each step of a ring. NCCL's own cost model (graph/tuning.cc) has 3.4 us within a node, up to
 // 6 on some CPUs, and 14 us between nodes plus twice the network's own latency.
 constexpr double kGpuStepUs = 6;
@@ -32,6 +39,12 @@ constexpr const char* kOffNodeMetric = "offnode_gb_per_s";
 
 int ranks_per_node(const pb::Task& task) {
   return static_cast<int>(task.ranks()) / task.nodes_size();
+}
+
+// Of one GPU; 0 for a model that the catalogue lacks.
+double pcie_gb_per_s(const pb::Inventory& inventory) {
+  const Accelerator* known = find_accelerator(inventory.gpus(0).model());
+  return known != nullptr ? lookup(known->peaks, "pcie").value_or(0) : 0;
 }
 
 double declared_oversubscription(const pb::Topology& topology) {
@@ -73,6 +86,12 @@ std::optional<CollectiveBound> CollectiveBounds::of(const pb::Task& task, const 
   if (bound) {
     Standard& standard = bound->standard;
     const double attainable = rate_after_latency(task, point, metric, standard.expected);
+    if (attainable < kLatencyRuledShare * standard.expected && task.nodes_size() > 1) {
+      analysis_.note(
+          fmt::format("on {} nodes, latency is much of a collective's time, so only a gross loss "
+                      "of bandwidth would show there",
+                      task.nodes_size()));
+    }
     standard.limit *= attainable / standard.expected;
     standard.expected = attainable;
   }
@@ -132,23 +151,29 @@ std::optional<CollectiveBound> CollectiveBounds::over_rails(const pb::Task& task
     return std::nullopt;
   }
   const pb::Inventory& inventory = analysis_.inventory(task.nodes(0));
+  double floor = has_domains ? kBetweenDomainsFloor : kCollectiveFloor;
   if (at_line_rate && ranks_per_node(task) > 1) {
-    // A ring also passes from GPU to GPU. Over PCIe, that depends on how the server is built.
-    const auto nvlink = nvlink_gb_per_s(inventory);
-    if (!nvlink) {
-      return std::nullopt;
+    // A ring also passes from GPU to GPU within each node.
+    if (const auto nvlink = nvlink_gb_per_s(inventory)) {
+      gb_per_s = std::min(gb_per_s, *nvlink * nvlink_share(inventory, ranks_per_node(task)));
+    } else {
+      gb_per_s = std::min(gb_per_s, pcie_gb_per_s(inventory));
+      floor = kPcieRingFloor;
     }
-    gb_per_s = std::min(gb_per_s, *nvlink * nvlink_share(inventory, ranks_per_node(task)));
+  }
+  if (!at_line_rate && gb_per_s >= kHostLimitedGbPerS) {
+    analysis_.note(
+        "collectives over TCP or OpenMPI are held to at most 10 Gbit/s, past which the host is the "
+        "limit; they do not show that a faster link reaches its speed");
   }
   const char* basis = at_line_rate ? "what the rails allow" : "what a host can send over its rail";
   if (metric == kOffNodeMetric) {
     const double oversubscription =
         declared_oversubscription(analysis_.run().manifest().topology());
-    return CollectiveBound{
-        peak_standard(gb_per_s / ranks_per_node(task) / oversubscription, kAlltoallFloor, basis)};
+    return CollectiveBound{peak_standard(gb_per_s / ranks_per_node(task) / oversubscription,
+                                         std::min(floor, kAlltoallFloor), basis)};
   }
-  return CollectiveBound{
-      peak_standard(gb_per_s, has_domains ? kBetweenDomainsFloor : kCollectiveFloor, basis)};
+  return CollectiveBound{peak_standard(gb_per_s, floor, basis)};
 }
 
 CollectiveBounds::NodeRails CollectiveBounds::rails_of(const pb::Task& task,
@@ -178,14 +203,12 @@ CollectiveBounds::NodeRails CollectiveBounds::rails_of(const pb::Task& task,
   // PCIe link.
   const pb::Inventory& inventory = analysis_.inventory(node);
   const int ranks = ranks_per_node(task);
-  const Accelerator* known =
-      inventory.gpus().empty() ? nullptr : find_accelerator(inventory.gpus(0).model());
-  const auto pcie_gb_per_s = known != nullptr ? lookup(known->peaks, "pcie") : std::nullopt;
-  if (!pcie_gb_per_s) {
+  if (inventory.gpus().empty()) {
     return {};
   }
   const double share_gb_per_s = sum_gb_per_s * std::min(1.0, 1.0 * ranks / inventory.gpus_size());
-  return {.gb_per_s = std::min(std::max(slowest_gb_per_s, share_gb_per_s), ranks * *pcie_gb_per_s)};
+  return {.gb_per_s = std::min(std::max(slowest_gb_per_s, share_gb_per_s),
+                               ranks * pcie_gb_per_s(inventory))};
 }
 
 const Layout& CollectiveBounds::layout(pb::Backend backend) {

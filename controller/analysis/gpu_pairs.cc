@@ -25,6 +25,11 @@ std::string link_of(const pb::Point& point) {
   return lookup(point.params(), "link").value_or(pb::Value()).text();
 }
 
+std::string describe_lack_of_nvlink(const pb::Point& point) {
+  return fmt::format("copies from {} to {} go through {}, and not over NVLink", point.device(),
+                     point.peer_device(), link_of(point) == "pcie" ? "PCIe" : "host memory");
+}
+
 // Equal for the same two GPUs of nodes that are built alike.
 std::string place_of_pair(const pb::Inventory& inventory, const pb::Point& point) {
   return fmt::format("{} {} {} {}", inventory.gpus(0).model(), inventory.gpus_size(),
@@ -44,6 +49,12 @@ Part link_behind(const pb::Task& task, const pb::Point& point, const PointSet& b
     name = point.peer_device();
   }
   return linked_part(pb::FINDING_KIND_GPU_LINK, point.node(), name);
+}
+
+bool is_cited_for_lack_of_nvlink(const pb::Point& point, const pb::Finding& finding) {
+  return point.has_peer_device() &&
+         std::ranges::count(finding.evidence(), describe_lack_of_nvlink(point),
+                            &pb::Evidence::text) > 0;
 }
 
 void examine_gpu_pairs(Analysis& analysis) {
@@ -73,13 +84,9 @@ void examine_gpu_pairs(Analysis& analysis) {
     }
     for (const pb::Point& point : task->points()) {
       if (lost.contains(&point)) {
-        analysis.blame(
-            link_behind(*task, point, lost),
-            {.summary = fmt::format("copies from {} to {} go through {}, and not over NVLink",
-                                    point.device(), point.peer_device(),
-                                    link_of(point) == "pcie" ? "PCIe" : "host memory"),
-             .action = kGpuPairAction,
-             .task = task->id()});
+        analysis.blame(link_behind(*task, point, lost), {.summary = describe_lack_of_nvlink(point),
+                                                         .action = kGpuPairAction,
+                                                         .task = task->id()});
       }
     }
   }

@@ -16,4 +16,7 @@ inline constexpr const char* kGpuPairAction =
 // went wrong in the way that `point` did.
 Part link_behind(const pb::Task& task, const pb::Point& point, const PointSet& bad);
 
+// The finding must be of the point's own run.
+bool is_cited_for_lack_of_nvlink(const pb::Point& point, const pb::Finding& finding);
+
 }  // namespace fabricbench

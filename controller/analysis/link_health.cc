@@ -110,6 +110,13 @@ void compare_nvlinks(Analysis& analysis, const std::map<std::string, GpuLinks>& 
       analysis.blame(linked_part(pb::FINDING_KIND_GPU_LINK, links.node, links.device),
                      {.summary = fmt::format("{} of {} NVLinks are up", active, expected),
                       .action = kNvlinkAction});
+    } else if (links.active_nvlinks == 0 && gpus_per_node > 1 && known != nullptr &&
+               known->nvlinks > 0) {
+      analysis.blame(
+          linked_part(pb::FINDING_KIND_CONFIG, links.node, "nvlink"),
+          {.severity = pb::SEVERITY_INFO,
+           .summary = fmt::format("no NVLink is up between its {} GPUs", gpus_per_node),
+           .action = "Check that it is meant to have none, as a small virtual machine may be."});
     }
   }
 }

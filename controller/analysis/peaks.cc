@@ -20,6 +20,8 @@ namespace {
 constexpr double kImpossibleShareOfPeak = 1.2;
 constexpr double kUnknownModelMemoryFloor = 0.5;
 constexpr double kPcieFloor = 0.55;
+// A server may be built with half of a card's lanes or generation above it, but not with less.
+constexpr double kNarrowestHostPathFloor = 0.2;
 // The CPU's memory limits a copy over NVLink-C2C well before the link does.
 constexpr double kC2cFloor = 0.3;
 
@@ -46,12 +48,12 @@ std::optional<Peak> memory_peak(const pb::Gpu& gpu, const Accelerator* known) {
                        : std::nullopt;
 }
 
-std::optional<Peak> host_link_peak(const Accelerator& known, const pb::PartTelemetry* telemetry) {
-  // Neither has a ceiling: one GPU may get the C2C bandwidth of two, and a result past the PCIe
-  // link's only shows that the link was sampled at idle.
-  if (const auto c2c = lookup(known.peaks, "c2c")) {
-    return Peak{peak_standard(*c2c, kC2cFloor, "NVLink-C2C")};
-  }
+std::optional<double> c2c_gb_per_s(const pb::Gpu& gpu) {
+  const Accelerator* known = find_accelerator(gpu.model());
+  return known != nullptr ? lookup(known->peaks, "c2c") : std::nullopt;
+}
+
+std::optional<Peak> pcie_peak(const pb::PartTelemetry* telemetry) {
   const PcieLink link = telemetry != nullptr ? best_pcie_link(*telemetry) : PcieLink{};
   const std::map<std::uint32_t, double> lane_gb_per_s = {{1, 0.25},  {2, 0.5},   {3, 0.985},
                                                          {4, 1.969}, {5, 3.938}, {6, 7.563}};
@@ -80,12 +82,15 @@ std::optional<Peak> device_peak(Analysis& analysis, const pb::Task& task, const 
   if (resource == "memory") {
     return memory_peak(gpu, known);
   }
-  // An unknown model may not even reach its host over PCIe.
-  if (known == nullptr) {
-    return std::nullopt;
+  // It has no ceiling, since one GPU may get the bandwidth that its CPU has for two.
+  if (const auto c2c = c2c_gb_per_s(gpu); c2c && resource == "pcie") {
+    return Peak{peak_standard(*c2c, kC2cFloor, "NVLink-C2C")};
   }
   if (resource == "pcie") {
-    return host_link_peak(*known, telemetry_of(task, point.node(), point.device()));
+    return pcie_peak(telemetry_of(task, point.node(), point.device()));
+  }
+  if (known == nullptr) {
+    return std::nullopt;
   }
   if (resource == "nvlink") {
     return gpu_pair_peak(*known, analysis.inventory(point.node()));
@@ -106,7 +111,7 @@ void report_impossible(Analysis& analysis, const pb::Task& task, const pb::Point
 
 using HostLinkJudgements = std::vector<std::pair<pb::Point*, pb::Judgement>>;
 
-// Those of the link to the host are set aside in `host_link`.
+// Those of the PCIe link are set aside in `host_link`.
 void judge_device(Analysis& analysis, const pb::Task& task, const pb::Gpu& gpu, pb::Point& point,
                   HostLinkJudgements& host_link) {
   for (const auto& [metric, resource] : sorted(point.bounded_by())) {
@@ -116,7 +121,8 @@ void judge_device(Analysis& analysis, const pb::Task& task, const pb::Gpu& gpu, 
       continue;
     }
     const bool is_possible = *value <= peak->impossible;
-    if (resource == "pcie") {
+    if (resource == "pcie" && !c2c_gb_per_s(gpu)) {
+      // A result past the link's speed only shows that the link was sampled at idle.
       if (is_possible) {
         host_link.emplace_back(&point, judge(metric, *value, peak->standard));
       }
@@ -129,21 +135,21 @@ void judge_device(Analysis& analysis, const pb::Task& task, const pb::Gpu& gpu, 
 }
 
 // A switch's uplink or a hypervisor can be narrower than every GPU's own link, by design. So where
-// none of a node's GPUs comes near its link, the link is no reference, and none is blamed by it.
+// none of a node's GPUs comes near its link, they are held only to the narrowest such design.
 void judge_host_links(Analysis& analysis, const pb::Task& task, const HostLinkJudgements& judged) {
-  if (judged.empty()) {
+  const bool some_come_near =
+      std::ranges::any_of(judged, [](const auto& entry) { return entry.second.met(); });
+  for (const auto& [point, judgement] : judged) {
+    *point->add_judgements() =
+        some_come_near ? judgement
+                       : judge(judgement.metric(), judgement.measured(),
+                               peak_standard(judgement.expected(), kNarrowestHostPathFloor,
+                                             judgement.basis()));
+  }
+  if (judged.empty() || some_come_near || disturbed_rank(task, *judged.front().first) != nullptr) {
     return;
   }
-  if (std::ranges::any_of(judged, [](const auto& entry) { return entry.second.met(); })) {
-    for (const auto& [point, judgement] : judged) {
-      *point->add_judgements() = judgement;
-    }
-    return;
-  }
-  const auto& [point, first] = judged.front();
-  if (disturbed_rank(task, *point) != nullptr) {
-    return;
-  }
+  const pb::Judgement& first = judged.front().second;
   analysis.blame(
       linked_part(pb::FINDING_KIND_CONFIG, task.nodes(0), "pcie"),
       {.severity = pb::SEVERITY_INFO,
@@ -183,9 +189,9 @@ void judge_by_speed_of_light(Analysis& analysis) {
       }
       const pb::Gpu* gpu = analysis.gpu(point.node(), point.device());
       if (gpu != nullptr && find_accelerator(gpu->model()) == nullptr) {
-        analysis.note(
-            gpu->model() +
-            " is not in the catalogue, so its peaks are unknown and it is judged by its peers");
+        analysis.note(gpu->model() +
+                      " is not in the catalogue, so its peaks are unknown and it is judged by its "
+                      "peers; add it with --catalog");
       }
       if (gpu != nullptr && !gpu->partitioned()) {
         judge_device(analysis, task, *gpu, point, host_link);

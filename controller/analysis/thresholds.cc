@@ -10,6 +10,9 @@
 namespace fabricbench {
 namespace {
 
+// A shorter burn leaves a part about as cool as it found it.
+constexpr double kShortestHeatingS = 30;
+
 bool is_covered(const pb::Threshold& threshold, const Params& params) {
   return std::all_of(threshold.where().begin(), threshold.where().end(),
                      [&](const auto& condition) {
@@ -38,12 +41,34 @@ bool apply_threshold(const pb::Threshold& threshold, std::optional<double> value
   return true;
 }
 
+// A retest begins on a part that the first burn has heated, and so has nothing left to lose. Its
+// decay counts from where the first burn began.
+std::optional<double> decay_since_first_start(const pb::Run& run, const pb::Task& retest,
+                                              const pb::Point& again) {
+  const auto first = std::ranges::find(run.tasks(), retest.retest_of(), &pb::Task::id);
+  const auto end = lookup(again.metrics(), "end_tflops");
+  const auto duration_s = lookup(again.params(), "duration_s").value_or(pb::Value()).number();
+  if (first == run.tasks().end() || !end || duration_s < kShortestHeatingS) {
+    return std::nullopt;
+  }
+  for (const pb::Point& point : first->points()) {
+    const auto start = lookup(point.metrics(), "start_tflops");
+    if (start && point.case_index() == again.case_index() && point.device() == again.device()) {
+      return 100 * (1 - (*end / std::max(*start, again.metrics().at("start_tflops"))));
+    }
+  }
+  return std::nullopt;
+}
+
 void apply_to_task(Analysis& analysis, const pb::Threshold& threshold, pb::Task& task) {
   // Every device must be held to it, not just one of the node's.
   std::map<std::string, bool> applied;
   for (pb::Point& point : *task.mutable_points()) {
-    applied[point.device()] |=
-        apply_threshold(threshold, lookup(point.metrics(), threshold.metric()), point);
+    const auto decay = task.has_retest_of() && threshold.metric() == "decay_percent"
+                           ? decay_since_first_start(analysis.run(), task, point)
+                           : std::nullopt;
+    applied[point.device()] |= apply_threshold(
+        threshold, decay ? decay : lookup(point.metrics(), threshold.metric()), point);
   }
   if (std::ranges::any_of(applied, [](const auto& entry) { return !entry.second; })) {
     analysis.unmeasured(

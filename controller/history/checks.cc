@@ -63,7 +63,8 @@ std::string output_check(const pb::Task& task, const pb::Point& point, const Par
 }
 
 std::string scaling_check(const pb::Task& task, const Params& params) {
-  return fmt::format("the scaling of {} {}", task_check(task), format_params(params));
+  return fmt::format("the scaling of {} {}", task_check(task),
+                     format_params(without_effort(params)));
 }
 
 std::string probe_check(const pb::Task& task) {
@@ -115,6 +116,12 @@ std::string ceiling_of(const std::string& metric) { return "the maximum for " + 
 Params without_effort(const Params& params, const pb::Point& point) {
   Params rest = params;
   rest.erase(figure::kDuration);
+  // A collective's size is rounded or grown for its number of ranks.
+  rest.erase("size_ranks");
+  if (const auto requested = lookup(params, "requested_size_bytes")) {
+    rest["size_bytes"] = *requested;
+    rest.erase("requested_size_bytes");
+  }
   if (point.metrics().count(figure::kTestedBytes) > 0) {
     rest.erase("size_bytes");
     rest.erase("coverage_percent");

@@ -6,6 +6,8 @@
 #include <numeric>
 
 #include "controller/analysis/health_gaps.h"
+#include "controller/analysis/retests.h"
+#include "controller/analysis/standard.h"
 #include "controller/history/part_state.h"
 
 namespace fabricbench {
@@ -62,6 +64,13 @@ std::optional<std::string> rail_of(const pb::Fault& fault, const pb::Node& node)
 bool goes_through(const pb::Task& probe, const std::string& node, const std::string& port) {
   return std::ranges::any_of(probe.rank_details(), [&](const pb::Rank& rank) {
     return rank.node() == node && rank.interface() == port;
+  });
+}
+
+bool has_missed(const pb::Task& task, const std::string& check) {
+  return !task.has_rail() && std::ranges::any_of(task.points(), [&](const pb::Point& point) {
+    return falls_short(point) && disturbed_rank(task, point) == nullptr &&
+           speed_check(task, point, without_effort(point.params(), point)) == check;
   });
 }
 
@@ -176,6 +185,11 @@ Clearer::Outcome Clearer::on_node(const pb::Fault& fault, const std::string& che
   }
   if (!is_measurement(check)) {
     return condition_on_node(fault, check, demands, node);
+  }
+  // One slow reading names no healthy part, but it does not speak for a repair either.
+  if (std::ranges::any_of(index_.tasks_on(node.name()),
+                          [&](const pb::Task* task) { return has_missed(*task, check); })) {
+    return {.objection = fmt::format("in {}, one reading was slow again", check)};
   }
   const auto port = is_probe_check(check) ? rail_of(fault, node) : std::nullopt;
   const auto is_the_check = [&](const PassedCheck& passed) {

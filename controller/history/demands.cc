@@ -6,6 +6,7 @@
 #include <cmath>
 
 #include "common/text.h"
+#include "controller/analysis/gpu_pairs.h"
 #include "controller/analysis/standard.h"
 #include "controller/history/part_state.h"
 
@@ -175,6 +176,14 @@ class DemandGatherer {
 
   // False if there is nothing wrong with it.
   bool add_point(const pb::Task& task, const pb::Point& point) {
+    // Only a comparison with other nodes may show a lost bridge, so the pair must show NVLink
+    // itself.
+    if (is_cited_for_lack_of_nvlink(point, finding_)) {
+      Params mended = without_effort(point.params(), point);
+      mended["link"] = text_value("nvlink");
+      demands_.add(output_check(task, point, mended));
+      return true;
+    }
     if (point.wrong() == 0 && !falls_short(point)) {
       return false;
     }

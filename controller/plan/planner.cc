@@ -13,6 +13,7 @@
 #include "controller/job/param_values.h"
 #include "controller/job/steps.h"
 #include "controller/plan/faulty_nodes.h"
+#include "controller/plan/grown_sizes.h"
 #include "controller/plan/probe_tasks.h"
 
 namespace fabricbench {
@@ -468,6 +469,9 @@ pb::TaskSpec task_spec(const pb::Manifest& manifest, const pb::Task& task) {
   spec.set_scope(benchmark.scope());
   spec.set_backend(task.backend());
   for (pb::Case& one : expand_cases(variant_for(step, task.backend()))) {
+    if (!benchmark.custom()) {
+      grow_size_with_ranks(manifest, task, *one.mutable_params());
+    }
     *spec.add_cases() = std::move(one);
   }
   *spec.mutable_controls() = task.controls();

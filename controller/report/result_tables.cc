@@ -100,7 +100,9 @@ std::string judgement_cell(const Result& result) {
       });
   const std::string lead = (result.task->has_retest_of() ? "retest " : "") +
                            (shown.met() ? "ok" : shortfall_word(result));
-  if (shown.reference() == pb::REFERENCE_THRESHOLD || shown.expected() == 0) {
+  // A share says nothing where the reference is only a floor, as that of TCP on a fast link is.
+  const bool is_far_above = shown.met() && shown.measured() > 2 * shown.expected();
+  if (shown.reference() == pb::REFERENCE_THRESHOLD || shown.expected() == 0 || is_far_above) {
     return fmt::format("{}, limit {}", lead, format_number(shown.limit()));
   }
   return fmt::format("{}, {:.0f}% of {}", lead, 100 * shown.measured() / shown.expected(),
@@ -161,7 +163,6 @@ class StepTable {
     }
     nodes_ = to_vector(nodes);
     values.erase("requested_size_bytes");
-    values.erase("size_ranks");
     for (const auto& [key, distinct] : values) {
       if (distinct.size() > 1) {
         swept_.push_back(key);

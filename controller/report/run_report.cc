@@ -110,9 +110,13 @@ std::string run_title(const pb::Run& run) {
   if (run.verdict() == pb::VERDICT_PASS && run.has_results()) {
     const pb::ResultCounts& results = run.results();
     if (results.judged() == 0) {
-      text += "; no speed was judged";
-    } else if (results.unjudged() > 0) {
+      return text + "; no speed was judged";
+    }
+    if (results.unjudged() > 0) {
       text += fmt::format("; {} not judged", count_of(results.unjudged(), "result"));
+    }
+    if (results.informational() > 0) {
+      text += fmt::format("; {} only informational", count_of(results.informational(), "result"));
     }
   }
   return text;

@@ -36,6 +36,8 @@ void run_burn(Context& context, const Params& params) {
   metrics["sustained_tflops"] = rig.tflops(busy_us / count);
   metrics["duty_percent"] = std::min(100.0, busy_us / 1e4 / measurement.elapsed_s);
   metrics["decay_percent"] = 100 * (1 - (early_us / late_us));
+  metrics["start_tflops"] = rig.tflops(early_us);
+  metrics["end_tflops"] = rig.tflops(late_us);
   metrics["deadline_us"] = deadline_us;
   metrics["missed_deadline_count"] = static_cast<double>(
       std::ranges::count_if(samples_us, [&](double time_us) { return time_us > deadline_us; }));
@@ -66,21 +68,24 @@ Benchmark burn_benchmark() {
           {.name = "burn",
            .description = "Sustained GEMM with every result compared",
            .params = params,
-           .metrics = {{.name = "sustained_tflops",
-                        .description = "2MNK over the mean time",
-                        .peer_tolerance = 0.10,
-                        .per_watt = true},
-                       {.name = "decay_percent",
-                        .description = "rate lost from the first tenth to the last",
-                        .higher_is_better = false},
-                       {.name = "missed_deadline_count",
-                        .description = "products slower than the deadline",
-                        .higher_is_better = false},
-                       {.name = "duty_percent",
-                        .description = "time spent multiplying, the rest being checks",
-                        .headline = false},
-                       {.name = "deadline_us", .description = "that deadline", .headline = false},
-                       {.name = "compared_count", .description = "products compared in full"}}}),
+           .metrics =
+               {{.name = "sustained_tflops",
+                 .description = "2MNK over the mean time",
+                 .peer_tolerance = 0.10,
+                 .per_watt = true},
+                {.name = "decay_percent",
+                 .description = "rate lost from the first tenth to the last",
+                 .higher_is_better = false},
+                {.name = "start_tflops", .description = "over the first tenth", .headline = false},
+                {.name = "end_tflops", .description = "over the last tenth", .headline = false},
+                {.name = "missed_deadline_count",
+                 .description = "products slower than the deadline",
+                 .higher_is_better = false},
+                {.name = "duty_percent",
+                 .description = "time spent multiplying, the rest being checks",
+                 .headline = false},
+                {.name = "deadline_us", .description = "that deadline", .headline = false},
+                {.name = "compared_count", .description = "products compared in full"}}}),
       .run_case = run_burn};
 }
 

@@ -1,6 +1,4 @@
 #include <algorithm>
-#include <bit>
-#include <utility>
 
 #include "common/error.h"
 #include "common/units.h"
@@ -14,8 +12,6 @@ namespace {
 // Each is a little under the usual size of 256M or 4M, which may be rounded down.
 constexpr size_t kGpuLinkFillingBytes = 250 * kMiB;
 constexpr size_t kHostLinkFillingBytes = 3 * kMiB;
-// A larger call would take too long on a slow network.
-constexpr size_t kMostGrownHostBytes = 256 * kMiB;
 
 bool has_in_place_form(Collective collective) {
   return collective != Collective::alltoall && collective != Collective::sendrecv;
@@ -23,25 +19,6 @@ bool has_in_place_form(Collective collective) {
 
 bool has_root(Collective collective) {
   return collective == Collective::broadcast || collective == Collective::reduce;
-}
-
-// The size, grown with the ranks if the job asks for that. Otherwise each rank's share of a fixed
-// size shrinks as ranks are added, until a ring's time is mostly the latency of its steps.
-size_t size_for_ranks(Context& context, const Params& params) {
-  const auto size = static_cast<size_t>(params.at("size_bytes").integer());
-  const auto ranks_of_size = lookup(params, "size_ranks");
-  const std::int64_t ranks = context.communicator()->size();
-  if (!ranks_of_size || ranks <= ranks_of_size->integer()) {
-    return size;
-  }
-  const auto& gpus = context.launch().gpus();
-  // Two buffers must fit, beside NCCL's own.
-  const size_t own_most =
-      gpus.empty() ? kMostGrownHostBytes : std::bit_floor(gpus[0].memory_bytes() / 3);
-  const double most = -context.communicator()->maximum({-static_cast<double>(own_most)}).front();
-  const double grown = static_cast<double>(size) * static_cast<double>(ranks) /
-                       static_cast<double>(ranks_of_size->integer());
-  return std::max(size, static_cast<size_t>(std::min(grown, most)));
 }
 
 // Whether the library is known to keep its links busy with this call. sendrecv uses few of them, a
@@ -103,13 +80,14 @@ Measurement measure_collective(Context& context, const CollectiveShape& shape,
 
 void run_collective(Collective collective, Context& context, const Params& params) {
   const auto root = lookup(params, "root");
-  const CollectiveShape shape{.collective = collective,
-                              .dtype = parse_dtype(params.at("dtype").text()),
-                              .requested_bytes = size_for_ranks(context, params),
-                              .rank = context.communicator()->rank(),
-                              .ranks = context.communicator()->size(),
-                              .root = root ? static_cast<std::uint32_t>(root->integer()) : 0,
-                              .seed = context.seed()};
+  const CollectiveShape shape{
+      .collective = collective,
+      .dtype = parse_dtype(params.at("dtype").text()),
+      .requested_bytes = static_cast<size_t>(params.at("size_bytes").integer()),
+      .rank = context.communicator()->rank(),
+      .ranks = context.communicator()->size(),
+      .root = root ? static_cast<std::uint32_t>(root->integer()) : 0,
+      .seed = context.seed()};
   const bool in_place = params.at("in_place").flag();
   if (in_place && !has_in_place_form(collective)) {
     fail(ErrorKind::unsupported,
@@ -126,8 +104,9 @@ void run_collective(Collective collective, Context& context, const Params& param
 
   pb::Point point = to_point(context, measure_collective(context, shape, layout, in_place));
   (*point.mutable_params())["size_bytes"] = integer_value(layout.size_bytes);
-  if (std::cmp_not_equal(layout.size_bytes, params.at("size_bytes").integer())) {
-    (*point.mutable_params())["requested_size_bytes"] = params.at("size_bytes");
+  // A case whose size the planner has grown brings the requested one with it.
+  if (layout.size_bytes != shape.requested_bytes && !params.contains("requested_size_bytes")) {
+    (*point.mutable_params())["requested_size_bytes"] = integer_value(shape.requested_bytes);
   }
   const double algbw = gb_per_s(static_cast<double>(layout.size_bytes), median_time_us(point));
   auto& metrics = *point.mutable_metrics();

@@ -67,6 +67,11 @@ class Comparison:
         options = [*self.options.node_options.split(), "--db", store, "--format", "json"]
         return json.loads(output_of(program, *arguments, *options))
 
+    def torch(self, script: str, *arguments: object) -> str:
+        # The toolkit's cuBLAS, which our worker needs, must not take the place of PyTorch's own.
+        path = os.environ.get("TORCH_LIBRARY_PATH", os.environ.get("LD_LIBRARY_PATH", ""))
+        return output_of(self.options.torch_python, HERE / script, *arguments, LD_LIBRARY_PATH=path)
+
     def our_points(self, benchmark: str, *flags: object, **settings: object) -> list[dict[str, float]]:
         pairs = [f"--set={key}={value}" for key, value in settings.items()]
         result = self.fabricbench("run", benchmark, *flags, *pairs)
@@ -169,7 +174,7 @@ class Comparison:
             return [metrics["tflops"], metrics["sustained_tflops"]]
 
         def pytorch() -> list[float]:
-            text = output_of(self.options.torch_python, HERE / "torch_gemm.py", dtype, 8192)
+            text = self.torch("torch_gemm.py", dtype, 8192)
             return [float(figure) for figure in text.split()]
 
         self.rows(
@@ -242,7 +247,7 @@ class Comparison:
             "0.95 to 1.05 on a GPU",
             self.lacks("torch-python"),
             self.ours("train_step", "compute_time_us"),
-            lambda: float(output_of(self.options.torch_python, HERE / "torch_step.py", backend)),
+            lambda: float(self.torch("torch_step.py", backend)),
         )
 
     def load_test(self) -> None:

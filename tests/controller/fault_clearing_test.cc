@@ -363,7 +363,7 @@ void add_retest_of_first(double tflops, pb::Run& run) {
   }
 }
 
-TEST_F(FaultClearing, ARetestConfirmsAFaultOrTakesAnOutliersPlace) {
+TEST_F(FaultClearing, ARetestConfirmsAFaultAndAGoodOneAfterASlowReadingClearsNone) {
   pb::Run slow_twice = gemm({500, 700, 700});
   add_retest_of_first(500, slow_twice);
   plant(slow_twice, "gpu n1/gpu0");
@@ -371,7 +371,7 @@ TEST_F(FaultClearing, ARetestConfirmsAFaultOrTakesAnOutliersPlace) {
 
   pb::Run outlier = gemm({500, 700, 700});
   add_retest_of_first(698, outlier);
-  EXPECT_THAT(resolved_by(outlier), ElementsAre("n1/gpu0"));
+  expect_too_weak(outlier, "slow again");
   Trends trends;
   track_drift(latest, trends, {});
   EXPECT_THAT(trends.at("GPU-n1-0").series(0).values(), ElementsAre(698));

@@ -114,11 +114,12 @@ TEST(Judging, ABottleneckAboveEveryGpusPcieLinkBlamesNoGpu) {
   EXPECT_THAT(parts_of(with_rates(14, 51)), ElementsAre("n1/gpu0"));
   EXPECT_EQ(with_rates(14, 14).findings(0).severity(), pb::SEVERITY_INFO);
   EXPECT_EQ(with_rates(14, 14).verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(with_rates(2, 2).verdict(), pb::VERDICT_DEGRADED);
 }
 
 TEST(Judging, ModelsAreMatchedExactlyAndEachHasASource) {
   EXPECT_EQ(find_accelerator("NVIDIA GH200"), nullptr);
-  EXPECT_EQ(find_accelerator("NVIDIA H200 NVL"), nullptr);
+  EXPECT_EQ(find_accelerator("NVIDIA L40"), nullptr);
   for (const Accelerator& accelerator : known_accelerators()) {
     EXPECT_NE(accelerator.source, "");
     EXPECT_EQ(accelerator.floors.contains("nvlink"), accelerator.peaks.contains("nvlink"));

@@ -1,6 +1,7 @@
 // What each kind of result is held against, and what a run says when there is nothing.
 #include "common/units.h"
 #include "controller/analysis/accelerators.h"
+#include "controller/history/demands.h"
 #include "controller/report/run_report.h"
 #include "tests/support/played_runs.h"
 
@@ -90,6 +91,32 @@ TEST(References, AnAllReduceBetweenNodesIsHeldToTheRails) {
   EXPECT_EQ(verdict_at(run, 321), pb::VERDICT_PASS);
   EXPECT_THAT(faults_of(all_reduce_at(run, [](const pb::Task&) { return 85; })),
               ElementsAre("config n[1-10]"));
+}
+
+TEST(References, PcieNodesAreHeldToALowFloorBetweenNodes) {
+  const pb::Run run = cluster_with_rails(kStrictAllReduce, 2, 8, "NVIDIA L40S");
+  EXPECT_EQ(verdict_at(run, 9), pb::VERDICT_PASS);
+  EXPECT_EQ(verdict_at(run, 0.5), pb::VERDICT_DEGRADED);
+}
+
+TEST(References, ASizeGrowsWithTheRanksAsFarAsMemoryAllows) {
+  const auto size_on = [](int nodes) {
+    pb::Run run =
+        test_run("benchmarks: [{name: all_reduce, params: {size: 2G, size_ranks: 64}}]", nodes, 8);
+    for (int node = 0; node < nodes; ++node) {
+      for (pb::Gpu& gpu : *inventory_at(run, node).mutable_gpus()) {
+        gpu.set_memory_bytes(80 * kGiB);
+      }
+    }
+    return task_spec(run.manifest(), next_round(run).at(0))
+        .cases(0)
+        .params()
+        .at("size_bytes")
+        .integer();
+  };
+  EXPECT_EQ(size_on(2), 2 * kGiB);
+  EXPECT_EQ(size_on(24), 6 * kGiB);
+  EXPECT_EQ(size_on(128), 16 * kGiB);
 }
 
 TEST(References, ADeclaredLinkSpeedJudgesCollectivesOverTcp) {
@@ -207,7 +234,10 @@ TEST(References, ABridgeIsExpectedWhereMostNodesHaveIt) {
                                    const bool lost = task.nodes(0) == "n2" && from < 2;
                                    return from / 2 == to / 2 && !lost ? "nvlink" : "pcie";
                                  });
-  EXPECT_THAT(faults_of(run), ElementsAre("gpu_link n2/gpu0-gpu1"));
+  ASSERT_THAT(faults_of(run), ElementsAre("gpu_link n2/gpu0-gpu1"));
+  // Alone, the node has nothing to be compared with, so its pair must show NVLink to be cleared.
+  EXPECT_THAT(demands_behind(run.findings(0), RunIndex(run)).checks(),
+              ::testing::Contains(HasSubstr("link=nvlink on gpu0 to gpu1")));
 }
 
 TEST(References, AHealthyPairIsBelievedWhateverNvmlSaysOfSwitches) {

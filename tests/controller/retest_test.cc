@@ -75,6 +75,22 @@ TEST(Retests, ARetestThatFailsLeavesTheGpuUnnamedAndTheRunInconclusive) {
   EXPECT_THAT(run.unmeasured(), ::testing::Contains(HasSubstr("could not be measured again")));
 }
 
+TEST(Retests, ABurnsDecayIsNotClearedByAGpuThatIsStillHot) {
+  const auto with_retest_at = [](double tflops) {
+    return played(
+        test_run("benchmarks: [{name: burn, thresholds: [{metric: decay_percent, max: 15}]}]", 1,
+                 1),
+        [=](pb::Task& task, pb::Point& point) {
+          auto& metrics = *point.mutable_metrics();
+          metrics["start_tflops"] = task.has_retest_of() ? tflops : 680;
+          metrics["end_tflops"] = task.has_retest_of() ? tflops : 510;
+          metrics["decay_percent"] = task.has_retest_of() ? 0 : 25;
+        });
+  };
+  EXPECT_THAT(faults_of(with_retest_at(510)), ElementsAre("gpu n1/gpu0"));
+  EXPECT_EQ(with_retest_at(675).verdict(), pb::VERDICT_PASS);
+}
+
 TEST(Retests, BusyNodesDoNotLowerTheStandardOfQuietOnes) {
   const pb::Run run = played(test_run(kOneGemm, 4, 8), [](pb::Task& task, pb::Point& point) {
     const bool busy = point.node() != "n1";

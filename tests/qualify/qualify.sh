@@ -49,6 +49,8 @@ tar -C "$root" -xzf "$here/programs.tar.gz" || exit 2
 use_packed_programs() {
   local toolkit=${CUDA_HOME:-/usr/local/cuda}
   export PATH=$root/bin:$PATH:$toolkit/bin
+  # PyTorch keeps the packages and libraries that it had.
+  export PYTHONUSERBASE=${PYTHONUSERBASE:-$HOME/.local} TORCH_LIBRARY_PATH=${LD_LIBRARY_PATH:-}
   export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$toolkit/lib64${NCCL_HOME:+:$NCCL_HOME/lib}
   export XDG_STATE_HOME=$root/state
   unset FABRICBENCH_CONTROLLER FABRICBENCH_CREDENTIALS
