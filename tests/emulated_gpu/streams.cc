@@ -37,7 +37,7 @@ namespace {
 // The host sleeps through modelled time, so that a timed loop leaves the CPU to other ranks. A
 // shorter sleep would save nothing, and a longer one would only slow the tests.
 constexpr double kShortestSleepUs = 200;
-constexpr double kLongestSleepUs = 25'000;
+constexpr double kLongestSleepUs = 5000;
 constexpr double kEventUs = 0.001;
 
 struct Streams {

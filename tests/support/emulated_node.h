@@ -21,7 +21,8 @@ inline bool can_emulate_gpus() {
 inline constexpr const char* kCannotEmulate =
     "the emulated GPU needs the CUDA toolkit's headers and nvml.h";
 
-// `description` is the node file; "gpus" is added if it lacks one.
+// `description` is the node file; "gpus" is added if it lacks one. With "timed_host", the node's
+// CPU benchmarks are only timed too (see timed_cpu_main.cc).
 inline EmulatedNode emulate_node(const fs::path& root, int gpus,
                                  Json description = Json::object()) {
   if (!description.contains("gpus")) {
@@ -32,8 +33,10 @@ inline EmulatedNode emulate_node(const fs::path& root, int gpus,
   write_text(root / "dev/kmsg", "");
   write_text(root / "proc/sys/kernel/random/boot_id", root.string());
   const fs::path programs = build_directory() / "tests/emulated";
-  return {.options = fmt::format(" --backend auto --worker-dir {} --host-root {}",
-                                 programs.string(), root.string()),
+  const fs::path workers =
+      description.value("timed_host", false) ? build_directory() / "tests/timed" : programs;
+  return {.options = fmt::format(" --backend auto --worker-dir {} --host-root {}", workers.string(),
+                                 root.string()),
           .variables = {{"EMULATED_NODE", root / "node.json"}, {"LD_LIBRARY_PATH", programs}},
           .root = root};
 }
