@@ -53,7 +53,9 @@ bool asks_for_gpus(const nlohmann::json& pod) {
   return !pod.value(Pointer("/spec/resourceClaims"), nlohmann::json::array()).empty();
 }
 
-bool is_tenant_pod(const nlohmann::json& pod, bool node_has_gpus) {
+}  // namespace
+
+bool is_tenant_pod(const nlohmann::json& pod, const pb::Inventory& node) {
   const auto text_at = [&](const char* path) {
     return pod.value(nlohmann::json::json_pointer(path), "");
   };
@@ -63,12 +65,13 @@ bool is_tenant_pod(const nlohmann::json& pod, bool node_has_gpus) {
            !environment_variable("JOB_COMPLETION_INDEX");
   }
   const std::string owner = text_at("/metadata/ownerReferences/0/kind");
-  return node_has_gpus ? asks_for_gpus(pod)
-                       : owner != "DaemonSet" && owner != "Node" &&
-                             text_at("/metadata/namespace") != "kube-system";
+  // Such a pod never leaves, and the GPU Operator's own may hold a claim on every GPU.
+  if (owner == "DaemonSet") {
+    return false;
+  }
+  return !node.gpus().empty() ? asks_for_gpus(pod)
+                              : owner != "Node" && text_at("/metadata/namespace") != "kube-system";
 }
-
-}  // namespace
 
 std::optional<std::string> Tenants::find() {
   if (const auto signs = list_local_signs(); !signs.empty()) {
@@ -120,7 +123,7 @@ Tenants::PodListing Tenants::list_pods(double oldest_s) {
                                         "status.phase!=Succeeded,status.phase!=Failed",
                                         options_.name));
     for (const auto& pod : pods.at("items")) {
-      if (is_tenant_pod(pod, !inventory_.gpus().empty())) {
+      if (is_tenant_pod(pod, inventory_)) {
         pods_.tenant = printable(fmt::format("the pod {}/{} is on it",
                                              pod.at("metadata").value("namespace", ""),
                                              pod.at("metadata").value("name", "")));

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <mutex>
+#include <nlohmann/json_fwd.hpp>
 #include <optional>
 #include <string>
 #include <thread>
@@ -13,6 +14,9 @@
 #include "common/clock.h"
 
 namespace fabricbench {
+
+// `pod` is as the Kubernetes API lists it, and is on this node.
+bool is_tenant_pod(const nlohmann::json& pod, const pb::Inventory& node);
 
 struct TenantSign {
   std::string description;
