@@ -10,18 +10,8 @@
 namespace fabricbench {
 namespace {
 
-// The bridge to an HGX B200's NVSwitches is a ConnectX-7 like its rails, but for this field. Only
-// root can read it, and slowly, so faster ports are not asked.
-bool is_marked_as_switch_manager(const fs::path& function, const pb::Nic& nic) {
-  constexpr double kBridgeGbitPerS = 100;
-  if (nic.kind() != "infiniband" || nic.speed_gbit_per_s() > kBridgeGbitPerS) {
-    return false;
-  }
-  std::string data(kKiB, '\0');
-  std::ifstream(function / "vpd", std::ios::binary)
-      .read(data.data(), static_cast<std::streamsize>(data.size()));
-  return data.find("SW_MNG") != std::string::npos;
-}
+// The speed of the bridge to an HGX B200's NVSwitches.
+constexpr double kBridgeGbitPerS = 100;
 
 std::string card_id_of(const fs::path& folder, const pb::Nic& nic) {
   if (nic.has_pci_address()) {
@@ -32,6 +22,14 @@ std::string card_id_of(const fs::path& folder, const pb::Nic& nic) {
 }
 
 }  // namespace
+
+// That bridge is a ConnectX-7 like the node's rails, but for this field.
+bool is_marked_as_switch_manager(const fs::path& function) {
+  std::string data(kKiB, '\0');
+  std::ifstream(function / "vpd", std::ios::binary)
+      .read(data.data(), static_cast<std::streamsize>(data.size()));
+  return data.find("SW_MNG") != std::string::npos;
+}
 
 std::vector<HostPort> read_host_ports(const fs::path& host_root, const pb::Inventory& inventory,
                                       const PciTree& tree) {
@@ -54,7 +52,8 @@ std::vector<HostPort> read_host_ports(const fs::path& host_root, const pb::Inven
     port.physical_function = fs::read_symlink(folder / "device/physfn", ignored).filename();
     port.has_device_file =
         std::ranges::any_of(list_directory(folder / "device/infiniband_verbs"), is_visible);
-    port.manages_nvswitches = is_marked_as_switch_manager(folder / "device", nic);
+    port.manages_nvswitches = port.is_infiniband() && port.gbit_per_s() <= kBridgeGbitPerS &&
+                              is_marked_as_switch_manager(folder / "device");
     port.position = tree.position_behind(folder / "device");
   }
   return ports;

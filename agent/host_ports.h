@@ -11,6 +11,15 @@
 
 namespace fabricbench {
 
+// What the node alone cannot settle about a port that is left out.
+enum class PortDoubt : std::uint8_t {
+  none,
+  // These are as kIdlePorts, kDoubtfulPorts and kExcludedRails in common/inventory_terms.h.
+  idle,
+  may_be_a_dead_rail,
+  excluded_rail,
+};
+
 struct HostPort {
   pb::Nic nic;
   // mlx5_0 and 1, for mlx5_0:1.
@@ -27,6 +36,7 @@ struct HostPort {
   PciPosition position;
   // Why it is no rail. Empty for a rail, and while it still may be one.
   std::string left_out;
+  PortDoubt doubt = PortDoubt::none;
 
   bool is_infiniband() const { return nic.kind() == "infiniband"; }
   // 0 while it is down.
@@ -36,6 +46,9 @@ struct HostPort {
 // The inventory's RDMA ports, in its order.
 std::vector<HostPort> read_host_ports(const fs::path& host_root, const pb::Inventory& inventory,
                                       const PciTree& tree);
+
+// Only root can read the vital product data that say so, and slowly. `function` is its folder.
+bool is_marked_as_switch_manager(const fs::path& function);
 
 // The fastest that one port of this kind of card runs; nothing for a card that is not known.
 std::optional<double> rated_gbit_per_s(const std::string& card);

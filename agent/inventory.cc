@@ -15,6 +15,7 @@
 #include "agent/undriven_accelerators.h"
 #include "agent/worker_environment.h"
 #include "common/error.h"
+#include "common/inventory_terms.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "common/version.h"
@@ -25,6 +26,10 @@ namespace {
 // RDMA pins every buffer that it registers. NCCL's guide asks for no limit at all, and a job of
 // many ranks and peers passes one that is lower than this.
 constexpr rlim_t kLeastMemlockBytes = kGiB;
+
+// A run must hear of a worker that hangs before it stops waiting, or it would go on with the GPUs
+// of the earlier inventory.
+constexpr double kRetakeProbeTimeoutS = kInventoryPatienceS - 10;
 
 std::string local_hostname() {
   utsname system{};
@@ -179,17 +184,17 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
 // All that the host has, whatever part of it the options give to the agent.
 pb::Inventory describe_hardware(const AgentOptions& options, const GpuMonitor& monitor,
                                 const std::vector<PciFunction>& functions, WorkerProbes& probes,
-                                const std::stop_token& stop) {
+                                const ProbeLimit& limit) {
   pb::Inventory inventory;
   const bool cuda =
       options.backend == pb::BACKEND_CUDA ||
       (options.backend != pb::BACKEND_CPU &&
        (has_nvidia_gpus(options.host_root, functions) || monitor.limitation().empty()));
   inventory.set_backend(cuda ? pb::BACKEND_CUDA : pb::BACKEND_CPU);
-  probes.add_backend(options, pb::BACKEND_CPU, "", stop, inventory);
+  probes.add_backend(options, pb::BACKEND_CPU, "", limit, inventory);
   if (cuda) {
     probes.add_backend(options, pb::BACKEND_CUDA,
-                       outline_gpus(options.host_root, functions, monitor), stop, inventory);
+                       outline_gpus(options.host_root, functions, monitor), limit, inventory);
     describe_gpus(options, monitor, inventory);
   }
   // An operator who chose the CPU backend means to test the host alone.
@@ -244,7 +249,8 @@ pb::Inventory retake_inventory(const AgentOptions& options, const GpuMonitor& mo
                                WorkerProbes& probes, const pb::Inventory& earlier,
                                const std::stop_token& stop) {
   const auto functions = list_pci_functions(options.host_root);
-  pb::Inventory inventory = describe_hardware(options, monitor, functions, probes, stop);
+  pb::Inventory inventory = describe_hardware(options, monitor, functions, probes,
+                                              {.timeout_s = kRetakeProbeTimeoutS, .stop = stop});
   apply_options(options, to_vector(earlier.interfaces()), functions, inventory);
   return inventory;
 }

@@ -33,12 +33,16 @@ class HcaFilter {
   };
   Match match(const std::string& device, std::int64_t port) const;
 
- private:
   struct Entry {
     std::string name;
     std::optional<std::int64_t> port;
   };
+  // What an exact list says to use. Any other list requires nothing.
+  std::vector<Entry> required() const {
+    return exact_ && !excludes_ ? entries_ : std::vector<Entry>();
+  }
 
+ private:
   std::vector<Entry> entries_;
   bool excludes_ = false;
   bool exact_ = false;

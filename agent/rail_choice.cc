@@ -17,8 +17,7 @@ namespace {
 
 using PortGroup = std::vector<HostPort*>;
 
-// An HGX B200 reaches its own NVSwitches through four InfiniBand ports at 100 Gbit/s.
-constexpr size_t kSwitchManagementPorts = 4;
+// The speed of the ports through which an HGX B200 reaches its own NVSwitches.
 constexpr double kSwitchManagementGbitPerS = 100;
 // Its eight rails, but for one that may have vanished.
 constexpr size_t kFewestPortsBesideManagement = 7;
@@ -50,7 +49,8 @@ size_t ports_on_card(const std::vector<HostPort>& ports, const HostPort& port) {
 }
 
 // Where the cards' product data cannot be read, such ports show by their number and speed: they are
-// one card, or follow each other by name, on a node whose other ports are faster or down.
+// one card on a node with GPUs. Beside a set of ports that are faster or down, it is enough that
+// they are one card or follow each other by name.
 void leave_out_switch_management(std::vector<HostPort>& ports,
                                  const std::vector<PciPosition>& gpus) {
   const auto may_be = [&](const HostPort& port) {
@@ -60,19 +60,21 @@ void leave_out_switch_management(std::vector<HostPort>& ports,
   const auto looks_it = [&](const HostPort& port) {
     return may_be(port) && port.gbit_per_s() == kSwitchManagementGbitPerS;
   };
-  // One more may be a rail that has slowed to this speed.
-  if (ports.size() < kSwitchManagementPorts + kFewestPortsBesideManagement ||
-      std::cmp_greater(std::ranges::count_if(ports, looks_it), kSwitchManagementPorts + 1) ||
-      std::ranges::any_of(ports, &HostPort::manages_nvswitches)) {
+  if (std::ranges::any_of(ports, &HostPort::manages_nvswitches)) {
     return;
   }
+  // One more may be a rail that has slowed to this speed.
+  const bool stand_out =
+      ports.size() >= kSwitchManagementPorts + kFewestPortsBesideManagement &&
+      std::cmp_less_equal(std::ranges::count_if(ports, looks_it), kSwitchManagementPorts + 1);
   for (size_t first = 0; first + kSwitchManagementPorts <= ports.size(); ++first) {
     const auto four = std::span(ports).subspan(first, kSwitchManagementPorts);
     const bool is_one_card = ports_on_card(ports, four.front()) == four.size() &&
                              std::ranges::all_of(four, [&](const HostPort& port) {
                                return may_be(port) && port.card_id == four.front().card_id;
                              });
-    if (is_one_card || std::ranges::all_of(four, looks_it)) {
+    if ((is_one_card && (stand_out || !gpus.empty())) ||
+        (stand_out && std::ranges::all_of(four, looks_it))) {
       for (HostPort& port : four) {
         port.left_out = kManagesSwitches;
       }
@@ -149,18 +151,72 @@ bool replaces_a_rail(const HostPort& port, const PortGroup& rails,
          port.is_infiniband() == fastest.is_infiniband() && std::ranges::any_of(gpus, is_its_alone);
 }
 
+bool is_all_down(const PortGroup& family) {
+  return std::ranges::none_of(family, [](const HostPort* port) { return port->nic.up(); });
+}
+
+bool is_unused_onboard_card(const PortGroup& family, const std::vector<PciPosition>& gpus) {
+  const HostPort& sample = *family.front();
+  if (sample.is_infiniband() || !is_all_down(family)) {
+    return false;
+  }
+  if (const auto rated = rated_gbit_per_s(sample.nic.card())) {
+    return family.size() <= 2 && *rated <= kOnboardGbitPerS;
+  }
+  // Nothing is known of the model, so only their place or their number speaks for these cards.
+  std::set<std::string> cards;
+  for (const HostPort* port : family) {
+    if (nearness_to_gpus(*port, gpus).shares_a_switch()) {
+      return false;
+    }
+    cards.insert(port->card_id);
+  }
+  return cards.size() < kRailsOfAFullServer;
+}
+
+// A node without GPUs may have a card that it never uses, beside one that is too good for
+// management.
+bool is_idle_card(const PortGroup& family, const PortGroup& ports,
+                  const std::vector<PciPosition>& gpus) {
+  return gpus.empty() && family.size() <= kPortsOfASmallNode && is_all_down(family) &&
+         !is_efa(family.front()->nic) && std::ranges::any_of(ports, [](const HostPort* port) {
+           return port->nic.up() &&
+                  (port->is_infiniband() || port->gbit_per_s() > kOnboardGbitPerS);
+         });
+}
+
 void keep_best_family(const PortGroup& ports, const std::vector<PciPosition>& gpus) {
   std::map<std::string, PortGroup> families;
   for (HostPort* port : ports) {
     families[family_name(*port)].push_back(port);
   }
-  const auto best = std::ranges::max_element(families, {}, [&](const auto& entry) {
-    const PortGroup& family = entry.second;
-    return std::tuple(family_weight(family, gpus), family.front()->is_infiniband(),
-                      std::ranges::max(family, {}, &HostPort::gbit_per_s)->gbit_per_s());
-  });
+  std::erase_if(families,
+                [&](const auto& entry) { return is_unused_onboard_card(entry.second, gpus); });
+  if (families.empty()) {
+    for (HostPort* port : ports) {
+      port->left_out = "it is on a front-end Ethernet card that has no link";
+    }
+    return;
+  }
+  const auto find_best = [&] {
+    return std::ranges::max_element(families, {}, [&](const auto& entry) {
+      const PortGroup& family = entry.second;
+      return std::tuple(family_weight(family, gpus), family.front()->is_infiniband(),
+                        std::ranges::max(family, {}, &HostPort::gbit_per_s)->gbit_per_s());
+    });
+  };
+  auto best = find_best();
+  // The family of the live port that makes a card idle is never erased.
+  while (is_idle_card(best->second, ports, gpus)) {
+    for (HostPort* port : best->second) {
+      call_idle(*port);
+    }
+    families.erase(best);
+    best = find_best();
+  }
   for (HostPort* port : ports) {
-    if (family_name(*port) != best->first && !replaces_a_rail(*port, best->second, gpus)) {
+    if (port->left_out.empty() && family_name(*port) != best->first &&
+        !replaces_a_rail(*port, best->second, gpus)) {
       port->left_out =
           fmt::format("it is {}, and the rails are {}", family_name(*port), best->first);
     }
@@ -209,22 +265,6 @@ void keep_single_port_cards(const PortGroup& family, const std::vector<HostPort>
   }
 }
 
-void leave_out_unused_onboard_card(const PortGroup& family) {
-  const bool is_unused =
-      family.size() <= 2 && std::ranges::all_of(family, [](const HostPort* port) {
-        const auto rated = rated_gbit_per_s(port->nic.card());
-        const bool is_intel =
-            port->device.starts_with("irdma") || port->device.starts_with("i40iw");
-        return !port->is_infiniband() && !port->nic.up() &&
-               (is_intel || (rated && *rated <= kOnboardGbitPerS));
-      });
-  if (is_unused) {
-    for (HostPort* port : family) {
-      port->left_out = "it is on a front-end Ethernet card that has no link";
-    }
-  }
-}
-
 }  // namespace
 
 Nearness nearness_to_gpus(const HostPort& port, const std::vector<PciPosition>& gpus) {
@@ -240,7 +280,6 @@ void choose_rails(std::vector<HostPort>& ports, const std::vector<PciPosition>& 
   keep_best_family(remaining_ports(ports), gpus);
   keep_ports_beside_gpus(remaining_ports(ports), gpus);
   keep_single_port_cards(remaining_ports(ports), ports);
-  leave_out_unused_onboard_card(remaining_ports(ports));
   leave_out_spare_ports(remaining_ports(ports), gpus);
 }
 
@@ -260,11 +299,13 @@ void choose_rails_by_filter(std::vector<HostPort>& ports, const std::vector<PciP
     HostPort& port = ports[i];
     if (match(port) == Match::excluded) {
       port.left_out = "NCCL_IB_HCA leaves it out";
+      port.doubt = unfiltered[i].left_out.empty() ? PortDoubt::excluded_rail : PortDoubt::none;
     } else if (match(port) == Match::named) {
       port.left_out.clear();
     } else if (!port.nic.up()) {
       // NCCL skips a port that is down, so the site had no need to exclude a spare one.
       port.left_out = unfiltered[i].left_out;
+      port.doubt = unfiltered[i].doubt;
     }
   }
 }

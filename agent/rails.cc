@@ -7,8 +7,10 @@
 #include <set>
 
 #include "agent/network.h"
+#include "agent/portless_cards.h"
 #include "agent/rail_choice.h"
 #include "common/error.h"
+#include "common/inventory_terms.h"
 #include "common/text.h"
 
 namespace fabricbench {
@@ -75,6 +77,7 @@ class RailFinder {
     }
     add_rails(drafts);
     list_left_out_ports();
+    list_doubts();
   }
 
  private:
@@ -134,13 +137,37 @@ class RailFinder {
     // EFA's plugin does not read the variable.
     if (allows_some && !has_efa) {
       choose_rails_by_filter(ports_, host_gpus_, filter);
+      list_absent_ports(filter);
       return;
     }
     choose_rails(ports_, host_gpus_);
-    if (!ports_.empty() && !has_efa) {
+    if ((!ports_.empty() || !filter.required().empty()) && !has_efa) {
       inventory_.add_limitations(fmt::format(
           "NCCL_IB_HCA={} allows none of its RDMA ports, so the rails were chosen without it",
           value));
+    }
+  }
+
+  void list_absent_ports(const HcaFilter& filter) {
+    for (const HcaFilter::Entry& entry : filter.required()) {
+      if (std::ranges::none_of(ports_,
+                               [&](const HostPort& port) { return port.device == entry.name; })) {
+        add_to_port_list(kAbsentPorts,
+                         printable(fmt::format("{}:{}", entry.name, entry.port.value_or(1))),
+                         inventory_);
+      }
+    }
+  }
+
+  void list_doubts() {
+    static const std::map<PortDoubt, std::string> kLists = {
+        {PortDoubt::idle, kIdlePorts},
+        {PortDoubt::may_be_a_dead_rail, kDoubtfulPorts},
+        {PortDoubt::excluded_rail, kExcludedRails}};
+    for (const HostPort& port : ports_) {
+      if (const auto list = lookup(kLists, port.doubt)) {
+        add_to_port_list(*list, port.nic.name(), inventory_);
+      }
     }
   }
 
@@ -275,13 +302,7 @@ class RailFinder {
 void describe_rails(const AgentOptions& options, const std::vector<PciFunction>& functions,
                     pb::Inventory& inventory) {
   RailFinder(options, functions, inventory).describe();
-  const bool has_infiniband_card = std::ranges::any_of(
-      functions, [](const auto& function) { return function.class_code.starts_with("0x0207"); });
-  if (has_infiniband_card && std::ranges::none_of(inventory.nics(), is_rdma)) {
-    inventory.add_limitations(
-        "it has InfiniBand cards but no RDMA port, so their driver is not loaded or they are "
-        "hidden from the agent");
-  }
+  list_portless_cards(options.host_root, functions, inventory);
 }
 
 }  // namespace fabricbench

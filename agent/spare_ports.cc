@@ -15,9 +15,6 @@ namespace {
 
 using Family = std::vector<HostPort*>;
 
-// Servers with many rails have this many, or a multiple.
-constexpr size_t kRailsOfAFullServer = 8;
-
 // The speed at which the family carries the most; 0 if all of it is down.
 double usual_gbit_per_s(const Family& family) {
   std::map<double, double> sums;
@@ -71,12 +68,21 @@ void decide_by_switch(const Family& family, const std::vector<PciPosition>& gpus
   const size_t wanted = std::ranges::max_element(switches_by_size, {}, [](const auto& entry) {
                           return entry.second;
                         })->first;
+  std::ptrdiff_t most_sound = 0;
   for (const auto& [path, ports] : switches) {
-    if (std::cmp_less(std::ranges::count(ports, usual, &HostPort::gbit_per_s), wanted)) {
+    most_sound = std::max(most_sound, std::ranges::count(ports, usual, &HostPort::gbit_per_s));
+  }
+  for (const auto& [path, ports] : switches) {
+    const auto sound = std::ranges::count(ports, usual, &HostPort::gbit_per_s);
+    if (std::cmp_less(sound, wanted)) {
       continue;
     }
     for (HostPort* port : ports) {
-      if (port->gbit_per_s() != usual) {
+      if (!port->nic.up() && sound < most_sound) {
+        // Some switches hold more than rails, so a storage card may be making up this one's number.
+        port->left_out = "it is down, and may be a spare or a dead rail";
+        port->doubt = PortDoubt::may_be_a_dead_rail;
+      } else if (port->gbit_per_s() != usual) {
         call_spare(*port, usual);
       }
     }
@@ -126,7 +132,28 @@ void decide_by_number(const Family& family, size_t gpus, double usual) {
   }
 }
 
+// With more ports in use than a small node has, one that is down is a gap in a set of rails.
+void leave_out_idle_ports(const Family& family) {
+  Family down = family;
+  std::erase_if(down, [](const HostPort* port) { return port->nic.up(); });
+  if (down.size() <= kPortsOfASmallNode && family.size() - down.size() <= kPortsOfASmallNode) {
+    for (HostPort* port : down) {
+      call_idle(*port);
+    }
+  }
+}
+
+Family without_left_out(Family family) {
+  std::erase_if(family, [](const HostPort* port) { return !port->left_out.empty(); });
+  return family;
+}
+
 }  // namespace
+
+void call_idle(HostPort& port) {
+  port.left_out = "it is down, and taken for uncabled on a node with no GPU and another live port";
+  port.doubt = PortDoubt::idle;
+}
 
 void leave_out_spare_ports(const std::vector<HostPort*>& family,
                            const std::vector<PciPosition>& gpus) {
@@ -135,8 +162,10 @@ void leave_out_spare_ports(const std::vector<HostPort*>& family,
     return;
   }
   leave_out_uncabled_twins(family);
-  Family rest = family;
-  std::erase_if(rest, [](const HostPort* port) { return !port->left_out.empty(); });
+  if (gpus.empty()) {
+    leave_out_idle_ports(without_left_out(family));
+  }
+  const Family rest = without_left_out(family);
   const bool is_placed = std::ranges::all_of(
       rest, [&](const HostPort* port) { return nearness_to_gpus(*port, gpus).shares_a_switch(); });
   if (is_placed) {

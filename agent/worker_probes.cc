@@ -11,10 +11,7 @@
 namespace fabricbench {
 namespace {
 
-// Without persistence mode, the driver takes several seconds to wake each GPU.
-constexpr double kProbeTimeoutS = 90;
-
-pb::Inventory probe_worker(const fs::path& program, const std::stop_token& stop) {
+pb::Inventory probe_worker(const fs::path& program, const ProbeLimit& limit) {
   if (::access(program.c_str(), X_OK) != 0) {
     fail(ErrorKind::unavailable,
          "{} is missing; it is left out of a build made without its libraries", program.string());
@@ -24,7 +21,7 @@ pb::Inventory probe_worker(const fs::path& program, const std::stop_token& stop)
   request.set_probe(true);
   worker.send(request);
   for (const auto start = Clock::now();
-       seconds_since(start) < kProbeTimeoutS && !stop.stop_requested();) {
+       seconds_since(start) < limit.timeout_s && !limit.stop.stop_requested();) {
     std::vector<pollfd> descriptors;
     worker.watch(descriptors);
     ::poll(descriptors.data(), descriptors.size(), 20);
@@ -32,7 +29,7 @@ pb::Inventory probe_worker(const fs::path& program, const std::stop_token& stop)
       if (!replies.front().has_inventory()) {
         throw Error(ErrorKind::unavailable, replies.front().outcome().reason());
       }
-      worker.kill(Clock::now() + from_seconds(kProbeTimeoutS));
+      worker.kill(start + from_seconds(limit.timeout_s));
       return replies.front().inventory();
     }
     if (worker.exited()) {
@@ -41,20 +38,20 @@ pb::Inventory probe_worker(const fs::path& program, const std::stop_token& stop)
     }
   }
   fail(ErrorKind::unavailable, "{} gave no answer in {}", program.filename().string(),
-       format_duration(kProbeTimeoutS));
+       format_duration(limit.timeout_s));
 }
 
 }  // namespace
 
 void WorkerProbes::add_backend(const AgentOptions& options, pb::Backend backend,
-                               const std::string& hardware, const std::stop_token& stop,
+                               const std::string& hardware, const ProbeLimit& limit,
                                pb::Inventory& inventory) {
   try {
     if (const auto kept = answers_.find(backend);
         kept == answers_.end() || kept->second.hardware != hardware) {
       answers_.erase(backend);
       Answer answer{.hardware = hardware,
-                    .inventory = probe_worker(options.worker_path(backend), stop)};
+                    .inventory = probe_worker(options.worker_path(backend), limit)};
       answers_.emplace(backend, std::move(answer));
     }
     inventory.MergeFrom(answers_.at(backend).inventory);

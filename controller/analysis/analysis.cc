@@ -129,7 +129,7 @@ void analyze(pb::Run& run) {
   examine_fabric_manager(analysis);
   report_health_gaps(analysis);
   examine_rails(analysis);
-  for (pb::Finding& finding : configuration_findings(run.manifest())) {
+  for (pb::Finding& finding : configuration_findings(run)) {
     *run.add_findings() = std::move(finding);
   }
   note_conditions(analysis);

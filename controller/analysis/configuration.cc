@@ -3,8 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
+#include <string_view>
 
 #include "common/host_list.h"
+#include "common/inventory_terms.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/analysis/findings.h"
@@ -21,6 +24,9 @@ Facts shared_facts(const pb::Inventory& inventory) {
   facts.merge(sorted(inventory.settings()));
   facts.merge(sorted(inventory.environment()));
   facts.erase("CUDA_VISIBLE_DEVICES");
+  for (const char* list : kPortLists) {
+    facts.erase(list);
+  }
   std::map<std::string, std::set<std::string>> values;
   for (const pb::Gpu& gpu : inventory.gpus()) {
     if (gpu.has_firmware()) {
@@ -131,15 +137,30 @@ void check_gpus(const LikeNodes& nodes, const pb::Job& job, std::vector<pb::Find
 
 }  // namespace
 
-std::vector<LikeNodes> like_nodes(const pb::Manifest& manifest) {
-  std::map<std::string, LikeNodes> kinds;
-  for (const pb::Node& node : manifest.nodes()) {
-    const pb::Inventory& inventory = node.inventory();
-    if (node.has_inventory()) {
-      kinds[inventory.gpus().empty() ? name_of(inventory.backend()) + inventory.cpu().model()
-                                     : inventory.gpus(0).model()]
-          .push_back(&node);
+std::vector<const pb::Node*> present_nodes(const pb::Run& run) {
+  std::set<std::string_view> heard_from;
+  for (const pb::Task& task : run.tasks()) {
+    for (const pb::PartTelemetry& part : task.telemetry()) {
+      heard_from.insert(part.node());
     }
+  }
+  std::vector<const pb::Node*> nodes;
+  for (const pb::Node& node : run.manifest().nodes()) {
+    if (node.has_inventory() &&
+        (node.state() != pb::NODE_STATE_OFFLINE || heard_from.contains(node.name()))) {
+      nodes.push_back(&node);
+    }
+  }
+  return nodes;
+}
+
+std::vector<LikeNodes> like_nodes(const pb::Run& run) {
+  std::map<std::string, LikeNodes> kinds;
+  for (const pb::Node* node : present_nodes(run)) {
+    const pb::Inventory& inventory = node->inventory();
+    kinds[inventory.gpus().empty() ? name_of(inventory.backend()) + inventory.cpu().model()
+                                   : inventory.gpus(0).model()]
+        .push_back(node);
   }
   std::vector<LikeNodes> groups;
   groups.reserve(kinds.size());
@@ -149,9 +170,10 @@ std::vector<LikeNodes> like_nodes(const pb::Manifest& manifest) {
   return groups;
 }
 
-std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest) {
+std::vector<pb::Finding> configuration_findings(const pb::Run& run) {
+  const pb::Manifest& manifest = run.manifest();
   std::vector<pb::Finding> findings;
-  for (const LikeNodes& nodes : like_nodes(manifest)) {
+  for (const LikeNodes& nodes : like_nodes(run)) {
     check_gpus(nodes, manifest.job(), findings);
     std::ranges::move(slow_rail_findings(nodes, manifest.topology()), std::back_inserter(findings));
     compare_facts(nodes, findings);

@@ -8,12 +8,15 @@
 
 namespace fabricbench {
 
-// The nodes that have an inventory, in groups that have one model of GPU, or none and one model of
-// CPU.
-std::vector<std::vector<const pb::Node*>> like_nodes(const pb::Manifest& manifest);
+// The nodes whose inventory may be judged. That of an offline node that took no part may be of any
+// age.
+std::vector<const pb::Node*> present_nodes(const pb::Run& run);
+
+// Those, in groups that have one model of GPU, or none and one model of CPU.
+std::vector<std::vector<const pb::Node*>> like_nodes(const pb::Run& run);
 
 // Nodes that cannot use their GPUs, lack some, or are set up unlike the rest.
-std::vector<pb::Finding> configuration_findings(const pb::Manifest& manifest);
+std::vector<pb::Finding> configuration_findings(const pb::Run& run);
 
 // "AMD GPU (1002:74a1) x 8". Empty for a node that has none.
 std::string describe_undriven_accelerators(const pb::Inventory& inventory);

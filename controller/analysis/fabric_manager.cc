@@ -6,6 +6,7 @@
 #include "common/gpu_models.h"
 #include "common/host_list.h"
 #include "common/text.h"
+#include "controller/analysis/configuration.h"
 #include "controller/analysis/passes.h"
 
 namespace fabricbench {
@@ -116,10 +117,10 @@ Registrations collect_registrations(Analysis& analysis) {
   }
   // The inventory is older, and may show a node that was still booting. It speaks only for GPUs
   // that no task read.
-  for (const pb::Node& node : analysis.run().manifest().nodes()) {
-    for (const pb::Gpu& gpu : node.inventory().gpus()) {
-      if (gpu.has_fabric() && !registrations[node.name()].contains(device_name(gpu))) {
-        Registration& registration = registrations[node.name()][device_name(gpu)];
+  for (const pb::Node* node : present_nodes(analysis.run())) {
+    for (const pb::Gpu& gpu : node->inventory().gpus()) {
+      if (gpu.has_fabric() && !registrations[node->name()].contains(device_name(gpu))) {
+        Registration& registration = registrations[node->name()][device_name(gpu)];
         registration.gpu = &gpu;
         registration.observe(gpu.fabric(), std::nullopt);
       }

@@ -3,9 +3,11 @@
 #include <algorithm>
 #include <bit>
 #include <map>
+#include <set>
 #include <unordered_map>
 
 #include "common/host_list.h"
+#include "common/inventory_terms.h"
 #include "common/text.h"
 #include "controller/analysis/rail_inventory.h"
 #include "controller/fabric/rail_matching.h"
@@ -31,14 +33,28 @@ bool lacks_a_rail_for_some_gpus(const pb::Node& node) {
   const auto gpus = static_cast<unsigned>(node.inventory().gpus_size());
   const auto rails = static_cast<unsigned>(count_rdma_rails(node));
   const std::string listed = lookup(node.inventory().environment(), "NCCL_IB_HCA").value_or("");
-  const bool is_meant = listed.starts_with('^') || split(listed, ",").size() == rails;
+  const bool is_meant = listed.starts_with('^')
+                            ? rails + port_list(node.inventory(), kExcludedRails).size() >= gpus
+                            : split(listed, ",").size() == rails;
   return gpus >= 4 && std::has_single_bit(gpus) && 2 * rails > gpus && rails < gpus && !is_meant;
+}
+
+// A node that has fallen back on another card is no model for the rest.
+const pb::Node& sound_model(std::vector<const pb::Node*> nodes,
+                            const std::map<std::string, std::vector<std::string>>& dead_ports) {
+  if (dead_ports.size() < nodes.size()) {
+    std::erase_if(nodes, [&](const pb::Node* node) { return dead_ports.contains(node->name()); });
+  }
+  return model_node(nodes);
 }
 
 class LostRails {
  public:
   LostRails(Analysis& analysis, const std::vector<const pb::Node*>& nodes)
-      : analysis_(analysis), model_(model_node(nodes)) {
+      : analysis_(analysis),
+        dead_idle_ports_(idle_ports_live_elsewhere(nodes)),
+        shared_layouts_(nodes_with_a_shared_layout(nodes)),
+        model_(sound_model(nodes, dead_idle_ports_)) {
     for (const pb::Node* node : nodes) {
       members_.push_back({.node = node, .match = match_rails(*node, model_)});
       links_[node->name()];
@@ -51,11 +67,6 @@ class LostRails {
         }
       }
     }
-    // The inventory of a node that took no part may be of any age.
-    std::erase_if(members_, [&](const Member& member) {
-      return member.node->state() == pb::NODE_STATE_OFFLINE &&
-             links_.at(member.node->name()).empty();
-    });
     for (int position = 0; position < model_.inventory().rails_size(); ++position) {
       tally(position);
     }
@@ -70,6 +81,9 @@ class LostRails {
       if (!has_chosen_rails(node) || !node.inventory().interfaces().empty()) {
         continue;
       }
+      if (report_dead_idle_ports(node) || report_absent_ports(node)) {
+        continue;
+      }
       report_short_stripes(node);
       const int own = count_rdma_rails(node);
       const bool is_short =
@@ -77,6 +91,16 @@ class LostRails {
       if (!report_missing_rails(member) && is_short && !report_supposed_spares(node)) {
         short_of_topology[own].push_back(node.name());
       }
+    }
+    for (const auto& [shortfall, names] : pools_) {
+      analysis_.unmeasured(fmt::format(
+          "{} each have {}; they may be built that way or have lost cards, so test them apart, or "
+          "name their rails with NCCL_IB_HCA or --interface",
+          compress_host_list(to_vector(names)), shortfall));
+    }
+    for (const auto& [ports, names] : nodes_by_absent_ports_) {
+      analysis_.note(printable(fmt::format("NCCL_IB_HCA names {}, which is not on {}", ports,
+                                           compress_host_list(names))));
     }
     // No node shows that the topology is right, so none is blamed.
     for (const auto& [count, names] : short_of_topology) {
@@ -166,6 +190,55 @@ class LostRails {
     }
   }
 
+  bool report_dead_idle_ports(const pb::Node& node) {
+    const auto ports = lookup(dead_idle_ports_, node.name());
+    for (const std::string& port : ports.value_or(std::vector<std::string>())) {
+      analysis_.blame(linked_part(pb::FINDING_KIND_NIC, node.name(), port),
+                      {.severity = pb::SEVERITY_FAIL,
+                       .summary = "the link is down, and it is up on another node",
+                       .action = kCableAction});
+    }
+    return ports.has_value();
+  }
+
+  // True if it blamed any. One list may serve nodes of several kinds, so a node that has a rail for
+  // each GPU, or is built like another, is not held to it.
+  bool report_absent_ports(const pb::Node& node) {
+    const pb::Inventory& inventory = node.inventory();
+    const std::vector<std::string> ports = port_list(inventory, kAbsentPorts);
+    if (ports.empty()) {
+      return false;
+    }
+    if (shared_layouts_.contains(node.name()) || inventory.gpus_restricted() ||
+        count_rdma_rails(node) == declared_rails() ||
+        (!inventory.gpus().empty() && count_rdma_rails(node) >= inventory.gpus_size())) {
+      nodes_by_absent_ports_[join(ports, ", ")].push_back(node.name());
+      return false;
+    }
+    for (const std::string& port : ports) {
+      blame_missing(node, port, "it is missing, though NCCL_IB_HCA names it");
+    }
+    return true;
+  }
+
+  // Nodes that are short in the same way may be a pool that was built so. True if the node is taken
+  // for one of those, which needs that nothing else shows a loss. Nobody builds a server with a
+  // rail for every GPU but one.
+  bool excuse_as_pool(const pb::Node& node, const std::string& shortfall) {
+    const int own = count_rdma_rails(node);
+    if (!shared_layouts_.contains(node.name()) || own < declared_rails() ||
+        !portless_cards(node).empty() ||
+        (lacks_a_rail_for_some_gpus(node) && own + 1 == node.inventory().gpus_size())) {
+      return false;
+    }
+    pools_[shortfall].insert(node.name());
+    return true;
+  }
+
+  bool excuse_as_pool(const pb::Node& node, int wanted) {
+    return excuse_as_pool(node, fmt::format("{} of {} rails", count_rdma_rails(node), wanted));
+  }
+
   void report_short_stripes(const pb::Node& node) {
     const auto count_ports = [](const pb::Node& owner) {
       int ports = 0;
@@ -177,7 +250,12 @@ class LostRails {
     const auto& rails = node.inventory().rails();
     const int widest = std::ranges::max_element(rails, {}, &pb::Rail::ports_size)->ports_size();
     const int expected = std::max(widest * rails.size(), count_ports(model_));
-    if (widest > 1 && count_ports(node) < expected) {
+    if (widest <= 1 || count_ports(node) >= expected) {
+      return;
+    }
+    const bool is_uneven = count_ports(node) < widest * rails.size();
+    if (is_uneven ||
+        !excuse_as_pool(node, fmt::format("{} of {} ports", count_ports(node), expected))) {
       blame_missing(node, "",
                     fmt::format("a port is missing: the rails of {} have {} of {} ports",
                                 node.name(), count_ports(node), expected));
@@ -227,6 +305,9 @@ class LostRails {
     if (port != nullptr && !port->up()) {
       blame_down_port(node, port->name(), tallies_[position]);
     } else if (port == nullptr) {
+      if (excuse_as_pool(node, count_rdma_rails(model_))) {
+        return;
+      }
       blame_missing(node, expected.interface(),
                     fmt::format("rail {} is missing, which on {} is {} ({}); {}", position,
                                 model_.name(), expected.interface(), expected.place(), shortfall));
@@ -258,13 +339,15 @@ class LostRails {
     };
     if (own >= expected || (declared_rails() > 0 && own >= declared_rails())) {
       const bool is_short = lacks_a_rail_for_some_gpus(node) && own != declared_rails();
-      if (is_short) {
+      if (is_short && !excuse_as_pool(node, inventory.gpus_size())) {
         blame_missing(node, "", "a rail is missing: " + shortfall(inventory.gpus_size()));
       }
       return is_short;
     }
     if (!member.match.is_certain || own == 0) {
-      blame_missing(node, "", "a rail is missing: " + shortfall(expected));
+      if (!excuse_as_pool(node, expected)) {
+        blame_missing(node, "", "a rail is missing: " + shortfall(expected));
+      }
       return true;
     }
     for (int position = 0; position < model_.inventory().rails_size(); ++position) {
@@ -277,12 +360,17 @@ class LostRails {
   }
 
   Analysis& analysis_;
+  std::map<std::string, std::vector<std::string>> dead_idle_ports_;
+  std::set<std::string> shared_layouts_;
   const pb::Node& model_;
   std::vector<Member> members_;
   // By node and port: it was up at the start of every task that read it.
   std::unordered_map<std::string, std::map<std::string, bool>> links_;
   // By the model's rail.
   std::vector<Tally> tallies_;
+  // The nodes of each, by what they fall short of.
+  std::map<std::string, std::set<std::string>> pools_;
+  std::map<std::string, std::vector<std::string>> nodes_by_absent_ports_;
 };
 
 }  // namespace

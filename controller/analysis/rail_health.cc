@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/host_list.h"
+#include "common/inventory_terms.h"
 #include "common/text.h"
 #include "controller/analysis/configuration.h"
 #include "controller/analysis/passes.h"
@@ -119,14 +120,44 @@ void examine_gpudirect(Analysis& analysis) {
       .kind = pb::FINDING_KIND_CONFIG, .name = "gpudirect", .nodes = to_vector(nodes)};
   for (const auto& [port, seen] : lacking) {
     const auto& [task, rank] = seen;
-    analysis.blame(
-        some_have_it ? linked_part(pb::FINDING_KIND_CONFIG, rank->node(), "gpudirect") : everywhere,
-        {.severity = some_have_it ? pb::SEVERITY_DEGRADED : pb::SEVERITY_INFO,
-         .summary = some_have_it ? fmt::format("NCCL did not use GPUDirect RDMA between {} and {}",
-                                               rank->device(), rank->interface())
-                                 : "NCCL did not use GPUDirect RDMA on any node",
-         .action = "Check nvidia-peermem or DMA-BUF support, PCIe ACS, and NCCL_NET_GDR_LEVEL.",
-         .task = task->id()});
+    Symptom symptom{
+        .severity = pb::SEVERITY_INFO,
+        .summary = "NCCL did not use GPUDirect RDMA on any node",
+        .action = "Check nvidia-peermem or DMA-BUF support, PCIe ACS, and NCCL_NET_GDR_LEVEL.",
+        .task = task->id()};
+    if (!some_have_it) {
+      analysis.blame(everywhere, symptom);
+      return;
+    }
+    symptom.severity = pb::SEVERITY_DEGRADED;
+    symptom.summary = fmt::format("NCCL did not use GPUDirect RDMA between {} and {}",
+                                  rank->device(), rank->interface());
+    analysis.blame(linked_part(pb::FINDING_KIND_CONFIG, rank->node(), "gpudirect"), symptom);
+  }
+}
+
+// Left-out ports and cards that may be rails which have died.
+void report_possible_rails(Analysis& analysis) {
+  const pb::Run& run = analysis.run();
+  const bool needs_every_card = run.manifest().job().strict() || !run.fabrics().empty();
+  std::map<std::string, std::vector<std::string>> nodes_by_doubt;
+  for (const pb::Node* node : present_nodes(run)) {
+    if (const auto ports = port_list(node->inventory(), kDoubtfulPorts); !ports.empty()) {
+      nodes_by_doubt[join(ports, ", ") +
+                     " is down, and may be a spare or a dead rail, since the GPUs' PCIe switches "
+                     "have unequal numbers of live ports; name the rails with NCCL_IB_HCA"]
+          .push_back(node->name());
+    }
+    if (const auto cards = portless_cards(*node);
+        needs_every_card && !cards.empty() && node->inventory().interfaces().empty()) {
+      nodes_by_doubt[fmt::format("the agent sees no RDMA device for the InfiniBand card at {}; "
+                                 "check the driver, or name the rails with --interface",
+                                 join(cards, ", "))]
+          .push_back(node->name());
+    }
+  }
+  for (const auto& [doubt, names] : nodes_by_doubt) {
+    analysis.unmeasured(printable(compress_host_list(names) + ": " + doubt));
   }
 }
 
@@ -136,11 +167,12 @@ void examine_rails(Analysis& analysis) {
   for (const pb::Task& task : analysis.run().tasks()) {
     examine_transport(analysis, task);
   }
-  for (const auto& nodes : like_nodes(analysis.run().manifest())) {
+  for (const auto& nodes : like_nodes(analysis.run())) {
     find_lost_rails(analysis, nodes);
   }
   examine_gpudirect(analysis);
   report_unprobed_rails(analysis);
+  report_possible_rails(analysis);
   report_undriven_accelerators(analysis);
   for (const std::string& line :
        describe_left_out_ports(analysis.run().manifest().nodes(), kLeftOutLinesForAReason)) {

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "common/host_list.h"
+#include "common/inventory_terms.h"
 #include "common/text.h"
 #include "controller/fabric/rail_matching.h"
 
@@ -52,7 +53,84 @@ pb::Finding slow_rail(const pb::Node& node, const pb::Rail& rail, double speed, 
        .action = "Reseat or replace the cable, and check the port's speed and width settings."});
 }
 
+// Equal for the same port of nodes that are built alike.
+std::string port_identity(const pb::Nic& nic) {
+  const std::string where =
+      nic.has_pci_address() ? nic.pci_address() + split(nic.name(), ":").back() : nic.name();
+  return nic.kind() + " " + nic.card() + " " + where;
+}
+
+bool has_rail_like(const pb::Node& node, const pb::Nic& nic) {
+  return std::ranges::any_of(node.inventory().rails(), [&](const pb::Rail& rail) {
+    const pb::Nic* own = nic_of(node, rail);
+    return own != nullptr && own->kind() == nic.kind() && own->card() == nic.card();
+  });
+}
+
+std::string rail_layout(const pb::Node& node) {
+  std::string layout;
+  for (const pb::Rail& rail : node.inventory().rails()) {
+    if (is_rdma_rail(node, rail)) {
+      const pb::Nic& nic = *nic_of(node, rail);
+      layout += fmt::format("{} {} {};", nic.kind(), rail.ports_size(),
+                            nic.has_pci_address() ? rail.place() : nic.name());
+    }
+  }
+  return layout;
+}
+
 }  // namespace
+
+std::vector<std::string> portless_cards(const pb::Node& node) {
+  std::vector<std::string> addresses;
+  for (const pb::LeftOutPort& port : node.inventory().left_out_ports()) {
+    if (nic_named(node, port.name()) == nullptr) {
+      addresses.push_back(port.name());
+    }
+  }
+  return addresses;
+}
+
+std::map<std::string, std::vector<std::string>> idle_ports_live_elsewhere(
+    const std::vector<const pb::Node*>& nodes) {
+  std::set<std::string> live;
+  int most_rails = 0;
+  for (const pb::Node* node : nodes) {
+    most_rails = std::max(most_rails, node->inventory().rails_size());
+    for (const pb::Rail& rail : node->inventory().rails()) {
+      if (const pb::Nic* nic = nic_of(*node, rail); nic != nullptr && nic->up()) {
+        live.insert(port_identity(*nic));
+      }
+    }
+  }
+  std::map<std::string, std::vector<std::string>> ports;
+  for (const pb::Node* node : nodes) {
+    // Another node may just have the other one of two cards cabled.
+    const bool has_fewer = node->inventory().rails_size() < most_rails;
+    for (const std::string& name : port_list(node->inventory(), kIdlePorts)) {
+      const pb::Nic* nic = nic_named(*node, name);
+      if (nic != nullptr && live.contains(port_identity(*nic)) &&
+          (has_fewer || !has_rail_like(*node, *nic))) {
+        ports[node->name()].push_back(name);
+      }
+    }
+  }
+  return ports;
+}
+
+std::set<std::string> nodes_with_a_shared_layout(const std::vector<const pb::Node*>& nodes) {
+  std::map<std::string, std::vector<std::string>> nodes_by_layout;
+  for (const pb::Node* node : nodes) {
+    nodes_by_layout[rail_layout(*node)].push_back(node->name());
+  }
+  std::set<std::string> shared;
+  for (const auto& [layout, names] : nodes_by_layout) {
+    if (names.size() > 1) {
+      shared.insert(names.begin(), names.end());
+    }
+  }
+  return shared;
+}
 
 std::vector<pb::Finding> slow_rail_findings(const std::vector<const pb::Node*>& nodes,
                                             const pb::Topology& topology) {

@@ -139,7 +139,7 @@ bool ActiveRun::awaits_inventories() {
   has_inventories_ = true;
   refresh_nodes();
   // Said now, because mixed versions can make the run hang.
-  for (const pb::Finding& finding : configuration_findings(run_.manifest())) {
+  for (const pb::Finding& finding : configuration_findings(run_)) {
     board_->add_event("warning: " + finding.summary());
   }
   return false;

@@ -1,14 +1,13 @@
 #include "controller/schedule/inventory_requests.h"
 
 #include "common/agent_protocol.h"
+#include "common/inventory_terms.h"
 
 namespace fabricbench {
 namespace {
 
 // An agent sends heartbeats while it reads its hardware, so one that does not is frozen.
 constexpr double kInventorySilenceS = 5 * kHeartbeatS;
-// Enough for a driver without persistence mode to wake eight GPUs.
-constexpr double kInventoryPatienceS = 60;
 
 }  // namespace
 

@@ -68,7 +68,65 @@ TEST_F(RailChoice, RailsThatAreDownStayRails) {
   EXPECT_EQ(choose(times(4, "i400") + times(4, "i-") + front, "MT4129", 4), kFirstEight);
   EXPECT_EQ(choose(times(8, "e-") + front), kFirstEight);
   EXPECT_EQ(choose("i- e100 e100", ""), "0");
-  EXPECT_EQ(choose("i400 i-"), "0 1");
+  EXPECT_EQ(choose("i400 i-", "MT4129", 1), "0 1");
+}
+
+TEST_F(RailChoice, AnUnknownEthernetCardWithNoLinkIsARailOnlyBesideGpusOrAsAFullSet) {
+  EXPECT_EQ(choose("i200:MT4123 e- e-", "other", 2), "0");
+  EXPECT_THAT(read(2).left_out_ports(0).reason(), HasSubstr("the rails are MT4123 InfiniBand"));
+  EXPECT_EQ(choose("e25:MT4117 " + times(4, "e-"), "other"), "0");
+  EXPECT_EQ(choose(times(8, "e-") + "e100:MT4125", "other"), kFirstEight);
+  EXPECT_EQ(choose("e- e- e-:MT4117", "other"), "");
+  EXPECT_THAT(read().left_out_ports(2).reason(), HasSubstr("has no link"));
+  EXPECT_EQ(choose("e- e- e100:MT4125", "other"), "2");
+  EXPECT_EQ(numbers(read(2, put_beside_gpus(root(), 2, 2))), "0 1");
+}
+
+TEST_F(RailChoice, ASmallNodeWithoutGpusMayHaveUncabledCards) {
+  EXPECT_EQ(choose("i400 i-"), "0");
+  EXPECT_EQ(choose("i-:MT4123 e200 e200"), "1 2");
+  EXPECT_EQ(choose("i- e200 e200", "MT4129", 1), "0");
+  EXPECT_EQ(choose("i400 i400 i400 i-"), "0 1 2 3");
+  EXPECT_EQ(choose_with("=mlx5_0,mlx5_1", "i400 i-"), "0 1");
+}
+
+TEST_F(RailChoice, OneCardWithFourSlowInfinibandPortsIsNoRailOnAGpuNode) {
+  lay_out_ports(root(), times(4, "i100") + times(2, "e100:MT4125"));
+  for (int i = 0; i < 4; ++i) {
+    const std::string address = fmt::format("0000:05:00.{}", i);
+    lay_out_pci_device(root(), {.address = address});
+    plug_in(root(), fmt::format("mlx5_{}", i), address);
+  }
+  EXPECT_EQ(numbers(read(8)), "4 5");
+  EXPECT_EQ(numbers(read()), "0 1 2 3");
+}
+
+TEST_F(RailChoice, OnlyInfinibandCardsThatShouldHaveAPortAreListedForLackingOne) {
+  const auto card = [&](const std::string& address) {
+    return lay_out_pci_device(root(), {.address = address});
+  };
+  const auto listed = [&] {
+    const pb::Inventory inventory = read(8);
+    std::vector<std::string> names;
+    for (const pb::LeftOutPort& port : inventory.left_out_ports()) {
+      names.push_back(port.name());
+    }
+    return join(names, " ");
+  };
+  card("0000:01:00.0");
+  fs::create_directory_symlink("../0000:01:00.0", card("0000:01:00.2") / "physfn");
+  fs::create_directory_symlink("../drivers/vfio-pci", card("0000:02:00.0") / "driver");
+  write_text(card("0000:03:00.0") / "vpd", "SMDL=SW_MNG");
+  for (int i = 0; i < 4; ++i) {
+    card(fmt::format("0000:04:00.{}", i));
+  }
+  fs::create_directories(card("0000:05:00.0") / "infiniband");
+  card("0000:06:00.0");
+  EXPECT_EQ(listed(), "0000:01:00.0 0000:05:00.0 0000:06:00.0");
+
+  lay_out_ports(root(), "i400");
+  plug_in(root(), "mlx5_0", "0000:01:00.2");
+  EXPECT_EQ(listed(), "0000:06:00.0") << "as in a pod that was given one virtual function";
 }
 
 TEST_F(RailChoice, ASlowRailStaysARailAndStorageDoesNotBecomeOne) {

@@ -21,6 +21,9 @@ class RailFindings : public ::testing::Test {
       const std::function<void(pb::Run&)>& adjust = [](pb::Run&) {}) const {
     pb::Run run = test_run("benchmarks: [" + benchmark + "]", nodes, gpus);
     for (int node = 0; node < nodes; ++node) {
+      if (!hca_.empty()) {
+        (*inventory_at(run, node).mutable_environment())["NCCL_IB_HCA"] = hca_;
+      }
       read_rails(root(node + 1), addresses_, inventory_at(run, node));
     }
     adjust(run);
@@ -41,6 +44,8 @@ class RailFindings : public ::testing::Test {
       lay_out_ports(root(static_cast<int>(i) + 1), nodes[i], card);
     }
   }
+
+  void set_hca(const std::string& value) { hca_ = value; }
 
   void add_pci_trees(int nodes, int gpus, int ports) {
     for (int node = 1; node <= nodes; ++node) {
@@ -84,6 +89,7 @@ class RailFindings : public ::testing::Test {
 
   TemporaryDirectory directory_{"/tmp", "fb-test-"};
   std::vector<std::string> addresses_;
+  std::string hca_;
 };
 
 TEST_F(RailFindings, ARailThatIsDownEverywhereFailsAnySuite) {
@@ -148,6 +154,107 @@ TEST_F(RailFindings, TheDeclaredRailsAreNotFilledByAFrontEndPortButMayClaimASpar
   EXPECT_EQ(faults_of(play("memory_test", 1, 0)), Faults{});
   EXPECT_EQ(faults_of(play("memory_test", 1, 0, declare_ten)),
             (Faults{"nic n1/mlx5_8:1", "nic n1/mlx5_9:1"}));
+}
+
+TEST_F(RailFindings, ACardWithNoRdmaDeviceIsUnmeasuredInAStrictRunAndADiagnosis) {
+  lay_out_nodes({"i400", "i400"});
+  add_pci_trees(2, 1, 1);
+  lay_out_pci_device(root(2), {.address = "0000:81:00.0"});
+  const auto names_it = ::testing::ElementsAre(::testing::HasSubstr("0000:81:00.0"));
+  EXPECT_EQ(play("memory_test", 2, 1).verdict(), pb::VERDICT_PASS);
+  EXPECT_THAT(play("fabric_probe", 2, 1).unmeasured(), names_it);
+  const auto be_strict = [](pb::Run& draft) {
+    draft.mutable_manifest()->mutable_job()->set_strict(true);
+  };
+  EXPECT_THAT(play("memory_test", 2, 1, be_strict).unmeasured(), names_it);
+}
+
+TEST_F(RailFindings, ACardThatNcclIbHcaNamesIsMissingUnlessOtherNodesLackItToo) {
+  lay_out_nodes({"i400", "i400"});
+  set_hca("=mlx5_0,mlx5_1");
+  EXPECT_EQ(faults_of(play("memory_test", 1, 0)), Faults{"nic n1/mlx5_1:1"});
+  const pb::Run run = play("memory_test", 2, 0);
+  EXPECT_EQ(run.verdict(), pb::VERDICT_PASS);
+  EXPECT_THAT(run.notes(),
+              ::testing::Contains("NCCL_IB_HCA names mlx5_1:1, which is not on n[1-2]"));
+}
+
+TEST_F(RailFindings, AnExclusionExplainsAMissingRailOnlyIfItExcludesOne) {
+  set_hca("^mlx5_7");
+  lay_out_nodes({times(7, "i400") + "e100:MT4125"});
+  EXPECT_EQ(faults_of(play("memory_test", 1, 8)), Faults{"nic n1/rails"});
+  lay_out_nodes({times(8, "i400")});
+  EXPECT_EQ(faults_of(play("memory_test", 1, 8)), Faults{});
+}
+
+TEST_F(RailFindings, AnOfflineNodeIsNotBlamedFromItsOldInventory) {
+  lay_out_nodes({"i400 i400 i400 i400", "i400 i200 i400 i-"});
+  const auto faults_when = [&](pb::NodeState state) {
+    return faults_of(play("memory_test", 2, 4, [&](pb::Run& draft) {
+      inventory_at(draft, 1).mutable_gpus(0)->mutable_fabric()->set_state("in_progress");
+      draft.mutable_manifest()->mutable_nodes(1)->set_state(state);
+    }));
+  };
+  EXPECT_EQ(faults_when(pb::NODE_STATE_READY).size(), 3);
+  EXPECT_EQ(faults_when(pb::NODE_STATE_OFFLINE), Faults{});
+}
+
+TEST_F(RailFindings, AnIdlePortIsAFaultOnlyWhereAnotherNodeUsesIt) {
+  lay_out_nodes({"i400 i-", "i400 i-", "i- i400", "i400 i400"});
+  EXPECT_EQ(play("fabric_probe", 2, 0).verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(play("memory_test", 3, 0).verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(faults_of(play("memory_test", 4, 0)),
+            (Faults{"nic n1/mlx5_1:1", "nic n2/mlx5_1:1", "nic n3/mlx5_0:1"}));
+  lay_out_nodes({"i- e200 e200", "i400 e200 e200"});
+  EXPECT_EQ(play("memory_test", 1, 0).verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(faults_of(play("memory_test", 2, 0)), Faults{"nic n1/mlx5_0:1"});
+}
+
+TEST_F(RailFindings, ADownPortIsNoSureSpareWhereSwitchesHaveUnequalNumbersOfLiveOnes) {
+  lay_out_nodes({"i- " + times(9, "i400")});
+  add_pci_trees(1, 4, 10);
+  EXPECT_THAT(play("memory_test", 1, 4).unmeasured(),
+              ::testing::ElementsAre(::testing::HasSubstr("mlx5_0:1 is down")));
+  set_hca("=mlx5_0,mlx5_1,mlx5_3,mlx5_4,mlx5_5,mlx5_6,mlx5_8,mlx5_9");
+  const pb::Run named = play("memory_test", 1, 4);
+  EXPECT_EQ(faults_of(named), Faults{"nic n1/mlx5_0:1"});
+  EXPECT_EQ(named.unmeasured_size(), 0);
+}
+
+TEST_F(RailFindings, SeveralNodesWithTheSameFewerRailsAreUnmeasuredAndNotBlamed) {
+  const std::string eight = times(8, "i400");
+  for (const int rails : {0, 4, 6}) {
+    SCOPED_TRACE(rails);
+    const std::string fewer = times(rails, "i400");
+    lay_out_nodes({eight, eight, fewer, fewer});
+    const pb::Run run = play("memory_test", 4, 8);
+    EXPECT_EQ(faults_of(run), Faults{});
+    EXPECT_THAT(run.unmeasured(), ::testing::ElementsAre(::testing::HasSubstr(
+                                      fmt::format("n[3-4] each have {} of 8 rails", rails))));
+    EXPECT_NE(faults_of(play("memory_test", 3, 8)), Faults{}) << "one node is no pool";
+  }
+  const auto declare_eight = [](pb::Run& draft) {
+    for (int rail = 0; rail < 8; ++rail) {
+      draft.mutable_manifest()->mutable_topology()->add_rails();
+    }
+  };
+  EXPECT_EQ(play("memory_test", 4, 8, declare_eight).verdict(), pb::VERDICT_FAIL);
+  lay_out_nodes({eight, eight, times(7, "i400"), times(7, "i400")});
+  EXPECT_EQ(faults_of(play("memory_test", 4, 8)), (Faults{"nic n3/rails", "nic n4/rails"}));
+}
+
+TEST_F(RailFindings, ALackOfGpudirectEverywhereIsOneFindingForAllNodes) {
+  lay_out_nodes(std::vector<std::string>(3, "i400 i400"));
+  pb::Run run = play("fabric_probe", 3, 2);
+  for (pb::Task& task : *run.mutable_tasks()) {
+    for (pb::Rank& rank : *task.mutable_rank_details()) {
+      (*rank.mutable_conditions())["gpudirect"] = "no";
+    }
+  }
+  analyze(run);
+  ASSERT_EQ(run.findings_size(), 1);
+  EXPECT_EQ(run.findings(0).part(), "gpudirect");
+  EXPECT_EQ(run.findings(0).nodes_size(), 3);
 }
 
 TEST_F(RailFindings, OnlyTheSpeedsOfRailsAreJudged) {

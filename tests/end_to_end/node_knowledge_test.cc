@@ -43,6 +43,8 @@ TEST_F(NodeKnowledge, EachRunSeesThePortsAsTheyAreThen) {
   lay_out_port(path("n1"), {.device = "mlx5_1", .state = "Down"});
   lay_out_port(path("n1"),
                {.device = "mlx5_2", .card = "MT4125", .state = "Down", .link_layer = "Ethernet"});
+  lay_out_port(path("n1"), {.device = "mlx5_3"});
+  lay_out_port(path("n1"), {.device = "mlx5_4"});
   start_controller();
   start_agent("n1", host_root("n1"));
   wait_for_nodes(1);
