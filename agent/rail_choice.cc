@@ -295,6 +295,8 @@ void choose_rails_by_filter(std::vector<HostPort>& ports, const std::vector<PciP
     return;
   }
   leave_out_other_purposes(ports, gpus);
+  const bool allows_a_live_port = std::ranges::any_of(
+      ports, [&](const HostPort& port) { return port.nic.up() && match(port) != Match::excluded; });
   for (size_t i = 0; i < ports.size(); ++i) {
     HostPort& port = ports[i];
     if (match(port) == Match::excluded) {
@@ -302,7 +304,7 @@ void choose_rails_by_filter(std::vector<HostPort>& ports, const std::vector<PciP
       port.doubt = unfiltered[i].left_out.empty() ? PortDoubt::excluded_rail : PortDoubt::none;
     } else if (match(port) == Match::named) {
       port.left_out.clear();
-    } else if (!port.nic.up()) {
+    } else if (!port.nic.up() && (allows_a_live_port || unfiltered[i].doubt != PortDoubt::idle)) {
       // NCCL skips a port that is down, so the site had no need to exclude a spare one.
       port.left_out = unfiltered[i].left_out;
       port.doubt = unfiltered[i].doubt;

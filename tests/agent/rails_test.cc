@@ -88,6 +88,7 @@ TEST_F(RailChoice, ASmallNodeWithoutGpusMayHaveUncabledCards) {
   EXPECT_EQ(choose("i- e200 e200", "MT4129", 1), "0");
   EXPECT_EQ(choose("i400 i400 i400 i-"), "0 1 2 3");
   EXPECT_EQ(choose_with("=mlx5_0,mlx5_1", "i400 i-"), "0 1");
+  EXPECT_EQ(choose_with("^mlx5_0", "i400 i-"), "1");
 }
 
 TEST_F(RailChoice, OneCardWithFourSlowInfinibandPortsIsNoRailOnAGpuNode) {
