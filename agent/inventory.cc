@@ -170,8 +170,7 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
       gpu.set_numa_node(static_cast<std::int32_t>(node));
     }
   }
-  std::sort(gpus.begin(), gpus.end(),
-            [](const pb::Gpu& a, const pb::Gpu& b) { return a.index() < b.index(); });
+  std::ranges::sort(gpus, {}, &pb::Gpu::index);
   if (const auto driver = monitor.driver_version()) {
     (*inventory.mutable_versions())["driver"] = *driver;
   }

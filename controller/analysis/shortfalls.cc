@@ -43,7 +43,8 @@ std::string describe_shortfall(const std::string& benchmark, const Params& param
 
 std::string group_action(Analysis& analysis, const pb::Task& task) {
   if (task.nodes_size() == 1) {
-    return "Check its NVLinks, fabric manager and NCCL settings. The node suite's gpu_copy results show whether one GPU or link is slow.";
+    return "Check its NVLinks, fabric manager and NCCL settings. The node suite's gpu_copy results "
+           "show whether one GPU or link is slow.";
   }
   const bool needs_imex = task.backend() == pb::BACKEND_CUDA &&
                           nvlink_domain(analysis.inventory(task.nodes(0))).has_value();

@@ -91,7 +91,7 @@ void match_rest_in_order(const pb::Node& node, const pb::Node& model, MatchedRai
 // Had a card's loss shifted the names, the last of them would be gone.
 bool keeps_last_name(const pb::Node& node, const pb::Node& model) {
   const auto& nics = model.inventory().nics();
-  const auto last = std::find_if(nics.rbegin(), nics.rend(), [](const pb::Nic& nic) {
+  const auto last = std::ranges::find_if(nics.rbegin(), nics.rend(), [](const pb::Nic& nic) {
     return is_rdma(nic) && nic.name().find("_bond") == std::string::npos;
   });
   return last == nics.rend() || nic_named(node, last->name()) != nullptr;

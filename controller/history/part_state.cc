@@ -150,8 +150,8 @@ Figures proper_node_state(const RunIndex& run, const pb::Node& node) {
   } else if (inventory.gpus_restricted()) {
     proper.erase(kGpuCount);
   }
-  proper[kRailsUp] = std::max<double>(
-      proper[kRailsUp], std::max(inventory.rails_size(), manifest.topology().rails_size()));
+  const int rails = std::max(inventory.rails_size(), manifest.topology().rails_size());
+  proper[kRailsUp] = std::max<double>(proper[kRailsUp], rails);
   proper[kRegisteredGpus] =
       static_cast<double>(std::ranges::count_if(inventory.gpus(), [&](const pb::Gpu& gpu) {
         return is_registered(run, node.name(), gpu).has_value();
