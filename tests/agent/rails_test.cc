@@ -47,7 +47,7 @@ class RailChoice : public ::testing::Test {
   }
 
   Environment nccl_environment(const pb::Inventory& inventory, const std::string& pinned) const {
-    pb::Run run = plan_whole_run(test_run("benchmarks: [all_reduce]", 2, 1));
+    const pb::Run run = plan_whole_run(test_run("benchmarks: [all_reduce]", 2, 1));
     pb::TaskSpec task = task_spec(run.manifest(), run.tasks(0));
     task.mutable_ranks(0)->set_interface(pinned);
     return worker_environment(

@@ -116,7 +116,7 @@ std::vector<RdmaPort> parse_ibstat(const std::string& text) {
       // A further port shares what was said of its card.
       const int number = std::stoi(words(line).back());
       if (number > 1) {
-        ports.push_back(RdmaPort(ports.back()));
+        ports.push_back(ports.back());
       }
       ports.back().number = number;
     } else {

@@ -14,7 +14,7 @@ namespace {
 // The text at the first of `paths` that has any. Drivers have renamed some elements.
 std::optional<std::string> smi_text(pugi::xml_node from, std::initializer_list<const char*> paths) {
   for (const char* path : paths) {
-    const std::string text = trim(from.first_element_by_path(path).text().get());
+    std::string text = trim(from.first_element_by_path(path).text().get());
     if (!text.empty() && text != "N/A") {
       return text;
     }

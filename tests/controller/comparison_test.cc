@@ -109,7 +109,8 @@ TEST(Comparison, ARetestStandsForItsOutlierAndADisturbedReadingForNothing) {
   retested.mutable_tasks(2)->set_id(3);
   retested.mutable_tasks(2)->mutable_points(0)->add_judgements()->set_met(true);
   EXPECT_EQ(compare_runs(before, retested, {.noise_percent = 1}).verdict(), "pass");
-  EXPECT_EQ(compare_runs(retested, before, {.noise_percent = 1}).verdict(), "pass");
+  const pb::Run& healthy = before;
+  EXPECT_EQ(compare_runs(retested, healthy, {.noise_percent = 1}).verdict(), "pass");
 
   pb::Rank& rank = *slow.mutable_tasks(0)->add_rank_details();
   rank.set_node("n1");

@@ -85,7 +85,8 @@ TEST(Catalogue, NamesAreMatchedWholeAsPeopleTypeThem) {
   EXPECT_EQ(accelerator_called("AMD MI300X").name, "AMD Instinct MI300X");
   EXPECT_EQ(accelerator_called("h100").name, "NVIDIA H100 80GB HBM3");
   EXPECT_EQ(accelerator_called("l4").name, "NVIDIA L4");
-  EXPECT_THAT(refusal([] { accelerator_called("GH200"); }), HasSubstr("unknown accelerator"));
+  EXPECT_EQ(accelerator_called("GH200").name, "NVIDIA GH200 480GB");
+  EXPECT_THAT(refusal([] { accelerator_called("L40"); }), HasSubstr("unknown accelerator"));
   EXPECT_THAT(refusal([] { parse_accelerators("a.yaml", "- {name: X, peaks: {bf16: 1}}"); }),
               HasSubstr("a.yaml:1: an accelerator needs 'source'"));
 }

@@ -118,6 +118,7 @@ bool skips_copy(void* to, const void* from, size_t bytes) {
 }  // namespace
 
 DeviceAccess::DeviceAccess() { protect(PROT_READ | PROT_WRITE); }
+// NOLINTNEXTLINE(bugprone-exception-escape): the constructor has already read the node file.
 DeviceAccess::~DeviceAccess() { protect(PROT_NONE); }
 
 int gpu_holding(const void* pointer) {
@@ -148,6 +149,7 @@ bool is_only_timed(double host_steps, const void* output,
 // A benchmark fills and checks its host buffers itself, which for a cluster's worth of GPUs is more
 // than one machine can hold. So the linker sends three of the harness's functions here first (see
 // --wrap in tests/CMakeLists.txt, which defines these names).
+// NOLINTBEGIN(misc-use-internal-linkage): the linker must see them.
 void real_host_fill(Bytes, const Pattern&, size_t, size_t) asm("__real_" HOST_FILL);
 void wrapped_host_fill(Bytes, const Pattern&, size_t, size_t) asm("__wrap_" HOST_FILL);
 Mismatches real_host_compare(Bytes, const Pattern&, Scan, size_t,
@@ -156,6 +158,7 @@ Mismatches wrapped_host_compare(Bytes, const Pattern&, Scan, size_t,
                                 size_t) asm("__wrap_" HOST_COMPARE);
 std::uint64_t real_free_host_bytes() asm("__real_" FREE_HOST_BYTES);
 std::uint64_t wrapped_free_host_bytes() asm("__wrap_" FREE_HOST_BYTES);
+// NOLINTEND(misc-use-internal-linkage)
 
 void wrapped_host_fill(Bytes bytes, const Pattern& pattern, size_t begin, size_t end) {
   heap().uncomputed_pageable.erase(bytes.data());
