@@ -164,6 +164,7 @@ cudaError_t time_and_compute(cudaStream_t stream, const KernelCost& cost, const 
 // The host checks a read by its sum, so one that is only timed still adds what it should have read.
 void add_expected_sum(cudaStream_t stream, const StreamWork& work) {
   emulated::enqueue(stream, {.step = [work] {
+                      const emulated::DeviceAccess access;
                       *static_cast<std::uint64_t*>(work.output) +=
                           work.passes * sequence_sum(work.seed, work.bytes / 8);
                       return true;
@@ -205,11 +206,18 @@ cudaError_t launch_stream(cudaStream_t stream, const StreamWork& work) {
   const std::size_t arrays =
       (reading ? 0 : 1) + (work.first != nullptr ? 1 : 0) + (work.second != nullptr ? 1 : 0);
   const KernelCost cost = traffic(work.kind, work.bytes * arrays * work.passes);
-  if (reading && emulated::is_only_timed(cost.host_steps, nullptr, {work.first})) {
-    add_expected_sum(stream, work);
+  // A third pass would only repeat the second, and a small array has thousands.
+  StreamWork computed = work;
+  computed.passes = std::min(work.passes, 2U);
+  if (reading) {
+    StreamWork assumed = work;
+    if (!emulated::is_only_timed(cost.host_steps, nullptr, {work.first})) {
+      assumed.passes -= computed.passes;
+    }
+    add_expected_sum(stream, assumed);
   }
   return time_and_compute(stream, cost, reading ? nullptr : work.output, {work.first, work.second},
-                          [&] { return compute_stream(stream, work); });
+                          [&] { return compute_stream(stream, computed); });
 }
 
 // A chain of any length is cheap to follow.
