@@ -4,6 +4,7 @@
 #include <cuda_runtime.h>
 #include <ucontext.h>
 
+#include <algorithm>
 #include <array>
 #include <functional>
 #include <utility>
