@@ -19,6 +19,10 @@ constexpr double kListenAfterRdmaS = 0.1;
 // Losing the CPU before the measurement slows nothing. But a measurement shorter than this is
 // judged together with the start-up, since the kernel's counters are too coarse for it alone.
 constexpr double kShortestMeasurementS = 1;
+// A deadline allows several times what the work needs. So the loss of CPU time that explains a slow
+// reading does not explain a timeout, and must not excuse a dead link. This many times as much
+// does.
+constexpr double kContentionToExplainATimeout = 4;
 
 bool is_on_several_nodes(const pb::TaskSpec& task) {
   return task.ranks(0).node() != task.ranks(task.ranks_size() - 1).node();
@@ -138,8 +142,13 @@ Interference DisturbanceWatch::weigh_cpu(const LocalRank& local) const {
   }
   const bool fills_host = task_.backend() == pb::BACKEND_CPU && task_.scope() == pb::SCOPE_DEVICE &&
                           !is_on_several_nodes(task_);
-  return cpu_interference(std::span(stretches_).subspan(first),
-                          fills_host ? CpuDemand::every_core : CpuDemand::some_threads);
+  Interference interference =
+      cpu_interference(std::span(stretches_).subspan(first),
+                       fills_host ? CpuDemand::every_core : CpuDemand::some_threads);
+  if (local.rank().status() == pb::TASK_STATUS_TIMEOUT) {
+    interference.strength /= kContentionToExplainATimeout;
+  }
+  return interference;
 }
 
 Interference DisturbanceWatch::weigh_traffic(const LocalRank& local) const {
