@@ -8,11 +8,11 @@
 namespace fabricbench {
 namespace {
 
-// A disturbed first reading leaves room for the two quiet ones that blame needs.
+// One disturbed or marginal reading leaves room for the two slow ones that blame needs.
 constexpr size_t kMostRetests = 2;
 // A sick part's speed wanders. The slowest GPU of a published V100 fleet is 17% slow in most
 // readings and 6.6% in the rest, which alone would pass. So a reading that has used up this share
-// of the tolerance is retested, and clears nothing.
+// of the tolerance is retested, and a slow one beside it is settled by a third.
 constexpr double kMarginalShareOfTolerance = 0.75;
 
 // A copy to judge, since the run itself is judged only once, at its end.
@@ -116,10 +116,10 @@ Standing Retests::standing(const pb::Task& first, const pb::Point& point) const 
   if (slow == 0) {
     return Standing::fine;
   }
-  if (good > 0 || (marginal > 0 && quiet_and_slow == 0)) {
+  if (good > 0 || marginal > quiet_and_slow) {
     return Standing::cleared;
   }
-  return quiet_and_slow + marginal >= 2 ? Standing::confirmed : Standing::unconfirmed;
+  return quiet_and_slow >= 2 ? Standing::confirmed : Standing::unconfirmed;
 }
 
 std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t step) {

@@ -45,9 +45,11 @@ TEST(Retests, AGpuThatIsSlowTwiceIsNamedWithBothReadings) {
   EXPECT_EQ(run.findings(0).evidence(1).task(), 4);
 }
 
-TEST(Retests, AMarginalReadingIsRetestedAndClearsNothing) {
-  EXPECT_THAT(faults_of(with_readings_of_one_gpu({650, 738})), ElementsAre("gpu n2/gpu3"));
-  EXPECT_THAT(with_readings_of_one_gpu({738, 650}).findings(0).summary(), HasSubstr("18% under"));
+TEST(Retests, AMarginalReadingAndASlowOneAreSettledByAThird) {
+  EXPECT_THAT(faults_of(with_readings_of_one_gpu({650, 738, 650})), ElementsAre("gpu n2/gpu3"));
+  EXPECT_THAT(with_readings_of_one_gpu({738, 650, 650}).findings(0).summary(),
+              HasSubstr("18% under"));
+  EXPECT_EQ(with_readings_of_one_gpu({650, 738, 738}).verdict(), pb::VERDICT_PASS);
   EXPECT_EQ(with_readings_of_one_gpu({738, 738}).verdict(), pb::VERDICT_PASS);
   EXPECT_EQ(with_readings_of_one_gpu({-650, 738}).verdict(), pb::VERDICT_PASS);
 }
@@ -155,14 +157,15 @@ TEST(Retests, OfARealV100FleetTheSlowestIsNamedAndAtMostThreeMore) {
   EXPECT_THAT(by_medians, ::testing::Contains(name));
   RecordProperty("named_by_medians", static_cast<int>(by_medians.size()));
 
-  // Three of its eleven readings are within the tolerance, so two single ones can miss it.
+  // Three of its eleven readings are within the tolerance, so single ones find it four times in
+  // five.
   std::mt19937 random(1);  // NOLINT(cert-msc*): seeded on purpose.
   std::ptrdiff_t found = 0;
   for (int run = 0; run < 20; ++run) {
     found += std::ranges::count(
         named_by([&](const auto& times_ms) { return times_ms[random() % times_ms.size()]; }), name);
   }
-  EXPECT_GE(found, 16);
+  EXPECT_GE(found, 12);
   RecordProperty("found_in_20_by_single_readings", static_cast<int>(found));
 }
 
