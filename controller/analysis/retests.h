@@ -24,7 +24,7 @@ enum class Standing : std::uint8_t {
   fine,
   // One fell short, and another was good.
   cleared,
-  // A quiet reading fell short, and a second one did so too or nearly.
+  // Two quiet readings fell short.
   confirmed,
   unconfirmed,
 };
