@@ -165,7 +165,7 @@ TEST(Retests, OfARealV100FleetTheSlowestIsNamedAndAtMostThreeMore) {
     found += std::ranges::count(
         named_by([&](const auto& times_ms) { return times_ms[random() % times_ms.size()]; }), name);
   }
-  EXPECT_GE(found, 12);
+  EXPECT_GE(found, 16);
   RecordProperty("found_in_20_by_single_readings", static_cast<int>(found));
 }
 
