@@ -19,7 +19,7 @@ include(cmake/toolchain.cmake)
 include(cmake/dependencies.cmake)
 include(cmake/targets.cmake)
 
-foreach(folder proto common kernels agent controller cli)
+foreach(folder proto common domain engine report tools controller kernels agent cli)
   add_subdirectory(${folder})
 endforeach()
 

@@ -11,12 +11,12 @@
 
 #include "agent/backoff.h"
 #include "agent/inventory_keeper.h"
-#include "agent/task_table.h"
-#include "common/agent_protocol.h"
-#include "common/clock.h"
+#include "agent/tasks/task_table.h"
+#include "common/clock/clock.h"
 #include "common/host_list.h"
-#include "common/rpc.h"
+#include "common/rpc/rpc.h"
 #include "common/text.h"
+#include "domain/agent_protocol.h"
 #include "proto/services.grpc.pb.h"
 
 namespace fabricbench {

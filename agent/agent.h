@@ -3,7 +3,7 @@
 #include <memory>
 #include <stop_token>
 
-#include "agent/options.h"
+#include "agent/config/options.h"
 
 namespace fabricbench {
 

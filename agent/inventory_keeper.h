@@ -9,8 +9,8 @@
 #include <string>
 #include <thread>
 
-#include "agent/inventory.h"
-#include "agent/outbox.h"
+#include "agent/inventory/inventory.h"
+#include "agent/tasks/outbox.h"
 
 namespace fabricbench {
 

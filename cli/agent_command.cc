@@ -1,7 +1,7 @@
 #include "agent/agent.h"
-#include "agent/inventory.h"
+#include "agent/inventory/inventory.h"
 #include "cli/commands.h"
-#include "cli/signals.h"
+#include "cli/session/signals.h"
 
 namespace fabricbench {
 namespace {

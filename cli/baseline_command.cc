@@ -1,7 +1,7 @@
 #include "cli/commands.h"
 #include "common/error.h"
-#include "controller/report/listings.h"
 #include "controller/store/store.h"
+#include "report/text/listings.h"
 
 namespace fabricbench {
 namespace {

@@ -1,8 +1,8 @@
 #include "cli/commands.h"
 #include "common/text.h"
-#include "controller/job/request.h"
-#include "controller/report/listings.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/request.h"
+#include "kernels/registry/registry.h"
+#include "report/text/listings.h"
 
 namespace fabricbench {
 namespace {

@@ -1,8 +1,8 @@
 #include "cli/planning_options.h"
-#include "controller/analysis/accelerators.h"
-#include "controller/model/matrix.h"
-#include "controller/model/tables.h"
 #include "controller/store/store.h"
+#include "domain/hardware/accelerators.h"
+#include "tools/sizing/matrix.h"
+#include "tools/sizing/tables.h"
 
 namespace fabricbench {
 namespace {

@@ -1,11 +1,11 @@
 #include <absl/strings/escaping.h>
 
-#include "agent/inventory.h"
+#include "agent/inventory/inventory.h"
 #include "cli/commands.h"
-#include "common/certificates.h"
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/text.h"
+#include "common/tls/certificates.h"
 #include "common/units.h"
 
 namespace fabricbench {

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "agent/options.h"
-#include "cli/session.h"
+#include "agent/config/options.h"
+#include "cli/session/session.h"
 #include "controller/alert/options.h"
 
 namespace fabricbench {

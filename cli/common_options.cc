@@ -1,15 +1,15 @@
 #include <spdlog/cfg/env.h>
 #include <spdlog/spdlog.h>
 
+#include "agent/config/agent_config.h"
 #include "cli/commands.h"
 #include "common/error.h"
-#include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "controller/job/agent_config.h"
-#include "controller/job/request.h"
-#include "controller/job/yaml_node.h"
-#include "kernels/benchmarks/registry.h"
+#include "common/yaml/yaml_node.h"
+#include "domain/job/request.h"
+#include "domain/params.h"
+#include "kernels/registry/registry.h"
 
 namespace fabricbench {
 

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "controller/compare/comparison.h"
-#include "controller/export/exports.h"
+#include "report/export/exports.h"
+#include "tools/compare/comparison.h"
 
 namespace fabricbench {
 namespace {

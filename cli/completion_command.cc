@@ -1,8 +1,8 @@
 #include "cli/commands.h"
-#include "common/params.h"
 #include "common/text.h"
-#include "controller/job/request.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/request.h"
+#include "domain/params.h"
+#include "kernels/registry/registry.h"
 
 namespace fabricbench {
 namespace {

@@ -1,10 +1,10 @@
 #include <latch>
 
 #include "cli/commands.h"
-#include "cli/signals.h"
+#include "cli/session/signals.h"
 #include "controller/service/controller.h"
-#include "controller/topology/topology.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/topology/topology.h"
+#include "kernels/registry/registry.h"
 
 namespace fabricbench {
 namespace {

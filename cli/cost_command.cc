@@ -1,7 +1,7 @@
 #include "cli/planning_options.h"
-#include "controller/job/yaml_node.h"
-#include "controller/model/decision.h"
-#include "controller/model/tables.h"
+#include "common/yaml/yaml_node.h"
+#include "tools/sizing/decision.h"
+#include "tools/sizing/tables.h"
 
 namespace fabricbench {
 namespace {

@@ -1,9 +1,9 @@
 #include "cli/commands.h"
 #include "controller/history/history.h"
-#include "controller/report/fleet_listings.h"
-#include "controller/report/listings.h"
 #include "controller/store/store.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/registry/registry.h"
+#include "report/text/fleet_listings.h"
+#include "report/text/listings.h"
 
 namespace fabricbench {
 namespace {

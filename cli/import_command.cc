@@ -1,10 +1,11 @@
 #include "cli/commands.h"
+#include "common/clock/clock.h"
 #include "common/text.h"
-#include "controller/import/imported_run.h"
-#include "controller/import/logs.h"
 #include "controller/store/store.h"
-#include "controller/topology/topology.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/topology/topology.h"
+#include "engine/import/imported_run.h"
+#include "kernels/registry/registry.h"
+#include "tools/import/logs.h"
 
 namespace fabricbench {
 namespace {
@@ -41,7 +42,7 @@ int import_logs(const ImportOptions& options) {
   if (const auto client = find_controller(options.client)) {
     return print_run(options.client, client->show(client->import_logs(parts).id()));
   }
-  pb::Run run = build_imported_run(parts, {}, built_in_catalog());
+  pb::Run run = build_imported_run(parts, {}, built_in_catalog(), now_unix_ms());
   Store(options.client.store_path()).add_ended_run(run, {.name = user_name()});
   return print_run(options.client, std::move(run));
 }

@@ -5,9 +5,9 @@
 
 #include "cli/commands.h"
 #include "cli/planning_options.h"
-#include "cli/signals.h"
+#include "cli/session/signals.h"
 #include "common/error.h"
-#include "common/grpc_log.h"
+#include "common/rpc/grpc_log.h"
 #include "common/text.h"
 #include "common/version.h"
 

@@ -1,7 +1,7 @@
 #include "cli/planning_options.h"
-#include "controller/model/network_forecast.h"
-#include "controller/model/section.h"
-#include "controller/model/tables.h"
+#include "tools/sizing/network_forecast.h"
+#include "tools/sizing/section.h"
+#include "tools/sizing/tables.h"
 
 namespace fabricbench {
 namespace {

@@ -1,7 +1,7 @@
 #include "cli/commands.h"
-#include "cli/local_cluster.h"
+#include "cli/session/local_cluster.h"
 #include "common/error.h"
-#include "controller/report/listings.h"
+#include "report/text/listings.h"
 
 namespace fabricbench {
 namespace {

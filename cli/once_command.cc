@@ -1,12 +1,12 @@
-#include "agent/inventory.h"
+#include "agent/inventory/inventory.h"
 #include "cli/commands.h"
-#include "cli/one_shot.h"
+#include "cli/session/one_shot.h"
 #include "common/error.h"
 #include "common/host_list.h"
-#include "controller/job/request.h"
-#include "controller/report/html/pages.h"
-#include "controller/topology/topology.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/request.h"
+#include "domain/topology/topology.h"
+#include "kernels/registry/registry.h"
+#include "report/html/pages.h"
 
 namespace fabricbench {
 namespace {

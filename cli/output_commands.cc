@@ -1,7 +1,7 @@
 // The commands that write one stored run in some form. They exit 0 whatever its verdict.
 #include "cli/commands.h"
-#include "controller/export/exports.h"
-#include "controller/report/html/pages.h"
+#include "report/export/exports.h"
+#include "report/html/pages.h"
 
 namespace fabricbench {
 namespace {

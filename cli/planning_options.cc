@@ -1,8 +1,8 @@
 #include "cli/planning_options.h"
 
-#include "controller/analysis/accelerators.h"
-#include "controller/job/yaml_node.h"
+#include "common/yaml/yaml_node.h"
 #include "controller/store/store.h"
+#include "domain/hardware/accelerators.h"
 
 namespace fabricbench {
 

@@ -1,6 +1,6 @@
 #include <fmt/format.h>
 #include "cli/commands.h"
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "controller/store/store.h"
 
 namespace fabricbench {

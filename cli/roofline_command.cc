@@ -1,8 +1,8 @@
 #include "cli/planning_options.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "controller/model/roofline.h"
-#include "controller/model/tables.h"
+#include "engine/roofline/roofline.h"
+#include "tools/sizing/tables.h"
 
 namespace fabricbench {
 namespace {

@@ -2,17 +2,17 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "cli/local_cluster.h"
-#include "cli/signals.h"
+#include "cli/session/local_cluster.h"
+#include "cli/session/signals.h"
 #include "common/host_list.h"
 #include "common/text.h"
-#include "controller/job/request.h"
-#include "controller/job/yaml_node.h"
-#include "controller/plan/planner.h"
-#include "controller/report/run_report.h"
+#include "common/yaml/yaml_node.h"
 #include "controller/store/store.h"
-#include "controller/topology/topology.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/request.h"
+#include "domain/topology/topology.h"
+#include "engine/plan/planner.h"
+#include "kernels/registry/registry.h"
+#include "report/text/run_report.h"
 
 namespace fabricbench {
 namespace {

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "controller/report/listings.h"
 #include "controller/store/store.h"
+#include "report/text/listings.h"
 
 namespace fabricbench {
 namespace {

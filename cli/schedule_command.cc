@@ -1,9 +1,9 @@
 #include "cli/commands.h"
 #include "common/error.h"
 #include "common/text.h"
-#include "controller/job/cron.h"
-#include "controller/report/fleet_listings.h"
+#include "controller/schedule/cron.h"
 #include "controller/schedule/timetable.h"
+#include "report/text/fleet_listings.h"
 
 namespace fabricbench {
 namespace {

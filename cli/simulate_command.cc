@@ -1,10 +1,10 @@
 #include "cli/commands.h"
 #include "common/text.h"
-#include "controller/job/request.h"
-#include "controller/job/yaml_node.h"
-#include "controller/simulate/simulator.h"
+#include "common/yaml/yaml_node.h"
 #include "controller/store/store.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/request.h"
+#include "kernels/registry/registry.h"
+#include "tools/simulate/simulator.h"
 
 namespace fabricbench {
 namespace {

@@ -1,6 +1,6 @@
 #include "cli/commands.h"
-#include "controller/report/listings.h"
-#include "controller/topology/topology.h"
+#include "domain/topology/topology.h"
+#include "report/text/listings.h"
 
 namespace fabricbench {
 

@@ -1,17 +1,9 @@
 # Helpers for the project's own targets.
+include(${CMAKE_CURRENT_LIST_DIR}/layers.cmake)
 
-# Each top-level folder is reachable only through an include directory of its own, which holds
-# nothing but a link to it. Including a folder that a target does not depend on fails to compile.
-foreach(folder common kernels agent controller cli tests)
-  file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/layers/${folder})
-  file(CREATE_LINK ${PROJECT_SOURCE_DIR}/${folder} ${PROJECT_BINARY_DIR}/layers/${folder}/${folder}
-       SYMBOLIC)
-endforeach()
-
+# Applies the project's warnings.
 function(fb_configure_target target)
-  file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
-  string(REGEX REPLACE "/.*" "" layer ${folder})
-  target_include_directories(${target} PUBLIC ${PROJECT_BINARY_DIR}/layers/${layer})
+  fb_current_layer(layer)
   set(warnings -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion
                -Wno-missing-field-initializers)
   if(FABRICBENCH_WERROR AND NOT layer STREQUAL "tests")
@@ -26,31 +18,36 @@ function(fb_configure_target target)
   target_compile_options(${target} PRIVATE "$<$<COMPILE_LANGUAGE:CXX>:${warnings}>")
 endfunction()
 
-# Sets VARIABLE to the .cc files of the folders.
-function(fb_sources_in variable)
-  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
-  set(sources "")
-  if(patterns)
-    file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
-  endif()
-  set(${variable} ${sources} PARENT_SCOPE)
-endfunction()
+# fb_folder(FOLDER [LINK target...] [EXCLUDE regex] [BATCH files])
+#
+# Makes one library of a folder's .cc files, main.cc aside: engine/plan becomes fb_engine_plan.
+# Only targets that link it can include its headers. BATCH is the size of its unity files.
+function(fb_folder folder)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "EXCLUDE;BATCH" "LINK")
+  get_filename_component(directory ${folder} ABSOLUTE)
+  file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${directory})
+  string(REPLACE / _ name fb_${path})
 
-# fb_library(NAME [FOLDERS folder...] [SOURCES file...] [LINK target...])
-function(fb_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "FOLDERS;SOURCES;LINK")
-  fb_sources_in(found ${arg_FOLDERS})
-  add_library(${name} STATIC ${found} ${arg_SOURCES})
-  target_link_libraries(${name} PUBLIC ${arg_LINK})
+  file(GLOB sources CONFIGURE_DEPENDS ${directory}/*.cc)
+  list(REMOVE_ITEM sources ${directory}/main.cc)
+  if(arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX ${arg_EXCLUDE})
+  endif()
+  add_library(${name} STATIC ${sources})
+  if(arg_BATCH)
+    set_target_properties(${name} PROPERTIES UNITY_BUILD_BATCH_SIZE ${arg_BATCH})
+  endif()
   fb_configure_target(${name})
+  fb_publish_headers(${name} ${path})
+  fb_link_downward(${name} ${arg_LINK})
 endfunction()
 
 # fb_program(NAME SOURCES file... [LINK target...])
 function(fb_program name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   add_executable(${name} ${arg_SOURCES})
-  target_link_libraries(${name} PRIVATE ${arg_LINK})
   fb_configure_target(${name})
+  fb_link_downward(${name} ${arg_LINK})
 endfunction()
 
 # fb_embed(TARGET OUTPUT file...) writes OUTPUT, a list of {"stem", "contents"} initialisers for

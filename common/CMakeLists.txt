@@ -6,13 +6,11 @@ add_custom_target(fb_write_version
 add_library(fb_version STATIC ${version_source})
 set_target_properties(fb_version PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
-fb_library(fb_common
-  SOURCES files.cc agent_protocol.cc host_list.cc message_pipe.cc names.cc params.cc statistics.cc text.cc
-          text_file.cc units.cc
-  LINK fb_proto absl::strings absl::time fmt::fmt Threads::Threads)
-
-fb_library(fb_json SOURCES json.cc LINK fb_common nlohmann_json::nlohmann_json)
-fb_library(fb_certificates SOURCES certificates.cc LINK fb_common OpenSSL::Crypto)
-fb_library(fb_http SOURCES http_client.cc kubernetes.cc
-  LINK fb_common CURL::libcurl nlohmann_json::nlohmann_json)
-fb_library(fb_rpc SOURCES rpc.cc LINK fb_certificates fb_proto_services absl::synchronization)
+fb_folder(. LINK fb_proto fb_version absl::strings absl::time fmt::fmt Threads::Threads)
+fb_folder(clock LINK fb_common)
+fb_folder(process LINK fb_common_clock)
+fb_folder(json LINK fb_common nlohmann_json::nlohmann_json)
+fb_folder(yaml LINK fb_common PkgConfig::yaml)
+fb_folder(tls LINK fb_common OpenSSL::Crypto)
+fb_folder(http LINK fb_common CURL::libcurl nlohmann_json::nlohmann_json)
+fb_folder(rpc LINK fb_common_clock fb_common_tls fb_proto_services PkgConfig::grpc absl::synchronization)

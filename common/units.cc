@@ -120,6 +120,32 @@ double parse_duration_s(std::string_view text) {
   return seconds;
 }
 
+std::int64_t parse_integer(std::string_view text) {
+  if (const auto integer = to_integer(text)) {
+    return *integer;
+  }
+  fail(ErrorKind::bad_input, "'{}' is not a whole number", printable(text));
+}
+
+double parse_percent(std::string_view text) {
+  const std::string_view digits = text.ends_with('%') ? text.substr(0, text.size() - 1) : text;
+  if (const auto number = to_finite_number(digits)) {
+    return *number;
+  }
+  fail(ErrorKind::bad_input, "'{}' is not a percentage such as 90%", printable(text));
+}
+
+bool parse_flag(std::string_view text) {
+  const std::string word = to_lower(text);
+  for (const auto& [yes, no] :
+       {std::pair("true", "false"), {"yes", "no"}, {"on", "off"}, {"1", "0"}}) {
+    if (word == yes || word == no) {
+      return word == yes;
+    }
+  }
+  fail(ErrorKind::bad_input, "'{}' is neither true nor false", printable(text));
+}
+
 std::string format_size(std::uint64_t bytes) {
   std::string suffix;
   for (const char* larger : {"K", "M", "G", "T"}) {

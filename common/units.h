@@ -23,6 +23,12 @@ std::uint64_t parse_size_bytes(std::string_view text);
 // "30s", "250ms", "5m", "1h30m"; a bare number is seconds.
 double parse_duration_s(std::string_view text);
 
+std::int64_t parse_integer(std::string_view text);
+// "5%" and "5" both give 5.
+double parse_percent(std::string_view text);
+// true, yes, on or 1; false, no, off or 0. Case is ignored.
+bool parse_flag(std::string_view text);
+
 // The shortest exact spelling that parse_size_bytes reads back: "4M", "1000".
 std::string format_size(std::uint64_t bytes);
 // Rounded, for people: "79.2 GiB".

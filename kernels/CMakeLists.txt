@@ -1,50 +1,43 @@
 # Benchmarks are written against Device and Communicator, and link neither CUDA nor MPI.
-fb_library(fb_benchmarks
-  SOURCES
-    harness/benchmark.cc harness/device.cc harness/dtype.cc harness/host_memory.cc harness/sampler.cc
-    benchmarks/burn.cc benchmarks/collective_layout.cc benchmarks/collectives.cc
-    benchmarks/fabric_probe.cc benchmarks/gemm.cc benchmarks/gemm_rig.cc
-    benchmarks/gemm_shapes.cc benchmarks/gpu_copy.cc
-    benchmarks/host_transfer.cc benchmarks/launch_latency.cc benchmarks/memory_bandwidth.cc
-    benchmarks/memory_latency.cc benchmarks/memory_test.cc benchmarks/pointer_chase.cc
-    benchmarks/registry.cc benchmarks/storage.cc
-    workloads/inference_step.cc workloads/multiplier.cc workloads/train_step.cc
-    workloads/training_block.cc workloads/training_rank.cc workloads/transformer.cc
-    load/generator.cc load/load_test.cc load/openai.cc load/tally.cc
-    custom/custom_benchmark.cc custom/metric_lines.cc custom/program.cc
-  LINK fb_http)
-set_target_properties(fb_benchmarks PROPERTIES UNITY_BUILD_BATCH_SIZE 17)
+fb_folder(harness LINK fb_domain fb_common_clock)
 # The emulated GPU wraps its functions, which the linker does only for calls from another object.
 set_source_files_properties(harness/host_memory.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-fb_library(fb_worker SOURCES worker/affinity.cc worker/worker.cc
-  LINK fb_benchmarks fb_version PkgConfig::hwloc)
+fb_folder(benchmarks BATCH 20 LINK fb_kernels_harness)
+fb_folder(workloads LINK fb_kernels_harness)
+fb_folder(load_test LINK fb_kernels_harness fb_common_http)
+fb_folder(custom LINK fb_kernels_harness fb_common_process nlohmann_json::nlohmann_json)
+fb_folder(registry LINK fb_kernels_benchmarks fb_kernels_load_test fb_kernels_workloads)
+fb_folder(worker LINK fb_kernels_custom fb_kernels_registry PkgConfig::hwloc)
 
-fb_library(fb_cpu
-  SOURCES cpu/blas_kernel.cc cpu/cpu_backend.cc cpu/cpu_device.cc cpu/cpu_gemm.cc cpu/cpu_stream.cc
-          cpu/mpi_communicator.cc
-  LINK fb_worker OpenMP::OpenMP_CXX PkgConfig::openblas PkgConfig::mpi ${CMAKE_DL_LIBS})
-target_compile_definitions(fb_cpu PRIVATE OMPI_SKIP_MPICXX)
+fb_folder(backends/cpu LINK fb_kernels_harness OpenMP::OpenMP_CXX PkgConfig::openblas ${CMAKE_DL_LIBS})
 if(FABRICBENCH_SANITIZE MATCHES thread)
   # The sanitizer cannot see OpenMP's barriers, and crashes in the resolvers of vector clones.
-  target_compile_options(fb_cpu PRIVATE -fno-sanitize=thread)
+  target_compile_options(fb_kernels_backends_cpu PRIVATE -fno-sanitize=thread)
 endif()
-fb_program(fabricbench-worker-cpu SOURCES cpu/main.cc LINK fb_cpu)
+fb_folder(transports/mpi LINK fb_kernels_harness PkgConfig::mpi)
+target_compile_definitions(fb_kernels_transports_mpi PRIVATE OMPI_SKIP_MPICXX)
+fb_folder(worker/cpu LINK fb_kernels_worker fb_kernels_backends_cpu fb_kernels_transports_mpi)
+fb_program(fabricbench-worker-cpu SOURCES worker/cpu/main.cc LINK fb_kernels_worker_cpu)
 
 if(WITH_CUDA)
-  # The host side stands apart from the kernels, so that tests can link it to an emulated device.
-  fb_library(fb_cuda_host
-    SOURCES cuda/cublas_gemm.cc cuda/cuda_backend.cc cuda/cuda_device.cc cuda/nccl_communicator.cc
-    LINK fb_worker ${CMAKE_DL_LIBS})
-  target_include_directories(fb_cuda_host SYSTEM PUBLIC
-    ${CUDAToolkit_INCLUDE_DIRS} ${NCCL_INCLUDE_DIR})
+  # These three take only NVIDIA's headers, so that tests can link them to an emulated device.
+  fb_folder(backends/cuda LINK fb_kernels_harness)
+  target_include_directories(fb_kernels_backends_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  fb_folder(transports/nccl LINK fb_kernels_backends_cuda fb_kernels_worker)
+  target_include_directories(fb_kernels_transports_nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})
+  fb_folder(worker/cuda LINK fb_kernels_transports_nccl ${CMAKE_DL_LIBS})
 
-  add_library(fb_cuda_kernels STATIC cuda/kernels.cu)
+  add_library(fb_cuda_kernels STATIC backends/cuda/kernels.cu)
   fb_configure_target(fb_cuda_kernels)
+  fb_publish_headers(fb_cuda_kernels kernels/harness)
+  fb_publish_headers(fb_cuda_kernels kernels/backends/cuda)
   set_target_properties(fb_cuda_kernels PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
-  add_library(fb_cuda INTERFACE)
-  target_link_libraries(fb_cuda INTERFACE
-    fb_cuda_host fb_cuda_kernels CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
-  fb_program(fabricbench-worker-cuda SOURCES cuda/main.cc LINK fb_cuda)
+  # What a real GPU needs besides.
+  add_library(fb_cuda_libraries INTERFACE)
+  target_link_libraries(fb_cuda_libraries INTERFACE
+    fb_cuda_kernels CUDA::cudart_static CUDA::cublasLt ${NCCL_LIBRARY})
+  fb_program(fabricbench-worker-cuda SOURCES worker/cuda/main.cc
+    LINK fb_kernels_worker_cuda fb_cuda_libraries)
 endif()

@@ -4,6 +4,26 @@ find_path(GRPC_PROTO_DIR grpc/health/v1/health.proto PATHS /usr/share/grpc-proto
 include(GoogleTest)
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/tests)
 
+# Any test may include any header of tests/.
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/include/tests)
+file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_BINARY_DIR}/include/tests/tests SYMBOLIC)
+include_directories(${PROJECT_BINARY_DIR}/include/tests)
+
+# Sets VARIABLE to the .cc files in and beneath the folders.
+function(fb_sources_in variable)
+  list(TRANSFORM ARGN APPEND /*.cc OUTPUT_VARIABLE patterns)
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} ${patterns})
+  set(${variable} ${sources} PARENT_SCOPE)
+endfunction()
+
+# fb_library(NAME SOURCES file... [LINK target...])
+function(fb_library name)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_library(${name} STATIC ${arg_SOURCES})
+  target_link_libraries(${name} PUBLIC ${arg_LINK})
+  fb_configure_target(${name})
+endfunction()
+
 # A worker program that stands in for the real one when an agent is given --worker-dir FOLDER.
 function(fb_test_worker target folder backend)
   fb_program(${target} ${ARGN})
@@ -17,13 +37,13 @@ function(fb_link_program folder name target)
   file(CREATE_LINK ${target}/${name} ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/${folder}/${name} SYMBOLIC)
 endfunction()
 
-fb_library(fb_faults SOURCES support/faulty_backend.cc LINK fb_worker)
-fb_test_worker(faulty_cpu_worker faulty cpu SOURCES support/faulty_cpu_main.cc LINK fb_faults fb_cpu)
+fb_library(fb_faults SOURCES support/faulty_backend.cc LINK fb_kernels_worker)
+fb_test_worker(faulty_cpu_worker faulty cpu SOURCES support/faulty_cpu_main.cc LINK fb_faults fb_kernels_worker_cpu)
 fb_link_program(faulty fabricbench-pmix ../../bin)
 
 if(WITH_CUDA)
-  fb_library(fb_faulty_cuda_main SOURCES support/faulty_cuda_main.cc LINK fb_faults fb_cuda_host)
-  fb_test_worker(faulty_cuda_worker faulty cuda LINK fb_faulty_cuda_main fb_cuda
+  fb_library(fb_faulty_cuda_main SOURCES support/faulty_cuda_main.cc LINK fb_faults fb_kernels_worker_cuda)
+  fb_test_worker(faulty_cuda_worker faulty cuda LINK fb_faulty_cuda_main fb_cuda_libraries
     SOURCES $<TARGET_OBJECTS:fb_faulty_cuda_main>)
   fb_sources_in(emulator_sources emulated_gpu)
   list(FILTER emulator_sources EXCLUDE REGEX /nvml)
@@ -42,7 +62,7 @@ if(WITH_CUDA)
   endforeach()
   fb_link_program(emulated fabricbench-worker-cpu ../../bin)
   fb_link_program(emulated fabricbench-pmix ../../bin)
-  fb_test_worker(timed_cpu_worker timed cpu SOURCES support/timed_cpu_main.cc LINK fb_worker)
+  fb_test_worker(timed_cpu_worker timed cpu SOURCES support/timed_cpu_main.cc LINK fb_kernels_worker)
   fb_link_program(timed fabricbench-worker-cuda ../emulated)
   fb_link_program(timed fabricbench-pmix ../../bin)
   add_dependencies(emulated_cuda_worker timed_cpu_worker)
@@ -59,17 +79,18 @@ endif()
 
 fb_library(fb_scoring
   SOURCES scoring/ambiguity.cc scoring/published_methods.cc scoring/random_scenario.cc scoring/score.cc
-  LINK fb_simulate fb_benchmarks)
+  LINK fb_tools_simulate fb_kernels_registry)
 
-fb_library(fb_synthetic SOURCES support/synthetic_node.cc LINK fb_common fb_version)
-fb_library(fb_test_programs FOLDERS captures SOURCES support/programs.cc support/relay.cc
-  LINK fb_common nlohmann_json::nlohmann_json pugixml::pugixml GTest::gmock GTest::gtest_main)
+fb_library(fb_synthetic SOURCES support/synthetic_node.cc LINK fb_domain fb_common_clock)
+fb_sources_in(capture_sources captures)
+fb_library(fb_test_programs SOURCES ${capture_sources} support/programs.cc support/relay.cc
+  LINK fb_domain fb_common_process nlohmann_json::nlohmann_json pugixml::pugixml GTest::gmock GTest::gtest_main)
 target_compile_definitions(fb_test_programs PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 add_library(pretend_nfs SHARED support/pretend_nfs.cc)
 fb_configure_target(pretend_nfs)
 
 fb_library(fb_fuzzed_parsers SOURCES fuzz/parsers.cc
-  LINK fb_agent_core fb_benchmarks fb_import fb_model fb_schedule fb_simulate)
+  LINK fb_agent_inventory fb_agent_tasks fb_kernels_custom fb_kernels_registry fb_tools_import fb_tools_sizing fb_controller_schedule fb_tools_simulate)
 if(FABRICBENCH_SANITIZE MATCHES fuzzer)
   fb_program(fuzz_parsers SOURCES fuzz/libfuzzer_entry.cc LINK fb_fuzzed_parsers)
   target_link_options(fuzz_parsers PRIVATE -fsanitize=fuzzer)
@@ -79,16 +100,15 @@ else()
 endif()
 
 # Those of the planning models are a program of their own.
-set(model_test_sources
-  controller/cost_test.cc controller/network_model_test.cc controller/planning_test.cc
-  controller/roofline_test.cc controller/suite_import_test.cc end_to_end/planning_commands_test.cc)
-fb_sources_in(unit_test_sources agent common controller kernels)
+fb_sources_in(model_test_sources tools/sizing engine/roofline)
+list(APPEND model_test_sources tools/import/suite_import_test.cc end_to_end/planning_commands_test.cc)
+fb_sources_in(unit_test_sources agent common controller domain engine kernels report tools)
 fb_sources_in(end_to_end_sources end_to_end)
 list(REMOVE_ITEM unit_test_sources ${model_test_sources})
 list(REMOVE_ITEM end_to_end_sources ${model_test_sources})
 
 fb_program(unit_tests SOURCES ${unit_test_sources} fuzz/mutation_test.cc
-  LINK fb_alert fb_cpu fb_export fb_fuzzed_parsers fb_scoring fb_synthetic fb_test_programs
+  LINK fb_controller_alert fb_kernels_worker_cpu fb_report_html fb_tools_compare fb_fuzzed_parsers fb_scoring fb_synthetic fb_test_programs
        rapidcheck)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
@@ -113,7 +133,7 @@ target_link_libraries(fb_standard_services PUBLIC protobuf::libprotobuf PkgConfi
 set_target_properties(fb_standard_services PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 fb_program(end_to_end_tests SOURCES ${end_to_end_sources}
-  LINK fb_http fb_rpc fb_standard_services fb_store fb_synthetic fb_test_programs)
+  LINK fb_common_http fb_common_rpc fb_standard_services fb_controller_store fb_synthetic fb_test_programs)
 set_target_properties(end_to_end_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_link_options(end_to_end_tests PRIVATE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)
 target_compile_definitions(end_to_end_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
@@ -140,7 +160,7 @@ add_test(NAME ShapedFabric
 set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 900)
 
 fb_program(model_tests SOURCES ${model_test_sources}
-  LINK fb_benchmarks fb_import fb_model fb_test_programs)
+  LINK fb_engine_plan fb_kernels_registry fb_tools_import fb_tools_sizing fb_test_programs)
 target_compile_definitions(model_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(model_tests PRIVATE -O0)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST
@@ -160,9 +180,9 @@ target_compile_options(fb_standard_services PRIVATE -O0)
 
 fb_program(direct_openblas SOURCES bench/direct_openblas.cc LINK PkgConfig::openblas)
 fb_program(diagnosis_score SOURCES bench/diagnosis_score.cc LINK fb_scoring CLI11::CLI11)
-fb_program(drift_score SOURCES bench/drift_score.cc LINK fb_benchmarks fb_history)
+fb_program(drift_score SOURCES bench/drift_score.cc LINK fb_engine_plan fb_kernels_registry fb_controller_history)
 fb_program(scale SOURCES bench/scale.cc bench/synthetic_fleet.cc
-  LINK fb_agent_core fb_rpc fb_store fb_synthetic fb_test_programs)
+  LINK fb_agent fb_controller_store fb_synthetic fb_test_programs)
 if(NOT FABRICBENCH_SANITIZE)
   # As real agents have it.
   target_link_libraries(scale PRIVATE ${MIMALLOC_LIBRARY})

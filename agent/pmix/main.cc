@@ -10,8 +10,8 @@
 #include <mutex>
 
 #include "common/error.h"
-#include "common/message_pipe.h"
 #include "common/names.h"
+#include "common/process/message_pipe.h"
 #include "common/text.h"
 #include "proto/worker_pipe.pb.h"
 

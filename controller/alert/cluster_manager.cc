@@ -10,9 +10,9 @@
 #include <csignal>
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
-#include "common/kubernetes.h"
+#include "common/http/kubernetes.h"
 #include "common/text.h"
 #include "common/units.h"
 

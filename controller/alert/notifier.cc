@@ -7,8 +7,8 @@
 #include <condition_variable>
 
 #include "common/error.h"
-#include "common/http_client.h"
-#include "common/json.h"
+#include "common/http/http_client.h"
+#include "common/json/json.h"
 
 namespace fabricbench {
 namespace {

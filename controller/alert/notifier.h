@@ -2,7 +2,7 @@
 
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "controller/alert/quarantine.h"
 
 namespace fabricbench {

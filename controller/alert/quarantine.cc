@@ -2,7 +2,7 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/text.h"
 

@@ -6,7 +6,7 @@
 #include <optional>
 #include <utility>
 
-#include "controller/job/param_values.h"
+#include "domain/job/param_values.h"
 
 namespace fabricbench {
 namespace {

@@ -9,7 +9,7 @@
 #include <string>
 #include <vector>
 
-#include "common/params.h"
+#include "domain/params.h"
 #include "proto/fleet.pb.h"
 
 namespace fabricbench {

@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <numeric>
 
-#include "controller/analysis/health_gaps.h"
-#include "controller/analysis/retests.h"
-#include "controller/analysis/standard.h"
 #include "controller/history/part_state.h"
+#include "engine/analysis/health_gaps.h"
+#include "engine/analysis/retests.h"
+#include "engine/analysis/standard.h"
 
 namespace fabricbench {
 namespace {

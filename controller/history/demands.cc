@@ -6,9 +6,9 @@
 #include <cmath>
 
 #include "common/text.h"
-#include "controller/analysis/gpu_pairs.h"
-#include "controller/analysis/standard.h"
 #include "controller/history/part_state.h"
+#include "engine/analysis/gpu_pairs.h"
+#include "engine/analysis/standard.h"
 
 namespace fabricbench {
 namespace {

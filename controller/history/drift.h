@@ -23,7 +23,4 @@ struct EarlierRuns {
 // fallen from its own earlier level. Returns the identities whose trends have changed.
 std::set<std::string> track_drift(pb::Run& run, Trends& trends, const EarlierRuns& earlier);
 
-// "gemm: tflops is down 6% since the driver went from X to Y (run 7, 2026-01-31; 700.0 to 658.0)".
-std::string describe_drift(const pb::Drift& drift);
-
 }  // namespace fabricbench

@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "controller/analysis/standard.h"
 #include "controller/history/clearing.h"
+#include "engine/analysis/standard.h"
 
 namespace fabricbench {
 namespace {

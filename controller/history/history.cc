@@ -6,7 +6,7 @@
 
 #include "common/text.h"
 #include "controller/history/clearing.h"
-#include "controller/history/readings.h"
+#include "engine/analysis/readings.h"
 
 namespace fabricbench {
 namespace {

@@ -5,8 +5,8 @@
 #include <utility>
 
 #include "common/statistics.h"
-#include "controller/analysis/causes.h"
-#include "controller/fabric/rail_matching.h"
+#include "engine/analysis/causes.h"
+#include "engine/fabric/rail_matching.h"
 
 namespace fabricbench {
 namespace {

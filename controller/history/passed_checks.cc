@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <limits>
 
-#include "controller/analysis/retests.h"
-#include "controller/analysis/standard.h"
-#include "controller/history/readings.h"
+#include "engine/analysis/readings.h"
+#include "engine/analysis/retests.h"
+#include "engine/analysis/standard.h"
 
 namespace fabricbench {
 namespace {

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "controller/history/readings.h"
+#include "engine/analysis/readings.h"
 
 namespace fabricbench {
 

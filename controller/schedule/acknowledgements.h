@@ -4,7 +4,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "controller/schedule/node_table.h"
 
 namespace fabricbench {

@@ -2,14 +2,14 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/agent_protocol.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "controller/analysis/analysis.h"
-#include "controller/analysis/configuration.h"
-#include "controller/plan/planner.h"
 #include "controller/schedule/derived_metrics.h"
 #include "controller/schedule/task_result.h"
+#include "domain/agent_protocol.h"
+#include "engine/analysis/analysis.h"
+#include "engine/analysis/configuration.h"
+#include "engine/plan/planner.h"
 
 namespace fabricbench {
 namespace {

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "common/agent_protocol.h"
+#include "domain/agent_protocol.h"
 
 namespace fabricbench {
 namespace {

@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "controller/schedule/acknowledgements.h"
 #include "controller/schedule/node_table.h"
 

@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include <cmath>
-#include "common/params.h"
-#include "controller/analysis/accelerators.h"
+#include "domain/hardware/accelerators.h"
+#include "domain/params.h"
 
 namespace fabricbench {
 namespace {

@@ -3,10 +3,10 @@
 #include <random>
 
 #include "common/error.h"
-#include "common/params.h"
 #include "common/version.h"
-#include "controller/job/request.h"
-#include "controller/topology/topology.h"
+#include "domain/job/request.h"
+#include "domain/params.h"
+#include "domain/topology/topology.h"
 
 namespace fabricbench {
 namespace {

@@ -1,6 +1,6 @@
 #include "controller/schedule/event_loop.h"
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 
 namespace fabricbench {
 

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 
 namespace fabricbench {
 

@@ -1,7 +1,7 @@
 #include "controller/schedule/inventory_requests.h"
 
-#include "common/agent_protocol.h"
-#include "common/inventory_terms.h"
+#include "domain/agent_protocol.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

@@ -5,12 +5,12 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/agent_protocol.h"
-#include "common/params.h"
 #include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "common/version.h"
+#include "domain/agent_protocol.h"
+#include "domain/params.h"
 
 namespace fabricbench {
 namespace {

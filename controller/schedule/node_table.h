@@ -7,7 +7,7 @@
 
 #include <optional>
 #include <unordered_map>
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/names.h"

@@ -7,7 +7,7 @@
 #include <optional>
 #include <string>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/names.h"
 #include "proto/client_api.pb.h"
 

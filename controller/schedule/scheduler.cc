@@ -5,9 +5,9 @@
 #include <ranges>
 #include "common/text.h"
 #include "common/units.h"
-#include "controller/plan/node_selection.h"
 #include "controller/schedule/draft_run.h"
 #include "controller/schedule/silent_peers.h"
+#include "engine/plan/node_selection.h"
 
 namespace fabricbench {
 namespace {

@@ -4,7 +4,7 @@
 #include <string>
 #include <vector>
 
-#include "common/params.h"
+#include "domain/params.h"
 #include "proto/agent_stream.pb.h"
 
 namespace fabricbench {

@@ -5,7 +5,7 @@
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "controller/job/cron.h"
+#include "controller/schedule/cron.h"
 
 namespace fabricbench {
 namespace {

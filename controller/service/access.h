@@ -3,8 +3,8 @@
 
 #include <grpcpp/server_context.h>
 
-#include "common/certificates.h"
 #include "common/endpoint.h"
+#include "common/tls/certificates.h"
 #include "controller/store/store.h"
 
 namespace fabricbench {

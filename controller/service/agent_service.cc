@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "common/rpc.h"
+#include "common/rpc/rpc.h"
 
 namespace fabricbench {
 namespace {

@@ -1,13 +1,13 @@
 #include "controller/service/client_service.h"
 
 #include <fstream>
-#include "common/rpc.h"
+#include "common/rpc/rpc.h"
 #include "common/units.h"
 #include "controller/history/history.h"
-#include "controller/import/imported_run.h"
-#include "controller/plan/planner.h"
 #include "controller/schedule/draft_run.h"
 #include "controller/service/message_parts.h"
+#include "engine/import/imported_run.h"
+#include "engine/plan/planner.h"
 
 namespace fabricbench {
 namespace {
@@ -58,8 +58,8 @@ class ClientService final : public pb::Controller::Service {
       if (context->IsCancelled()) {
         fail(ErrorKind::unavailable, "the import was cut off");
       }
-      pb::Run run =
-          build_imported_run(parts, scheduler_.options().topology, scheduler_.options().catalog);
+      pb::Run run = build_imported_run(parts, scheduler_.options().topology,
+                                       scheduler_.options().catalog, now_unix_ms());
       *reply = serving_.loop.call([&] { return serving_.store.add_ended_run(run, caller); });
     });
   }

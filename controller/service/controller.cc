@@ -7,7 +7,7 @@
 #include <grpcpp/resource_quota.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
-#include "common/rpc.h"
+#include "common/rpc/rpc.h"
 #include "controller/alert/notifier.h"
 #include "controller/schedule/draft_run.h"
 #include "controller/service/agent_service.h"

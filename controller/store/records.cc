@@ -1,5 +1,5 @@
 // What the store keeps across runs.
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "controller/store/store.h"

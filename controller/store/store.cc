@@ -3,9 +3,9 @@
 #include <google/protobuf/util/field_mask_util.h>
 
 #include <future>
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
-#include "common/json.h"
+#include "common/json/json.h"
 #include "common/text.h"
 #include "controller/store/local_disk.h"
 #include "controller/store/schema.h"

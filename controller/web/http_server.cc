@@ -8,10 +8,10 @@
 #include <list>
 #include <mutex>
 
-#include "common/certificates.h"
 #include "common/error.h"
 #include "common/files.h"
 #include "common/text.h"
+#include "common/tls/certificates.h"
 #include "common/units.h"
 
 namespace fabricbench {

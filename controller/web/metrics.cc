@@ -6,8 +6,8 @@
 #include <algorithm>
 
 #include "common/version.h"
-#include "controller/job/request.h"
 #include "controller/schedule/timetable.h"
+#include "domain/job/request.h"
 
 namespace fabricbench {
 namespace {

@@ -2,14 +2,14 @@
 
 #include <absl/strings/escaping.h>
 
-#include "common/certificates.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "common/tls/certificates.h"
 #include "common/units.h"
 #include "controller/history/history.h"
-#include "controller/report/html/pages.h"
 #include "controller/schedule/timetable.h"
 #include "controller/web/metrics.h"
+#include "report/html/pages.h"
 
 namespace fabricbench {
 namespace {

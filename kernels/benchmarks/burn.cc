@@ -3,7 +3,7 @@
 
 #include "common/statistics.h"
 #include "kernels/benchmarks/gemm_rig.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 
 namespace fabricbench {
 namespace {

@@ -3,7 +3,7 @@
 #include "common/error.h"
 #include "common/units.h"
 #include "kernels/benchmarks/collective_layout.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/harness/sampler.h"
 
 namespace fabricbench {

@@ -4,7 +4,7 @@
 
 #include "common/statistics.h"
 #include "common/units.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/harness/sampler.h"
 
 namespace fabricbench {

@@ -1,7 +1,7 @@
 #include <numeric>
 
 #include "kernels/benchmarks/gemm_rig.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 
 namespace fabricbench {
 namespace {

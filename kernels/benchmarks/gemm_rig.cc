@@ -5,7 +5,7 @@
 #include <map>
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/statistics.h"
 

@@ -1,7 +1,7 @@
 #include "common/error.h"
 #include "common/units.h"
 #include "kernels/benchmarks/pointer_chase.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 
 namespace fabricbench {
 namespace {

@@ -1,6 +1,6 @@
 #include "common/error.h"
 #include "common/units.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/harness/host_memory.h"
 #include "kernels/harness/sampler.h"
 

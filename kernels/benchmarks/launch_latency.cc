@@ -1,4 +1,4 @@
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/harness/sampler.h"
 
 namespace fabricbench {

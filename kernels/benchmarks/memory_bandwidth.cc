@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include "common/units.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/harness/sampler.h"
 
 namespace fabricbench {

@@ -1,6 +1,6 @@
 #include "common/units.h"
 #include "kernels/benchmarks/pointer_chase.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 
 namespace fabricbench {
 namespace {

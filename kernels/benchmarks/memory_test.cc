@@ -1,10 +1,10 @@
 #include <algorithm>
 #include <cmath>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/units.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/harness/sampler.h"
 
 namespace fabricbench {

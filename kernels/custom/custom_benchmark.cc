@@ -1,3 +1,5 @@
+#include "kernels/custom/custom_benchmark.h"
+
 #include <absl/strings/ascii.h>
 #include <absl/strings/str_replace.h>
 #include <netinet/in.h>
@@ -7,12 +9,11 @@
 #include <set>
 
 #include <cmath>
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/files.h"
-#include "common/params.h"
 #include "common/text.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/params.h"
 #include "kernels/custom/metric_lines.h"
 #include "kernels/custom/program.h"
 

@@ -5,9 +5,9 @@
 #include <cmath>
 
 #include "common/error.h"
-#include "common/params.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/params.h"
 
 namespace fabricbench {
 namespace {

@@ -11,10 +11,10 @@
 #include <csignal>
 #include <optional>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/files.h"
-#include "common/message_pipe.h"
+#include "common/process/message_pipe.h"
 #include "common/units.h"
 
 namespace fabricbench {

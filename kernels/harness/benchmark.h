@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "common/params.h"
+#include "domain/params.h"
 #include "kernels/harness/device.h"
 #include "proto/worker_pipe.pb.h"
 

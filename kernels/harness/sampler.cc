@@ -4,7 +4,7 @@
 #include <cmath>
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/statistics.h"
 

@@ -5,10 +5,11 @@
 #include <cstdlib>
 
 #include "common/error.h"
-#include "common/message_pipe.h"
+#include "common/process/message_pipe.h"
 #include "common/text.h"
 #include "common/version.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/custom/custom_benchmark.h"
+#include "kernels/registry/registry.h"
 
 namespace fabricbench {
 namespace {

@@ -1,6 +1,6 @@
 #include "common/statistics.h"
 #include "common/units.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/workloads/transformer.h"
 
 namespace fabricbench {

@@ -2,7 +2,7 @@
 
 #include <map>
 
-#include "common/params.h"
+#include "domain/params.h"
 #include "kernels/harness/device.h"
 
 namespace fabricbench {

@@ -3,7 +3,7 @@
 #include "common/error.h"
 #include "common/statistics.h"
 #include "common/units.h"
-#include "kernels/benchmarks/registry.h"
+#include "kernels/harness/benchmark.h"
 #include "kernels/workloads/training_rank.h"
 
 namespace fabricbench {

@@ -1,6 +1,6 @@
-#include "agent/child_process.h"
-#include "agent/kernel_log.h"
-#include "agent/worker_environment.h"
+#include "agent/health/kernel_log.h"
+#include "agent/workers/worker_environment.h"
+#include "common/process/child_process.h"
 #include "tests/support/runs.h"
 
 namespace fabricbench {

@@ -6,7 +6,7 @@
 #include <csignal>
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/store/store.h"

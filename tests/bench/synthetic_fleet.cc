@@ -5,8 +5,8 @@
 #include <thread>
 
 #include "agent/backoff.h"
-#include "common/clock.h"
-#include "common/rpc.h"
+#include "common/clock/clock.h"
+#include "common/rpc/rpc.h"
 #include "proto/services.grpc.pb.h"
 #include "tests/support/synthetic_node.h"
 

@@ -10,7 +10,7 @@
 #include <utility>
 #include <vector>
 
-#include "kernels/cuda/kernels.h"
+#include "kernels/backends/cuda/kernels.h"
 #include "tests/emulated_gpu/device.h"
 #include "tests/emulated_gpu/gpu_model.h"
 
@@ -127,7 +127,7 @@ void launch_grid(cudaStream_t stream, unsigned blocks, unsigned threads,
 #define FB_LAUNCH(kernel, blocks, threads, stream, ...) \
   launch_grid(stream, blocks, threads, [=] { (kernel)(__VA_ARGS__); })
 
-#include "kernels/cuda/kernels.cu"
+#include "kernels/backends/cuda/kernels.cu"
 
 #undef launch_fill
 #undef launch_compare

@@ -10,7 +10,7 @@
 #include <thread>
 #include <utility>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "tests/emulated_gpu/device.h"
 #include "tests/emulated_gpu/gpu_model.h"
 #include "tests/emulated_gpu/mailbox.h"

@@ -2,7 +2,7 @@
 #include <random>
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/units.h"
 #include "controller/store/store.h"
 #include "tests/support/restartable_cluster.h"

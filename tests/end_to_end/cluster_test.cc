@@ -1,7 +1,7 @@
 // A standing controller and agents, over TCP on loopback.
 #include <csignal>
 
-#include "common/rpc.h"
+#include "common/rpc/rpc.h"
 #include "grpc/health/v1/health.grpc.pb.h"
 #include "grpc/reflection/v1alpha/reflection.grpc.pb.h"
 #include "tests/support/programs.h"

@@ -2,8 +2,8 @@
 
 #include <csignal>
 
-#include "common/clock.h"
-#include "common/http_client.h"
+#include "common/clock/clock.h"
+#include "common/http/http_client.h"
 #include "common/text.h"
 #include "controller/store/store.h"
 #include "tests/support/emulated_node.h"

@@ -6,35 +6,35 @@
 #include <array>
 #include <cmath>
 
-#include "agent/kernel_log.h"
-#include "agent/secrets.h"
-#include "common/agent_protocol.h"
+#include "agent/config/agent_config.h"
+#include "agent/config/secrets.h"
+#include "agent/health/kernel_log.h"
 #include "common/error.h"
 #include "common/host_list.h"
-#include "common/message_pipe.h"
+#include "common/process/message_pipe.h"
 #include "common/text.h"
 #include "common/text_file.h"
 #include "common/units.h"
-#include "controller/analysis/accelerators.h"
-#include "controller/fabric/layout.h"
-#include "controller/import/imported_run.h"
-#include "controller/import/logs.h"
-#include "controller/job/agent_config.h"
-#include "controller/job/cron.h"
-#include "controller/job/job_file.h"
-#include "controller/job/request.h"
-#include "controller/model/decision.h"
-#include "controller/model/prediction.h"
-#include "controller/model/roofline.h"
+#include "controller/schedule/cron.h"
 #include "controller/schedule/silent_peers.h"
-#include "controller/simulate/scenario.h"
-#include "controller/topology/topology.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/agent_protocol.h"
+#include "domain/hardware/accelerators.h"
+#include "domain/job/job_file.h"
+#include "domain/job/request.h"
+#include "domain/topology/topology.h"
+#include "engine/fabric/layout.h"
+#include "engine/import/imported_run.h"
+#include "engine/roofline/roofline.h"
 #include "kernels/custom/metric_lines.h"
-#include "kernels/load/openai.h"
+#include "kernels/load_test/openai.h"
+#include "kernels/registry/registry.h"
 #include "proto/worker_pipe.pb.h"
 #include "tests/support/nccl_logs.h"
 #include "tests/support/suite_results.h"
+#include "tools/import/logs.h"
+#include "tools/simulate/scenario.h"
+#include "tools/sizing/decision.h"
+#include "tools/sizing/prediction.h"
 
 namespace fabricbench {
 namespace {
@@ -114,7 +114,7 @@ void fuzz_log(const std::string& bytes) {
   for (pb::LoggedRun& run : parse_log("a.log", bytes, "")) {
     *parts.emplace_back().mutable_run() = std::move(run);
   }
-  build_imported_run(parts, {}, catalog());
+  build_imported_run(parts, {}, catalog(), /*submitted_unix_ms=*/0);
 }
 
 void fuzz_result_place(const std::string& bytes) {

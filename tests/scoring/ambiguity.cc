@@ -1,8 +1,8 @@
 #include <algorithm>
 #include <set>
 
-#include "controller/simulate/fabric_model.h"
 #include "tests/scoring/random_scenario.h"
+#include "tools/simulate/fabric_model.h"
 
 namespace fabricbench {
 namespace {

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
-#include "controller/simulate/fabric_model.h"
+#include "tools/simulate/fabric_model.h"
 
 namespace fabricbench {
 namespace {

@@ -6,9 +6,9 @@
 #include <cmath>
 #include <random>
 
-#include "controller/job/request.h"
-#include "controller/simulate/fabric_model.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/request.h"
+#include "kernels/registry/registry.h"
+#include "tools/simulate/fabric_model.h"
 
 namespace fabricbench {
 namespace {

@@ -1,7 +1,7 @@
 // Seeded clusters with planted faults. docs/performance.md describes the mix.
 #pragma once
 
-#include "controller/simulate/simulator.h"
+#include "tools/simulate/simulator.h"
 
 namespace fabricbench {
 

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "controller/analysis/findings.h"
-#include "controller/simulate/simulator.h"
+#include "engine/analysis/findings.h"
+#include "tools/simulate/simulator.h"
 
 namespace fabricbench {
 

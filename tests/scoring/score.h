@@ -3,7 +3,7 @@
 
 #include <set>
 
-#include "controller/simulate/scenario.h"
+#include "tools/simulate/scenario.h"
 
 namespace fabricbench {
 

@@ -5,8 +5,8 @@
 
 #include <algorithm>
 
-#include "agent/network.h"
-#include "agent/rails.h"
+#include "agent/rails/network.h"
+#include "agent/rails/rails.h"
 #include "common/text.h"
 #include "tests/captures/host_root.h"
 

@@ -1,7 +1,7 @@
 // Made-up measurements, for the tests of planning.
 #pragma once
 
-#include "common/params.h"
+#include "domain/params.h"
 #include "tests/support/runs.h"
 
 namespace fabricbench {

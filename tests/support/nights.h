@@ -2,8 +2,8 @@
 
 #include <random>
 
-#include "common/params.h"
-#include "controller/analysis/analysis.h"
+#include "domain/params.h"
+#include "engine/analysis/analysis.h"
 #include "tests/support/runs.h"
 
 namespace fabricbench {

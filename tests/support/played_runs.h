@@ -3,7 +3,7 @@
 
 #include <functional>
 
-#include "controller/analysis/analysis.h"
+#include "engine/analysis/analysis.h"
 #include "tests/support/runs.h"
 
 namespace fabricbench {

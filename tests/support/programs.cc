@@ -10,7 +10,7 @@
 #include <fstream>
 #include <thread>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"

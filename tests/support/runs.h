@@ -3,9 +3,9 @@
 
 #include <fmt/format.h>
 
-#include "controller/job/job_file.h"
-#include "controller/plan/planner.h"
-#include "kernels/benchmarks/registry.h"
+#include "domain/job/job_file.h"
+#include "engine/plan/planner.h"
+#include "kernels/registry/registry.h"
 #include "tests/support/errors.h"
 
 namespace fabricbench {

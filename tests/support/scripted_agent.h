@@ -1,6 +1,6 @@
 #pragma once
 
-#include "common/rpc.h"
+#include "common/rpc/rpc.h"
 #include "proto/services.grpc.pb.h"
 #include "tests/support/synthetic_node.h"
 

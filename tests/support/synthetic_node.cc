@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include "common/clock.h"
+#include "common/clock/clock.h"
 #include "common/version.h"
 
 namespace fabricbench {

@@ -1,7 +1,7 @@
 // What a healthy node with eight GPUs would say, for tests that speak the agents' protocol.
 #pragma once
 
-#include "common/agent_protocol.h"
+#include "domain/agent_protocol.h"
 
 namespace fabricbench {
 

@@ -1,0 +1,187 @@
+#include "agent/disturbances/disturbance_watch.h"
+
+#include <spdlog/spdlog.h>
+
+#include <algorithm>
+#include <thread>
+
+#include "agent/workers/worker_environment.h"
+
+namespace fabricbench {
+namespace {
+
+// The host is looked at when the phase changes, within these bounds.
+constexpr double kShortestStretchS = 0.05;
+constexpr double kLongestStretchS = 0.5;
+// No counter tells a collective's RDMA traffic from a tenant's, so the ports are listened to for
+// this long once the workers are gone.
+constexpr double kListenAfterRdmaS = 0.1;
+// Losing the CPU before the measurement slows nothing. But a measurement shorter than this is
+// judged together with the start-up, since the kernel's counters are too coarse for it alone.
+constexpr double kShortestMeasurementS = 1;
+// A deadline allows several times what the work needs. So the loss of CPU time that explains a slow
+// reading does not explain a timeout, and must not excuse a dead link. This many times as much
+// does.
+constexpr double kContentionToExplainATimeout = 4;
+
+bool is_on_several_nodes(const pb::TaskSpec& task) {
+  return task.ranks(0).node() != task.ranks(task.ranks_size() - 1).node();
+}
+
+// The GPU's clock timed it, and the host had only to keep a queue of long calls filled.
+bool is_timed_by_gpu(const pb::Point& point) {
+  return !point.bounded_by().empty() || point.has_peer_device() ||
+         point.metrics().count("busbw_gb_per_s") > 0;
+}
+
+// Between nodes, a thread of the host drives every transfer.
+bool depends_on_host(const pb::TaskSpec& task, const LocalRank& local) {
+  const auto& points = local.report.points();
+  return task.backend() == pb::BACKEND_CPU || is_on_several_nodes(task) ||
+         (!points.empty() && std::ranges::none_of(points, is_timed_by_gpu));
+}
+
+// A process on one GPU does not slow work that stays within another.
+bool can_slow(const TenantSign& sign, const pb::TaskSpec& task, const LocalRank& local) {
+  const bool uses_host_link = std::ranges::any_of(local.report.points(), [](const auto& point) {
+    return lookup(point.bounded_by(), "bandwidth_gb_per_s") == "pcie";
+  });
+  const bool stays_within_gpu =
+      task.backend() == pb::BACKEND_CUDA && task.scope() == pb::SCOPE_DEVICE && !uses_host_link;
+  return !sign.gpu_uuid || !stays_within_gpu || sign.gpu_uuid == local.rank().gpu_uuid();
+}
+
+// Nothing unless the benchmark has counted all that it moved.
+std::optional<double> counted_bytes(const LocalRank& local) {
+  if (local.rank().status() != pb::TASK_STATUS_OK) {
+    return std::nullopt;
+  }
+  std::optional<double> sum;
+  for (const pb::Point& point : local.report.points()) {
+    if (const auto bytes = lookup(point.metrics(), "transferred_bytes")) {
+      sum = sum.value_or(0) + *bytes;
+    }
+  }
+  return sum;
+}
+
+void add_disturbance(pb::DisturbanceKind kind, const std::string& description, LocalRank& local) {
+  pb::Disturbance& disturbance = *local.report.mutable_rank()->add_disturbances();
+  disturbance.set_kind(kind);
+  disturbance.set_description(description);
+}
+
+void add_if_disturbing(pb::DisturbanceKind kind, const Interference& interference,
+                       LocalRank& local) {
+  if (interference.strength > 0) {
+    spdlog::debug("{}: {}: {:.2f} times the threshold", describe(local.rank()),
+                  interference.description, interference.strength);
+  }
+  if (interference.disturbs()) {
+    add_disturbance(kind, interference.description, local);
+  }
+}
+
+}  // namespace
+
+DisturbanceWatch::DisturbanceWatch(const AgentOptions& options, const pb::Inventory& inventory,
+                                   Tenants& tenants, const pb::TaskSpec& task)
+    : task_(task),
+      is_custom_(std::ranges::count(inventory.custom_benchmarks(), task.benchmark(),
+                                    &pb::BenchmarkSpec::name) > 0),
+      cpu_(options.host_root),
+      traffic_(options.host_root,
+               is_on_several_nodes(task) && !task.loopback()
+                   ? nics_of_task(inventory, pinned_interface(task, options.name))
+                   : std::vector<pb::Nic>{}) {
+  if (!task.yield_to_tenants()) {
+    tenant_log_.emplace(tenants);
+  }
+}
+
+bool DisturbanceWatch::uses_rdma() const {
+  return std::ranges::any_of(traffic_.nics(), [](const pb::Nic& nic) { return is_rdma(nic); });
+}
+
+void DisturbanceWatch::observe(const std::vector<LocalRank>& ranks) {
+  const bool has_moved_on = ranks.front().phase.name() != phase_;
+  if (seconds_since(looked_at_) >= (has_moved_on ? kShortestStretchS : kLongestStretchS)) {
+    close_stretch(ranks);
+  }
+}
+
+void DisturbanceWatch::close_stretch(const std::vector<LocalRank>& ranks) {
+  Stretch& stretch = stretches_.emplace_back();
+  std::vector<pid_t> workers;
+  for (const LocalRank& local : ranks) {
+    stretch.measuring |= local.phase.started();
+    if (local.worker && !local.worker->exited()) {
+      workers.push_back(local.worker->pid());
+    }
+  }
+  stretch.ends_case = phase_ != ranks.front().phase.name();
+  phase_ = ranks.front().phase.name();
+  stretch.traffic = traffic_.take(workers);
+  stretch.cpu = cpu_.take();
+  stretch.seconds = seconds_since(looked_at_);
+  looked_at_ = Clock::now();
+}
+
+Interference DisturbanceWatch::weigh_cpu(const LocalRank& local) const {
+  if (!depends_on_host(task_, local)) {
+    return {};
+  }
+  // A timeout may have come about at any time.
+  size_t first = 0;
+  if (local.rank().status() == pb::TASK_STATUS_OK) {
+    first = stretches_.size();
+    for (double kept_s = 0;
+         first > 0 && (stretches_[first - 1].measuring || kept_s < kShortestMeasurementS);) {
+      kept_s += stretches_[--first].seconds;
+    }
+  }
+  const bool fills_host = task_.backend() == pb::BACKEND_CPU && task_.scope() == pb::SCOPE_DEVICE &&
+                          !is_on_several_nodes(task_);
+  Interference interference =
+      cpu_interference(std::span(stretches_).subspan(first),
+                       fills_host ? CpuDemand::every_core : CpuDemand::some_threads);
+  if (local.rank().status() == pb::TASK_STATUS_TIMEOUT) {
+    interference.strength /= kContentionToExplainATimeout;
+  }
+  return interference;
+}
+
+Interference DisturbanceWatch::weigh_traffic(const LocalRank& local) const {
+  // An operator's program may open and close connections between two looks, or send datagrams.
+  OwnTraffic own;
+  if (!is_custom_ && uses_rdma()) {
+    own.counted_bytes = counted_bytes(local);
+  } else if (!is_custom_) {
+    own.over_sockets = true;
+  }
+  return traffic_interference(stretches_, traffic_.nics(), own);
+}
+
+void DisturbanceWatch::finish(std::vector<LocalRank>& ranks) {
+  close_stretch(ranks);
+  if (uses_rdma() && stretches_.back().traffic) {
+    std::this_thread::sleep_for(from_seconds(kListenAfterRdmaS));
+    stretches_.push_back({.seconds = seconds_since(looked_at_), .traffic = traffic_.take({})});
+  }
+  const std::vector<TenantSign> signs =
+      tenant_log_ ? tenant_log_->finish() : std::vector<TenantSign>{};
+  for (LocalRank& local : ranks) {
+    if (!local.worker) {
+      continue;
+    }
+    const auto sign = std::ranges::find_if(
+        signs, [&](const TenantSign& seen) { return can_slow(seen, task_, local); });
+    if (sign != signs.end()) {
+      add_disturbance(pb::DISTURBANCE_KIND_TENANT, sign->description, local);
+    }
+    add_if_disturbing(pb::DISTURBANCE_KIND_TRAFFIC, weigh_traffic(local), local);
+    add_if_disturbing(pb::DISTURBANCE_KIND_CPU, weigh_cpu(local), local);
+  }
+}
+
+}  // namespace fabricbench

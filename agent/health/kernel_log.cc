@@ -1,0 +1,73 @@
+#include "agent/health/kernel_log.h"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+
+#include "common/error.h"
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+
+std::optional<LoggedXid> parse_xid_line(std::string_view line) {
+  // "NVRM: Xid (PCI:0000:9b:00): 119, pid=..." or "nvidia-nvswitch1: SXid (PCI:0000:06:00.0):
+  // 20034, ..."
+  const size_t marker = line.find("Xid (");
+  const size_t close = line.find("): ", marker);
+  if (marker == std::string_view::npos || close == std::string_view::npos) {
+    return std::nullopt;
+  }
+  const bool nvswitch = marker > 0 && line[marker - 1] == 'S';
+  const std::string_view rest = line.substr(close + 3);
+  const auto code = to_count(rest.substr(0, rest.find(',')));
+  if (!code || *code > UINT32_MAX || (!nvswitch && line.find("NVRM") == std::string_view::npos)) {
+    return std::nullopt;
+  }
+  std::string_view address = line.substr(marker + 5, close - marker - 5);
+  address.remove_prefix(address.starts_with("PCI:") ? 4 : 0);
+
+  LoggedXid logged{.pci_device = printable(to_lower(address.substr(0, address.find('.'))))};
+  logged.xid.set_code(static_cast<std::uint32_t>(*code));
+  logged.xid.set_nvswitch(nvswitch);
+  logged.xid.set_message(trim(printable(line.substr(marker - (nvswitch ? 1 : 0), 300))));
+  return logged;
+}
+
+KernelLog::KernelLog(const fs::path& host_root) {
+  const fs::path path = host_root / "dev/kmsg";
+  log_ = FileDescriptor(::open(path.c_str(), O_RDONLY | O_NONBLOCK | O_CLOEXEC));
+  if (!log_ || ::lseek(log_.get(), 0, SEEK_END) < 0) {
+    problem_ = errno_text();
+    log_ = FileDescriptor();
+  }
+}
+
+std::vector<LoggedXid> KernelLog::take_xids() {
+  std::string text;
+  std::array<char, 8192> record{};
+  while (log_ && text.size() < 16 * kMiB) {
+    const ssize_t count = ::read(log_.get(), record.data(), record.size());
+    const int error = count < 0 ? errno : 0;
+    if (count > 0) {
+      text.append(record.data(), static_cast<size_t>(count));
+    } else if (error == EPIPE) {
+      problem_ = "records were overwritten before they were read";
+    } else if (error == 0 || error == EAGAIN) {
+      break;
+    } else if (error != EINTR) {
+      problem_ = errno_text(error);
+      break;
+    }
+  }
+  std::vector<LoggedXid> xids;
+  for (const std::string& line : split(text, "\n")) {
+    if (auto xid = parse_xid_line(line)) {
+      xids.push_back(std::move(*xid));
+    }
+  }
+  return xids;
+}
+
+}  // namespace fabricbench

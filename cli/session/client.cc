@@ -1,0 +1,236 @@
+#include "cli/session/client.h"
+
+#include <thread>
+
+#include <atomic>
+#include "common/clock/clock.h"
+#include "common/rpc/rpc.h"
+#include "common/text.h"
+#include "controller/schedule/progress_board.h"
+#include "proto/services.grpc.pb.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr auto kCallDeadline = std::chrono::seconds(60);
+constexpr double kRestartPatienceS = 60;
+
+pb::RunRequest run_request(const std::string& run) {
+  pb::RunRequest request;
+  request.set_id(printable(run));
+  return request;
+}
+
+grpc::Status read_run(grpc::ClientReader<pb::RunPart>& reader, pb::Run& whole) {
+  for (pb::RunPart part; reader.Read(&part);) {
+    if (part.has_header()) {
+      whole.MergeFrom(part.header());
+    } else if (part.has_task()) {
+      whole.add_tasks()->Swap(part.mutable_task());
+    } else if (part.has_tasks()) {
+      for (pb::Task& task : *part.mutable_tasks()->mutable_tasks()) {
+        whole.add_tasks()->Swap(&task);
+      }
+    } else if (!whole.tasks().empty()) {
+      whole.mutable_tasks()->rbegin()->MergeFrom(part.more_of_task());
+    }
+  }
+  return reader.Finish();
+}
+
+bool is_cut_off(const grpc::Status& status) {
+  return status.error_code() == grpc::StatusCode::UNAVAILABLE ||
+         status.error_code() == grpc::StatusCode::CANCELLED;
+}
+
+}  // namespace
+
+class Client::Connection {
+ public:
+  using Stub = pb::Controller::Stub;
+
+  explicit Connection(Endpoint controller)
+      : controller_(std::move(controller)),
+        stub_(pb::Controller::NewStub(open_channel(controller_))) {}
+
+  template <typename Request, typename Reply>
+  Reply call(grpc::Status (Stub::*method)(grpc::ClientContext*, const Request&, Reply*),
+             const Request& request) const {
+    grpc::ClientContext context;
+    context.set_deadline(std::chrono::system_clock::now() + kCallDeadline);
+    Reply reply;
+    check((*stub_.*method)(&context, request, &reply));
+    return reply;
+  }
+
+  void check(const grpc::Status& status) const {
+    if (!status.ok()) {
+      throw to_error(status, controller_);
+    }
+  }
+
+  Stub& stub() const { return *stub_; }
+
+  // With the pages after it.
+  pb::NodeList whole_list(pb::NodeList list) const {
+    while (list.has_more_after()) {
+      pb::ListNodesRequest request;
+      request.set_after(list.more_after());
+      list.clear_more_after();
+      list.MergeFrom(call(&Stub::ListNodes, request));
+    }
+    return list;
+  }
+
+  std::atomic<bool> has_watched = false;
+
+ private:
+  Endpoint controller_;
+  std::unique_ptr<Stub> stub_;
+};
+
+Client::Client(Endpoint controller)
+    : connection_(std::make_unique<Connection>(std::move(controller))) {}
+Client::~Client() = default;
+
+pb::RunSummary Client::submit(const pb::SubmitRequest& request) const {
+  return connection_->call(&Connection::Stub::Submit, request);
+}
+
+pb::Run Client::plan(const pb::SubmitRequest& request) const {
+  grpc::ClientContext context;
+  pb::Run plan;
+  connection_->check(read_run(*connection_->stub().Plan(&context, request), plan));
+  return plan;
+}
+
+pb::RunSummary Client::import_logs(const std::vector<pb::ImportPart>& parts) const {
+  grpc::ClientContext context;
+  pb::RunSummary reply;
+  const auto writer = connection_->stub().Import(&context, &reply);
+  // If a write fails, the status says why.
+  if (std::ranges::all_of(parts, [&](const pb::ImportPart& part) { return writer->Write(part); })) {
+    writer->WritesDone();
+  }
+  connection_->check(writer->Finish());
+  return reply;
+}
+
+pb::RunSummary Client::cancel(const std::string& run) const {
+  return connection_->call(&Connection::Stub::Cancel, run_request(run));
+}
+
+pb::RunList Client::runs(std::uint32_t limit) const {
+  pb::ListRunsRequest request;
+  request.set_limit(limit);
+  return connection_->call(&Connection::Stub::ListRuns, request);
+}
+
+pb::NodeList Client::nodes() const {
+  return connection_->whole_list(
+      connection_->call(&Connection::Stub::ListNodes, pb::ListNodesRequest()));
+}
+
+pb::NodeList Client::forget_nodes(const std::string& host_list) const {
+  pb::ForgetNodesRequest request;
+  request.set_host_list(printable(host_list));
+  return connection_->whole_list(connection_->call(&Connection::Stub::ForgetNodes, request));
+}
+
+pb::NodeHistory Client::history(const std::string& node, std::uint32_t runs) const {
+  pb::HistoryRequest request;
+  request.set_node(printable(node));
+  request.set_limit(runs);
+  return connection_->call(&Connection::Stub::History, request);
+}
+
+pb::RunSummary Client::set_baseline(const std::string& run, bool baseline) const {
+  pb::BaselineRequest request;
+  request.set_id(printable(run));
+  request.set_baseline(baseline);
+  return connection_->call(&Connection::Stub::SetBaseline, request);
+}
+
+pb::AuditLog Client::audit(std::uint32_t limit) const {
+  pb::AuditRequest request;
+  request.set_limit(limit);
+  return connection_->call(&Connection::Stub::Audit, request);
+}
+
+pb::FleetHealth Client::fleet() const {
+  return connection_->call(&Connection::Stub::Fleet, pb::FleetRequest());
+}
+
+pb::Catalog Client::catalog() const {
+  return connection_->call(&Connection::Stub::ListBenchmarks, pb::CatalogRequest());
+}
+
+pb::ScheduleList Client::add_schedule(const pb::Schedule& schedule) const {
+  return connection_->call(&Connection::Stub::AddSchedule, schedule);
+}
+
+pb::ScheduleList Client::remove_schedule(const std::string& name) const {
+  pb::RemoveScheduleRequest request;
+  request.set_name(printable(name));
+  return connection_->call(&Connection::Stub::RemoveSchedule, request);
+}
+
+pb::ScheduleList Client::schedules() const {
+  return connection_->call(&Connection::Stub::ListSchedules, pb::ListSchedulesRequest());
+}
+
+void Client::backup(const std::function<void(std::string_view)>& on_bytes) const {
+  grpc::ClientContext context;
+  const auto reader = connection_->stub().Backup(&context, {});
+  for (pb::FileChunk chunk; reader->Read(&chunk);) {
+    on_bytes(chunk.data());
+  }
+  connection_->check(reader->Finish());
+}
+
+std::string Client::watch(const std::string& run,
+                          const std::function<void(const pb::RunProgress&)>& on_progress) const {
+  pb::RunProgress progress;
+  auto last_contact = Clock::now();
+  while (true) {
+    grpc::ClientContext context;
+    const auto reader = connection_->stub().Watch(
+        &context, run_request(progress.id().empty() ? run : progress.id()));
+    bool heard = false;
+    for (pb::RunProgress next; reader->Read(&next); heard = true) {
+      progress = next;
+      on_progress(progress);
+    }
+    const grpc::Status status = reader->Finish();
+    if (has_ended(progress.state())) {
+      connection_->has_watched = true;
+      return progress.id();
+    }
+    last_contact = heard ? Clock::now() : last_contact;
+    const bool cut_off = status.ok() || is_cut_off(status);
+    if (!cut_off || progress.id().empty() || seconds_since(last_contact) > kRestartPatienceS) {
+      connection_->check(status);
+    }
+    progress.clear_events();
+    progress.set_activity("waiting for the controller to come back");
+    on_progress(progress);
+    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+  }
+}
+
+pb::Run Client::show(const std::string& run) const {
+  for (const auto start = Clock::now();;
+       std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
+    grpc::ClientContext context;
+    pb::Run whole;
+    const grpc::Status status =
+        read_run(*connection_->stub().Show(&context, run_request(run)), whole);
+    if (!is_cut_off(status) || !connection_->has_watched ||
+        seconds_since(start) > kRestartPatienceS) {
+      connection_->check(status);
+      return whole;
+    }
+  }
+}
+
+}  // namespace fabricbench

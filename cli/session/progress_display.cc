@@ -1,0 +1,67 @@
+#include "cli/session/progress_display.h"
+
+#include <fmt/format.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+#include <iostream>
+
+#include "common/files.h"
+#include "common/text.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr const char* kClearLine = "\r\033[K";
+constexpr size_t kBarCells = 16;
+
+size_t terminal_columns() {
+  winsize size{};
+  return ::ioctl(STDERR_FILENO, TIOCGWINSZ, &size) == 0 && size.ws_col > 0 ? size.ws_col : 80;
+}
+
+}  // namespace
+
+ProgressDisplay::ProgressDisplay()
+    : live_(::isatty(STDERR_FILENO) == 1 && environment_variable("TERM") != "dumb") {
+  if (live_) {
+    ticker_ = std::jthread([this](const std::stop_token& stop) {
+      std::condition_variable_any never;
+      std::unique_lock lock(mutex_);
+      while (!stop.stop_requested()) {
+        draw();
+        never.wait_for(lock, stop, std::chrono::milliseconds(250), [] { return false; });
+      }
+    });
+  }
+}
+
+ProgressDisplay::~ProgressDisplay() {
+  ticker_ = {};
+  std::cerr << (live_ ? kClearLine : "");
+}
+
+void ProgressDisplay::update(const pb::RunProgress& progress) {
+  const std::scoped_lock lock(mutex_);
+  for (const std::string& event : progress.events()) {
+    std::cerr << (live_ ? kClearLine : "") + printable(event) + "\n";
+  }
+  if (!live_ && progress.activity() != latest_.activity() &&
+      progress.activity().starts_with("waiting")) {
+    std::cerr << printable(progress.activity()) + "\n";
+  }
+  latest_ = progress;
+  if (live_) {
+    draw();
+  }
+}
+
+void ProgressDisplay::draw() const {
+  const auto filled =
+      static_cast<size_t>(std::clamp(latest_.fraction_done(), 0.0, 1.0) * kBarCells);
+  const std::string line = fmt::format("[{:<{}}] {:3.0f}s {}", std::string(filled, '#'), kBarCells,
+                                       seconds_since(start_), printable(latest_.activity()));
+  std::cerr << kClearLine + line.substr(0, terminal_columns() - 1);
+}
+
+}  // namespace fabricbench

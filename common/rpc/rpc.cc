@@ -1,0 +1,181 @@
+#include "common/rpc/rpc.h"
+
+#include <grpc/support/log.h>
+
+#include <absl/synchronization/mutex.h>
+#include <algorithm>
+#include <array>
+#include "common/files.h"
+#include "common/rpc/grpc_log.h"
+#include "common/text.h"
+#include "common/tls/certificates.h"
+#include "common/units.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr int kMaxMessageBytes = 64 * kMiB;
+constexpr int kLongestReconnectMs = 2000;
+constexpr unsigned kCertificateRefreshS = 2;
+constexpr int kKeepaliveMs = 20'000;
+constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>({
+    {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs},
+    {GRPC_ARG_KEEPALIVE_PERMIT_WITHOUT_CALLS, 1},
+    {GRPC_ARG_HTTP2_MAX_PINGS_WITHOUT_DATA, 0},
+    // A fixed window, since probing for one adds a ping to nearly every small message.
+    {GRPC_ARG_HTTP2_BDP_PROBE, 0},
+    {GRPC_ARG_HTTP2_STREAM_LOOKAHEAD_BYTES, kMiB},
+    {GRPC_ARG_ENABLE_CHANNELZ, 0},
+});
+
+struct Pem {
+  std::string authority;
+  std::string certificate;
+  std::string key;
+};
+
+// Nothing where the endpoint is to be plain text.
+std::optional<Pem> read_credentials(const Endpoint& endpoint) {
+  if (endpoint.is_unix_socket()) {
+    return std::nullopt;
+  }
+  const size_t colon = endpoint.address.rfind(':');
+  if (colon == std::string::npos || colon == 0 ||
+      to_count(endpoint.address.substr(colon + 1)).value_or(65536) > 65535) {
+    fail(ErrorKind::bad_input, "'{}' is not an address: write HOST:PORT",
+         printable(endpoint.address));
+  }
+  if (endpoint.credentials_directory.empty() != endpoint.insecure) {
+    fail(ErrorKind::bad_input,
+         "{} is a TCP address: give either --credentials DIR, or --insecure for plain text",
+         endpoint.address);
+  }
+  if (endpoint.insecure) {
+    return std::nullopt;
+  }
+  const auto read_pem = [&](const char* name) {
+    const fs::path path = fs::path(endpoint.credentials_directory) / name;
+    std::string text = read_file(path, kMiB);
+    if (text.find("-----BEGIN ") == std::string::npos) {
+      fail(ErrorKind::bad_input, "{} is not a PEM file", path.string());
+    }
+    return text;
+  };
+  Pem pem{.authority = read_pem("ca.crt"),
+          .certificate = read_pem("tls.crt"),
+          .key = read_pem("tls.key")};
+  require_usable({.certificate = pem.certificate, .key = pem.key},
+                 fs::path(endpoint.credentials_directory) / "tls.crt");
+  return pem;
+}
+
+// Debian's Abseil records the order of all locks, at a cost that grows with their number.
+void stop_lock_tracking() { absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore); }
+
+// A refused handshake looks like a closed connection.
+const char* handshake_advice(const grpc::Status& status) {
+  const std::string text = to_lower(status.error_message());
+  const bool was_reached = std::ranges::any_of(
+      std::array{"handshake", "socket closed", "reset by peer", "broken pipe", "peer name"},
+      [&](const char* sign) { return text.find(sign) != std::string::npos; });
+  return was_reached ? " (if it is running: both sides need certificates of one authority, clocks "
+                       "within their dates, and the controller's must name this host)"
+                     : "";
+}
+
+// Each new connection gets the files as they are then.
+std::shared_ptr<grpc::ServerCredentials> reloading_credentials(const fs::path& directory) {
+  namespace tls = grpc::experimental;
+  tls::TlsServerCredentialsOptions options(std::make_shared<tls::FileWatcherCertificateProvider>(
+      directory / "tls.key", directory / "tls.crt", directory / "ca.crt", kCertificateRefreshS));
+  options.watch_root_certs();
+  options.watch_identity_key_cert_pairs();
+  options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
+  return tls::TlsServerCredentials(options);
+}
+
+}  // namespace
+
+std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
+  stop_lock_tracking();
+  const auto pem = read_credentials(endpoint);
+  grpc::ChannelArguments arguments;
+  arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
+  for (const auto& [name, value] : kConnectionSettings) {
+    arguments.SetInt(name, value);
+  }
+  arguments.SetInt(GRPC_ARG_ENABLE_RETRIES, 0);
+  arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
+  // A new channel must not inherit the back-off of an earlier one.
+  arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
+  return grpc::CreateCustomChannel(endpoint.address,
+                                   pem ? grpc::SslCredentials({.pem_root_certs = pem->authority,
+                                                               .pem_private_key = pem->key,
+                                                               .pem_cert_chain = pem->certificate})
+                                       : grpc::InsecureChannelCredentials(),
+                                   arguments);
+}
+
+void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* bound_port) {
+  stop_lock_tracking();
+  const auto credentials = read_credentials(endpoint)
+                               ? reloading_credentials(fs::absolute(endpoint.credentials_directory))
+                               : grpc::InsecureServerCredentials();
+  builder.AddListeningPort(endpoint.address, credentials, bound_port);
+  builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // On by default, which would let a second controller take half of the connections.
+  builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
+  for (const auto& [name, value] : kConnectionSettings) {
+    builder.AddChannelArgument(name, value);
+  }
+  builder.AddChannelArgument(GRPC_ARG_HTTP2_MIN_RECV_PING_INTERVAL_WITHOUT_DATA_MS,
+                             kKeepaliveMs / 4);
+}
+
+grpc::Status to_status(const Error& error) {
+  // The message travels in a header, and gRPC drops a reply whose headers pass 8 KiB.
+  const std::string message = printable(std::string(error.what()).substr(0, 2000));
+  switch (error.kind()) {
+    case ErrorKind::bad_input:
+      return {grpc::StatusCode::INVALID_ARGUMENT, message};
+    case ErrorKind::not_found:
+      return {grpc::StatusCode::NOT_FOUND, message};
+    case ErrorKind::unavailable:
+      return {grpc::StatusCode::FAILED_PRECONDITION, message};
+    case ErrorKind::forbidden:
+      return {grpc::StatusCode::PERMISSION_DENIED, message};
+    default:
+      return {grpc::StatusCode::INTERNAL, message};
+  }
+}
+
+Error to_error(const grpc::Status& status, const Endpoint& endpoint) {
+  switch (status.error_code()) {
+    case grpc::StatusCode::INVALID_ARGUMENT:
+      return {ErrorKind::bad_input, status.error_message()};
+    case grpc::StatusCode::NOT_FOUND:
+      return {ErrorKind::not_found, status.error_message()};
+    case grpc::StatusCode::FAILED_PRECONDITION:
+      return {ErrorKind::unavailable, status.error_message()};
+    case grpc::StatusCode::PERMISSION_DENIED:
+      return {ErrorKind::forbidden, status.error_message()};
+    case grpc::StatusCode::RESOURCE_EXHAUSTED:
+      return {ErrorKind::unavailable,
+              "the request passes a limit of the controller: " + status.error_message()};
+    case grpc::StatusCode::INTERNAL:
+      return {ErrorKind::failed, status.error_message()};
+    default:
+      return {ErrorKind::unavailable,
+              fmt::format("cannot reach the controller at {}: {}{}", endpoint.address,
+                          status.error_message(), handshake_advice(status))};
+  }
+}
+
+void silence_grpc_log() {
+  if (!environment_variable("GRPC_VERBOSITY")) {
+    gpr_set_log_function([](gpr_log_func_args*) {});
+  }
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,149 @@
+#include "engine/analysis/analysis.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "engine/analysis/configuration.h"
+#include "engine/analysis/health_gaps.h"
+#include "engine/analysis/passes.h"
+
+namespace fabricbench {
+namespace {
+
+void note_virtual_interfaces(Analysis& analysis) {
+  std::map<std::string, std::vector<std::string>> nodes_by_interface;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    for (const pb::Rank& rank : task.rank_details()) {
+      if (task.nodes_size() < 2 || rank.conditions().empty()) {
+        continue;
+      }
+      const auto used = split(lookup(rank.conditions(), "interface").value_or(""), ",");
+      for (const pb::Nic& nic : analysis.inventory(rank.node()).nics()) {
+        if ((nic.kind() == "bridge" || nic.kind() == "virtual") &&
+            std::ranges::count(used, nic.name()) > 0) {
+          nodes_by_interface[nic.name()].push_back(rank.node());
+        }
+      }
+    }
+  }
+  for (const auto& [name, nodes] : nodes_by_interface) {
+    analysis.note(
+        fmt::format("collectives on {} used {}, which is a bridge or a virtual interface; "
+                    "choose another with the agent's --interface",
+                    compress_host_list(nodes), name));
+  }
+}
+
+void note_retries(Analysis& analysis) {
+  std::vector<std::string> retries;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    for (const std::string& interruption : task.interruptions()) {
+      retries.push_back(fmt::format("task {} ({})", task.id(), interruption));
+    }
+  }
+  if (!retries.empty()) {
+    analysis.note("tried again, since an agent or the controller went away: " +
+                  join_some(retries, ", ", 3));
+  }
+}
+
+void note_clocks_and_versions(Analysis& analysis) {
+  const pb::Manifest& manifest = analysis.run().manifest();
+  std::vector<std::string> skewed;
+  double worst_s = 0;
+  std::map<std::string, std::vector<std::string>> nodes_by_version;
+  for (const pb::Node& node : manifest.nodes()) {
+    if (node.has_clock_offset_s()) {
+      skewed.push_back(node.name());
+      worst_s = std::max(worst_s, std::abs(node.clock_offset_s()));
+    }
+    if (const auto version = lookup(node.inventory().versions(), "fabricbench");
+        version && version != manifest.version()) {
+      nodes_by_version[*version].push_back(node.name());
+    }
+  }
+  if (!skewed.empty()) {
+    analysis.note(
+        fmt::format("the clock of {} is off the controller's by up to {}; the times of its points "
+                    "and telemetry are too, but no measurement",
+                    compress_host_list(skewed), format_duration(worst_s)));
+  }
+  for (const auto& [version, nodes] : nodes_by_version) {
+    analysis.note(fmt::format("{} ran fabricbench {}, and the controller {}",
+                              compress_host_list(nodes), version, manifest.version()));
+  }
+}
+
+void note_conditions(Analysis& analysis) {
+  const auto& tasks = analysis.run().tasks();
+  if (analysis.run().origin() == pb::ORIGIN_SIMULATED) {
+    analysis.note("these results are simulated, and describe no hardware");
+  }
+  if (std::ranges::any_of(tasks, &pb::Task::shared_device)) {
+    analysis.note("several agents shared a GPU, so these times describe no real cluster");
+  } else if (std::ranges::any_of(tasks, &pb::Task::shared_host)) {
+    analysis.note("several agents shared one host");
+  }
+  std::map<std::string, std::vector<std::string>> nodes_by_limitation;
+  for (const pb::Node& node : analysis.run().manifest().nodes()) {
+    for (const std::string& limitation : node.inventory().limitations()) {
+      nodes_by_limitation[limitation].push_back(node.name());
+    }
+  }
+  for (const auto& [limitation, nodes] : nodes_by_limitation) {
+    analysis.note(compress_host_list(nodes) + ": " + limitation);
+  }
+  note_virtual_interfaces(analysis);
+  note_retries(analysis);
+  note_clocks_and_versions(analysis);
+}
+
+pb::Verdict verdict_of(const pb::Run& run) {
+  // Findings are sorted worst first.
+  const pb::Severity worst =
+      run.findings().empty() ? pb::SEVERITY_INFO : run.findings(0).severity();
+  if (worst != pb::SEVERITY_INFO) {
+    return worst == pb::SEVERITY_FAIL ? pb::VERDICT_FAIL : pb::VERDICT_DEGRADED;
+  }
+  return run.unmeasured().empty() ? pb::VERDICT_PASS : pb::VERDICT_INCONCLUSIVE;
+}
+
+}  // namespace
+
+void analyze(pb::Run& run) {
+  Analysis analysis(run);
+  compute_scaling(analysis);
+  judge_by_thresholds(analysis);
+  judge_by_peers(analysis);
+  judge_by_speed_of_light(analysis);
+  blame_shortfalls(analysis);
+  examine_gpu_pairs(analysis);
+  diagnose_fabric(analysis);
+  examine_task_outcomes(analysis);
+  examine_gpu_health(analysis);
+  examine_link_health(analysis);
+  examine_fabric_manager(analysis);
+  report_health_gaps(analysis);
+  examine_rails(analysis);
+  for (pb::Finding& finding : configuration_findings(run)) {
+    *run.add_findings() = std::move(finding);
+  }
+  note_conditions(analysis);
+  count_references(analysis);
+  if (run.unmeasured().empty() && run.tasks().empty()) {
+    analysis.unmeasured("none of the job's benchmarks applies to these nodes");
+  }
+  give_verdict(run);
+}
+
+void give_verdict(pb::Run& run) {
+  std::stable_sort(run.mutable_findings()->begin(), run.mutable_findings()->end(),
+                   [](const auto& a, const auto& b) { return a.severity() > b.severity(); });
+  run.set_verdict(verdict_of(run));
+}
+
+}  // namespace fabricbench

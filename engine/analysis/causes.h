@@ -1,0 +1,38 @@
+// What a GPU's telemetry says about how it was running.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "engine/analysis/findings.h"
+
+namespace fabricbench {
+
+struct Cause {
+  std::string text;
+  std::string action;
+};
+
+// A slowdown that only a fault causes, if there was one for a tenth of the task or more. A power
+// cap is not one: every healthy GPU reaches it under GEMM.
+std::optional<Cause> faulty_slowdown(const pb::PartTelemetry& part);
+
+// Why the GPU may have been slow in this task, if its telemetry or its limits show a reason.
+std::optional<Cause> cause_of_slowness(Analysis& analysis, const pb::Task& task,
+                                       const std::string& node, const std::string& device);
+
+struct PcieLink {
+  std::uint32_t generation = 0;
+  std::uint32_t width = 0;
+};
+
+// The best that the link was seen at; zeros if it was not read.
+PcieLink best_pcie_link(const pb::PartTelemetry& part);
+// The same, but only if the GPU was loaded. At idle a link drops to save power, which says nothing.
+std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part);
+
+// Null if the task has none for that part.
+const pb::PartTelemetry* telemetry_of(const pb::Task& task, const std::string& node,
+                                      const std::string& part);
+
+}  // namespace fabricbench

@@ -1,0 +1,27 @@
+#include "engine/analysis/drift_summary.h"
+
+#include <fmt/format.h>
+
+#include <cmath>
+
+#include "common/text.h"
+#include "common/units.h"
+
+namespace fabricbench {
+
+std::string describe_drift(const pb::Drift& drift) {
+  const std::string when = fmt::format("run {}, {}", drift.since_run(),
+                                       format_local_time(drift.since_unix_ms()).substr(0, 10));
+  const std::string figures =
+      fmt::format("from {} to {}", format_number(drift.was()), format_number(drift.now()));
+  return fmt::format(
+      "{}: {} is {}{} {:.0f}% since {}", drift.benchmark(), drift.metric(),
+      drift.gradual() ? "gradually " : "", drift.now() < drift.was() ? "down" : "up",
+      100 * std::abs(1 - (drift.now() / drift.was())),
+      drift.changes().empty()
+          ? fmt::format("{} ({}), when nothing changed in its manifest", when, figures)
+          : fmt::format("{} ({}; {})", join_some(to_vector(drift.changes()), ", ", 3), when,
+                        figures));
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,133 @@
+#include "engine/analysis/findings.h"
+
+#include <algorithm>
+
+#include "common/host_list.h"
+#include "common/units.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr int kMaxEvidence = 24;
+
+}  // namespace
+
+void add_evidence(const std::string& text, std::optional<std::uint32_t> task,
+                  pb::Finding& finding) {
+  if (finding.evidence_size() < kMaxEvidence &&
+      std::ranges::count(finding.evidence(), text, &pb::Evidence::text) == 0) {
+    pb::Evidence& evidence = *finding.add_evidence();
+    evidence.set_text(text);
+    if (task) {
+      evidence.set_task(*task);
+    }
+  }
+}
+
+Part device_part(const std::string& node, const std::string& device) {
+  return {.kind = device.starts_with("gpu") ? pb::FINDING_KIND_GPU : pb::FINDING_KIND_NODE,
+          .name = device == "host" ? node : node + "/" + device,
+          .nodes = {node}};
+}
+
+Part linked_part(pb::FindingKind kind, const std::string& node, const std::string& part) {
+  return {.kind = kind, .name = node + "/" + part, .nodes = {node}};
+}
+
+Part group_part(const std::vector<std::string>& nodes) {
+  if (nodes.size() == 1) {
+    return device_part(nodes.front(), "host");
+  }
+  return {.kind = nodes.size() == 2 ? pb::FINDING_KIND_PATH : pb::FINDING_KIND_CONFIG,
+          .name = nodes.empty() ? "unnamed nodes" : compress_host_list(nodes),
+          .nodes = nodes};
+}
+
+Part part_behind(const pb::Task& task, const pb::Point& point) {
+  if (point.merged()) {
+    return {.kind = pb::FINDING_KIND_CONFIG,
+            .name = "target " + lookup(point.params(), "target").value_or(pb::Value()).text(),
+            .nodes = to_vector(task.nodes())};
+  }
+  return point.has_device() ? device_part(point.node(), point.device())
+                            : group_part(to_vector(task.nodes()));
+}
+
+pb::Finding make_finding(const Part& part, const Symptom& symptom) {
+  pb::Finding finding;
+  finding.set_kind(part.kind);
+  finding.set_part(part.name);
+  finding.mutable_nodes()->Add(part.nodes.begin(), part.nodes.end());
+  finding.set_severity(symptom.severity);
+  finding.set_summary(symptom.summary);
+  finding.set_action(symptom.action);
+  add_evidence(symptom.summary, symptom.task, finding);
+  return finding;
+}
+
+// Before the analysis, `unmeasured` holds only the reason why the run was stopped.
+Analysis::Analysis(pb::Run& run) : run_(run), was_stopped_early_(!run.unmeasured().empty()) {
+  for (const pb::Node& node : run.manifest().nodes()) {
+    inventories_[node.name()] = &node.inventory();
+  }
+}
+
+const pb::Step& Analysis::step(const pb::Task& task) const {
+  return run_.manifest().job().steps().at(static_cast<int>(task.step()) - 1);
+}
+
+const pb::BenchmarkSpec& Analysis::benchmark(const pb::Task& task) const {
+  return *find_benchmark(run_.manifest().catalog(), task.benchmark());
+}
+
+const pb::Inventory& Analysis::inventory(const std::string& node) const {
+  return *lookup(inventories_, node).value_or(&pb::Inventory::default_instance());
+}
+
+const pb::Gpu* Analysis::gpu(const std::string& node, const std::string& device) const {
+  const auto& gpus = inventory(node).gpus();
+  const auto index = device.starts_with("gpu") ? to_count(device.substr(3)) : std::nullopt;
+  const auto found = index ? std::ranges::find(gpus, *index, &pb::Gpu::index) : gpus.end();
+  return found == gpus.end() ? nullptr : &*found;
+}
+
+pb::Finding& Analysis::blame(const Part& part, const Symptom& symptom) {
+  const auto [place, is_new] =
+      finding_places_.try_emplace({part.kind, part.name}, run_.findings_size());
+  if (is_new) {
+    return *run_.add_findings() = make_finding(part, symptom);
+  }
+  pb::Finding& finding = *run_.mutable_findings(place->second);
+  if (symptom.severity > finding.severity()) {
+    finding.set_severity(symptom.severity);
+    finding.set_summary(symptom.summary);
+    finding.set_action(symptom.action);
+  }
+  add_evidence(symptom.summary, symptom.task, finding);
+  return finding;
+}
+
+void Analysis::unmeasured(const std::string& line) {
+  if (lines_.insert(line).second) {
+    run_.add_unmeasured(line);
+  }
+}
+
+void Analysis::note(const std::string& line) {
+  if (lines_.insert(line).second) {
+    run_.add_notes(line);
+  }
+}
+
+std::optional<std::uint64_t> counter_rise(const pb::PartTelemetry& part,
+                                          const std::string& counter) {
+  const auto before = lookup(part.before().counters(), counter);
+  const auto after = lookup(part.after().counters(), counter);
+  if (!before || !after) {
+    return std::nullopt;
+  }
+  // A counter that fell was reset, and has counted from zero since.
+  return *after >= *before ? *after - *before : *after;
+}
+
+}  // namespace fabricbench

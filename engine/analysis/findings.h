@@ -1,0 +1,82 @@
+// What the passes of the analysis share: look-ups into the run, and a place for what they find.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "common/statistics.h"
+#include "domain/params.h"
+
+namespace fabricbench {
+
+// What a finding blames.
+struct Part {
+  pb::FindingKind kind = pb::FINDING_KIND_UNSPECIFIED;
+  std::string name;
+  std::vector<std::string> nodes;
+};
+
+// A GPU, or else a part of the host.
+Part device_part(const std::string& node, const std::string& device);
+// A link or a setting of one node, named NODE/PART.
+Part linked_part(pb::FindingKind kind, const std::string& node, const std::string& part);
+// Several nodes that were measured together, of which none can be singled out. It is never of kind
+// `node` unless there is only one, so that nothing drains them all.
+Part group_part(const std::vector<std::string>& nodes);
+
+// What a point measures. A load test measures a server, and none of the nodes that send to it.
+Part part_behind(const pb::Task& task, const pb::Point& point);
+
+inline constexpr const char* kCableAction =
+    "Reseat or replace the cable and its transceivers, and check the switch port.";
+
+struct Symptom {
+  pb::Severity severity = pb::SEVERITY_DEGRADED;
+  std::string summary;
+  std::string action;
+  std::optional<std::uint32_t> task;
+};
+
+pb::Finding make_finding(const Part& part, const Symptom& symptom);
+// Keeps one copy of a text, and only so many.
+void add_evidence(const std::string& text, std::optional<std::uint32_t> task, pb::Finding& finding);
+
+class Analysis {
+ public:
+  explicit Analysis(pb::Run& run);
+
+  pb::Run& run() { return run_; }
+  // It was cancelled or ran out of time, so tasks that it needed may never have been planned.
+  bool was_stopped_early() const { return was_stopped_early_; }
+  const pb::Step& step(const pb::Task& task) const;
+  const pb::BenchmarkSpec& benchmark(const pb::Task& task) const;
+  const pb::Inventory& inventory(const std::string& node) const;
+  // Null unless `device` names one of the node's GPUs.
+  const pb::Gpu* gpu(const std::string& node, const std::string& device) const;
+
+  // A part has one finding. The first of its worst symptoms heads it, and all are its evidence.
+  pb::Finding& blame(const Part& part, const Symptom& symptom);
+  // A finding or note of a diagnosis accounts for how this task ended.
+  void account_for(const pb::Task& task) { accounted_tasks_.insert(task.id()); }
+  bool is_accounted_for(const pb::Task& task) const { return accounted_tasks_.contains(task.id()); }
+  // Each keeps one copy of a line.
+  void unmeasured(const std::string& line);
+  void note(const std::string& line);
+
+ private:
+  pb::Run& run_;
+  bool was_stopped_early_;
+  std::map<std::string, const pb::Inventory*> inventories_;
+  std::map<std::pair<pb::FindingKind, std::string>, int> finding_places_;
+  std::set<std::string> lines_;
+  std::set<std::uint32_t> accounted_tasks_;
+};
+
+// How far a counter rose during a task; nothing unless it was read both times.
+std::optional<std::uint64_t> counter_rise(const pb::PartTelemetry& part,
+                                          const std::string& counter);
+
+}  // namespace fabricbench

@@ -1,0 +1,182 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "engine/analysis/causes.h"
+#include "engine/analysis/passes.h"
+
+namespace fabricbench {
+namespace {
+
+// Fewer corrected errors than this in one task are the background that ECC exists for.
+constexpr std::uint64_t kManyCorrectedErrors = 100;
+
+constexpr const char* kResetAction =
+    "Drain the node and reset the GPU. If it recurs, replace the GPU.";
+constexpr const char* kRebootAction =
+    "Drain and reboot the node. If it recurs, reseat or replace the GPU.";
+
+// The classes of NVIDIA's Xid catalogue.
+enum class XidClass : std::uint8_t {
+  needs_reboot,
+  needs_reset,
+  needs_a_look,
+  application,
+  harmless
+};
+
+XidClass classify_xid(std::uint32_t code) {
+  const std::map<XidClass, std::set<std::uint32_t>> classes = {
+      {XidClass::needs_reboot, {79}},
+      {XidClass::needs_reset,
+       {46, 48, 62, 64, 74, 95, 109, 110, 119, 120, 136, 140, 143, 156, 158}},
+      {XidClass::application, {13, 31, 32, 68, 69}},
+      {XidClass::harmless, {43, 45, 63, 92, 121, 137}}};
+  for (const auto& [kind, codes] : classes) {
+    if (codes.contains(code)) {
+      return kind;
+    }
+  }
+  return XidClass::needs_a_look;
+}
+
+// A healthy GPU faults when the peer whose memory it is writing to goes away.
+bool may_follow_a_lost_peer(const pb::Xid& xid) {
+  return !xid.nvswitch() && (xid.code() == 94 || classify_xid(xid.code()) == XidClass::application);
+}
+
+// `tasks_with_it` counts this GPU's tasks in which an application-class Xid has been seen so far.
+Symptom xid_symptom(const pb::Xid& xid, int tasks_with_it) {
+  const std::string text = xid.has_message() ? xid.message() : fmt::format("Xid {}", xid.code());
+  if (xid.nvswitch()) {
+    const bool fatal = text.find(", Fatal") != std::string::npos;
+    return {.severity = fatal ? pb::SEVERITY_FAIL : pb::SEVERITY_INFO,
+            .summary = text,
+            .action = fatal ? "Drain the node, and reset its GPUs and NVSwitches."
+                            : "None, unless it recurs."};
+  }
+  switch (classify_xid(xid.code())) {
+    case XidClass::needs_reboot:
+      return {.severity = pb::SEVERITY_FAIL, .summary = text, .action = kRebootAction};
+    case XidClass::needs_reset:
+      return {.severity = pb::SEVERITY_FAIL, .summary = text, .action = kResetAction};
+    case XidClass::needs_a_look:
+      return {.summary = text, .action = "Look the code up in NVIDIA's Xid catalogue."};
+    case XidClass::application:
+      if (tasks_with_it > 1) {
+        return {.severity = pb::SEVERITY_FAIL,
+                .summary = text + " (again, under a second benchmark)",
+                .action = kResetAction};
+      }
+      break;
+    case XidClass::harmless:
+      break;
+  }
+  return {.severity = pb::SEVERITY_INFO,
+          .summary = text,
+          .action = "None, unless it recurs on this GPU."};
+}
+
+// As it was after the task or, if it could not be read then, before.
+std::optional<std::string> latest_state(const pb::PartTelemetry& part, const char* name) {
+  const auto after = lookup(part.after().states(), name);
+  return after ? after : lookup(part.before().states(), name);
+}
+
+// What the driver itself has concluded about the GPU.
+std::optional<Symptom> driver_symptom(const pb::PartTelemetry& part) {
+  if (latest_state(part, "bus") == "lost") {
+    return Symptom{.severity = pb::SEVERITY_FAIL,
+                   .summary = "the GPU has fallen off the bus",
+                   .action = kRebootAction};
+  }
+  const auto recovery = lookup(part.after().states(), "recovery_action");
+  if (!recovery) {
+    return std::nullopt;
+  }
+  return Symptom{.severity = recovery == "drain_p2p" ? pb::SEVERITY_DEGRADED : pb::SEVERITY_FAIL,
+                 .summary = "the driver asks for a recovery action: " + *recovery,
+                 .action = recovery == "reboot" ? kRebootAction : kResetAction};
+}
+
+std::vector<Symptom> memory_symptoms(const pb::PartTelemetry& part) {
+  std::vector<Symptom> symptoms;
+  // A counter that was not read at both ends has no rise. That is reported with the other gaps.
+  const auto uncorrected = counter_rise(part, "ecc_uncorrected");
+  const auto corrected = counter_rise(part, "ecc_corrected");
+  const auto so_far = std::max(lookup(part.before().counters(), "ecc_uncorrected"),
+                               lookup(part.after().counters(), "ecc_uncorrected"));
+  if (uncorrected && *uncorrected > 0) {
+    symptoms.push_back(
+        {.severity = pb::SEVERITY_FAIL,
+         .summary = count_of(*uncorrected, "uncorrectable ECC error") + " during the test",
+         .action = kResetAction});
+  } else if (so_far && *so_far > 0) {
+    symptoms.push_back(
+        {.severity = pb::SEVERITY_INFO,
+         .summary = count_of(*so_far, "uncorrectable ECC error") + " since the driver was loaded",
+         .action = "Reset the GPU when it is next free."});
+  }
+  if (corrected && *corrected > 0) {
+    symptoms.push_back(
+        {.severity = *corrected >= kManyCorrectedErrors ? pb::SEVERITY_DEGRADED : pb::SEVERITY_INFO,
+         .summary = count_of(*corrected, "corrected ECC error") + " during the test",
+         .action = "Run memory_test again. If the count keeps rising, replace the GPU."});
+  }
+  const auto remap = latest_state(part, "row_remap");
+  if (remap == "failed") {
+    symptoms.push_back({.severity = pb::SEVERITY_FAIL,
+                        .summary = "a memory row could not be remapped",
+                        .action = "Replace the GPU."});
+  } else if (remap == "pending" || counter_rise(part, "remapped_rows") > 0U) {
+    symptoms.push_back(
+        {.summary = "a bad memory row is waiting to be remapped",
+         .action = "Drain the node and reset the GPU, which completes the remapping."});
+  }
+  return symptoms;
+}
+
+}  // namespace
+
+void examine_gpu_health(Analysis& analysis) {
+  std::map<std::string, std::set<std::uint32_t>> tasks_with_application_xid;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    const bool cut_short = task.status() != pb::TASK_STATUS_OK &&
+                           analysis.benchmark(task).scope() == pb::SCOPE_COLLECTIVE;
+    for (const pb::PartTelemetry& part : task.telemetry()) {
+      Part blamed = device_part(part.node(), part.part());
+      if (part.kind() == pb::PART_KIND_NVSWITCH) {
+        blamed.kind = pb::FINDING_KIND_GPU_LINK;
+      }
+      std::vector<Symptom> symptoms = memory_symptoms(part);
+      for (const pb::Xid& xid : part.xids()) {
+        if ((cut_short || part.interrupted()) && may_follow_a_lost_peer(xid)) {
+          symptoms.push_back(
+              {.severity = pb::SEVERITY_INFO,
+               .summary = xid_symptom(xid, 0).summary + " (in a collective that was cut short)",
+               .action = "None, unless it recurs in a task that runs to its end."});
+          continue;
+        }
+        auto& tasks = tasks_with_application_xid[blamed.name];
+        if (classify_xid(xid.code()) == XidClass::application) {
+          tasks.insert(task.id());
+        }
+        symptoms.push_back(xid_symptom(xid, static_cast<int>(tasks.size())));
+      }
+      if (const auto symptom = driver_symptom(part)) {
+        symptoms.push_back(*symptom);
+      }
+      if (const auto slowdown = faulty_slowdown(part)) {
+        symptoms.push_back(
+            {.summary = task.benchmark() + ": " + slowdown->text, .action = slowdown->action});
+      }
+      for (Symptom& symptom : symptoms) {
+        symptom.task = task.id();
+        analysis.blame(blamed, symptom);
+      }
+    }
+  }
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,54 @@
+// A run's results as figures that can be set beside another run's.
+#pragma once
+
+#include <map>
+
+#include "engine/analysis/findings.h"
+
+namespace fabricbench {
+
+struct Reading {
+  Part part;
+  std::string identity;
+  // Parts with the same model should agree.
+  std::string model;
+  std::string benchmark;
+  const pb::MetricSpec* metric = nullptr;
+  // What else must be equal for two readings to measure the same thing.
+  std::string conditions;
+  double value = 0;
+  const pb::Task* task = nullptr;
+  const pb::Point* point = nullptr;
+  // Something besides the hardware may have slowed it.
+  bool disturbed = false;
+};
+
+// One for each of a point's main metrics, from the tasks that ended well. A diagnosis chooses other
+// pairs every time, so its probes give one for each NIC instead: the best that went through it.
+// A result that missed a reference and was measured again gives one reading, that of its retest.
+// The run must outlast them.
+std::vector<Reading> readings_of(const pb::Run& run);
+
+// One of the ranks that made the point was disturbed. Without a point, any of the task's.
+bool was_disturbed(const pb::Task& task, const pb::Point& point = {});
+
+// The metrics that are judged against peers, or else the first that is shown in tables.
+std::vector<const pb::MetricSpec*> main_metrics(const pb::BenchmarkSpec& benchmark,
+                                                const pb::Point& point);
+
+using NodesByName = std::map<std::string, const pb::Node*>;
+NodesByName nodes_by_name(const pb::Manifest& manifest);
+
+// What stays the same when a part moves or its host is renamed: a GPU's UUID or a NIC's address.
+// Any other part is known by its kind and name.
+std::string identity_of(const Part& part, const NodesByName& nodes);
+// Those of the node, its NUMA nodes, its GPUs and its NICs.
+std::vector<std::string> identities_in(const pb::Node& node);
+
+inline Part part_of(const pb::Finding& finding) {
+  return {.kind = finding.kind(), .name = finding.part(), .nodes = to_vector(finding.nodes())};
+}
+
+bool is_within_a_node(const Part& part);
+
+}  // namespace fabricbench

@@ -1,0 +1,220 @@
+// Decides which of the results that missed a reference are blamed, and on what.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <cmath>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "engine/analysis/causes.h"
+#include "engine/analysis/gpu_pairs.h"
+#include "engine/analysis/nvlink.h"
+#include "engine/analysis/passes.h"
+#include "engine/analysis/retests.h"
+#include "engine/analysis/standard.h"
+
+namespace fabricbench {
+namespace {
+
+// "gemm dtype=bf16: tflops is 18% under its peers (650.0 against 793.0)".
+std::string describe_shortfall(const std::string& benchmark, const Params& params,
+                               const pb::Judgement& judgement) {
+  const std::string title = trim(benchmark + " " + format_params(params));
+  const std::string figures = fmt::format("{} against {}", format_number(judgement.measured()),
+                                          format_number(judgement.expected()));
+  const char* side = judgement.measured() < judgement.expected() ? "under" : "over";
+  const double share = judgement.measured() / judgement.expected();
+  switch (judgement.reference()) {
+    case pb::REFERENCE_PEERS:
+      if (judgement.expected() == 0) {
+        return fmt::format("{}: {} is {} its peers ({})", title, judgement.metric(), side, figures);
+      }
+      return fmt::format("{}: {} is {:.0f}% {} its peers ({})", title, judgement.metric(),
+                         100 * std::abs(1 - share), side, figures);
+    case pb::REFERENCE_SPEED_OF_LIGHT:
+      return fmt::format("{}: {} is only {:.0f}% of {} ({})", title, judgement.metric(),
+                         100 * share, judgement.basis(), figures);
+    default:
+      return fmt::format("{}: {} is {} {} ({})", title, judgement.metric(), side, judgement.basis(),
+                         figures);
+  }
+}
+
+std::string group_action(Analysis& analysis, const pb::Task& task) {
+  if (task.nodes_size() == 1) {
+    return "Check its NVLinks, fabric manager and NCCL settings. The node suite's gpu_copy results "
+           "show whether one GPU or link is slow.";
+  }
+  const bool needs_imex = task.backend() == pb::BACKEND_CUDA &&
+                          nvlink_domain(analysis.inventory(task.nodes(0))).has_value();
+  return fmt::format(
+      "No single part is implicated, so drain nothing yet. {}Repeat the benchmark on halves of the "
+      "group.",
+      needs_imex ? "Check that IMEX is running, since NCCL needs it for NVLink between nodes. "
+                 : "");
+}
+
+class Shortfalls {
+ public:
+  explicit Shortfalls(Analysis& analysis) : analysis_(analysis), retests_(analysis.run()) {}
+
+  void examine(const pb::Task& task) {
+    PointSet believed;
+    for (const pb::Point& point : task.points()) {
+      if (is_believed_slow(task, point)) {
+        believed.insert(&point);
+      }
+    }
+    for (const pb::Point& point : task.points()) {
+      if (believed.contains(&point)) {
+        blame(task, point, believed);
+      }
+    }
+  }
+
+  void examine(const pb::Scaling& entry) {
+    const pb::Task& task = *std::ranges::find(analysis_.run().tasks(), entry.task(), &pb::Task::id);
+    for (const pb::Judgement& judgement : entry.judgements()) {
+      if (judgement.met()) {
+        continue;
+      }
+      if (const pb::Rank* rank = disturbed_rank(task, pb::Point())) {
+        set_aside_as_disturbed(task, *rank);
+        continue;
+      }
+      analysis_.blame(
+          group_part(to_vector(task.nodes())),
+          {.summary = fmt::format("{} on {} nodes",
+                                  describe_shortfall(entry.benchmark(), entry.params(), judgement),
+                                  entry.nodes()),
+           .action = group_action(analysis_, task),
+           .task = task.id()});
+    }
+  }
+
+  void report_the_rest() {
+    for (const auto& [kind, slow] : disturbed_) {
+      analysis_.unmeasured(
+          fmt::format("{} on {}: slow, but not blamed, since other work disturbed the reading ({})",
+                      join(to_vector(slow.benchmarks), ", "),
+                      compress_host_list(to_vector(slow.nodes)), slow.example));
+    }
+    for (const auto& [benchmark, parts] : unconfirmed_) {
+      analysis_.unmeasured(fmt::format("{} on {}: slow once, and it could not be measured again",
+                                       benchmark, join_some(to_vector(parts), ", ", kPartsListed)));
+    }
+    for (const auto& [benchmark, parts] : cleared_) {
+      analysis_.note(fmt::format("{} on {}: slow in one reading and fine in another, so not blamed",
+                                 benchmark, join_some(to_vector(parts), ", ", kPartsListed)));
+    }
+  }
+
+ private:
+  static constexpr size_t kPartsListed = 12;
+
+  struct Disturbed {
+    std::set<std::string> benchmarks;
+    std::set<std::string> nodes;
+    std::string example;
+  };
+
+  // Records why not, for report_the_rest().
+  bool is_believed_slow(const pb::Task& task, const pb::Point& point) {
+    const Standing standing = retests_.standing(task, point);
+    if (standing == Standing::cleared) {
+      cleared_[task.benchmark()].insert(part_behind(task, point).name);
+    }
+    if (standing != Standing::unconfirmed) {
+      return standing == Standing::confirmed;
+    }
+    for (const TaskPoint& reading : retests_.readings(task, point)) {
+      if (const pb::Rank* rank = disturbed_rank(*reading.task, *reading.point)) {
+        set_aside_as_disturbed(task, *rank);
+        return false;
+      }
+    }
+    const bool lacks_its_retest = is_retested_when_slow(analysis_.benchmark(task), task) &&
+                                  (analysis_.was_stopped_early() || !retests_.of(task).empty());
+    if (lacks_its_retest) {
+      unconfirmed_[task.benchmark()].insert(part_behind(task, point).name);
+    }
+    return !lacks_its_retest;
+  }
+
+  void set_aside_as_disturbed(const pb::Task& task, const pb::Rank& rank) {
+    Disturbed& slow = disturbed_[rank.disturbances(0).kind()];
+    slow.benchmarks.insert(task.benchmark());
+    slow.nodes.insert(rank.node());
+    if (slow.example.empty()) {
+      slow.example = rank.node() + ": " + rank.disturbances(0).description();
+    }
+  }
+
+  Cause cause_of(const pb::Task& task, const pb::Point& point) {
+    if (point.has_peer_device()) {
+      return {.action = kGpuPairAction};
+    }
+    if (point.has_device()) {
+      return cause_of_slowness(analysis_, task, point.node(), point.device())
+          .value_or(Cause{.action = retests_.of(task).empty()
+                                        ? "Rerun to confirm, with nothing else on the node. If it "
+                                          "recurs, have the part serviced."
+                                        : "It was slow again when retested. Drain the node, reset "
+                                          "or reboot it, and have the part serviced if it stays "
+                                          "slow."});
+    }
+    return {.action = point.merged() ? "Look at the server, and at the way to it."
+                                     : group_action(analysis_, task)};
+  }
+
+  void blame(const pb::Task& first, const pb::Point& slow, const PointSet& believed) {
+    const Part part =
+        slow.has_peer_device() ? link_behind(first, slow, believed) : part_behind(first, slow);
+    const Cause cause = cause_of(first, slow);
+    // Readings that fell short go first, so that one of them heads the finding.
+    std::vector<TaskPoint> readings = retests_.readings(first, slow);
+    std::ranges::stable_partition(readings,
+                                  [](const TaskPoint& one) { return falls_short(*one.point); });
+    for (const auto& [task, point] : readings) {
+      for (const pb::Judgement& judgement : point->judgements()) {
+        const bool counts = falls_short(*point) ? !judgement.met() : is_marginal(judgement);
+        if (!counts || disturbed_rank(*task, *point) != nullptr) {
+          continue;
+        }
+        std::string summary = describe_shortfall(task->benchmark(), point->params(), judgement);
+        if (point->has_peer_device()) {
+          summary += fmt::format(" from {} to {}", point->device(), point->peer_device());
+        }
+        summary += task->has_retest_of() ? " in a retest" : "";
+        analysis_.blame(part, {.summary = summary + (cause.text.empty() ? "" : "; " + cause.text),
+                               .action = cause.action,
+                               .task = task->id()});
+      }
+    }
+  }
+
+  Analysis& analysis_;
+  Retests retests_;
+  std::map<pb::DisturbanceKind, Disturbed> disturbed_;
+  // The parts, by benchmark.
+  std::map<std::string, std::set<std::string, NaturalOrder>> unconfirmed_;
+  std::map<std::string, std::set<std::string, NaturalOrder>> cleared_;
+};
+
+}  // namespace
+
+void blame_shortfalls(Analysis& analysis) {
+  Shortfalls shortfalls(analysis);
+  for (const pb::Task& task : analysis.run().tasks()) {
+    if (!task.has_retest_of()) {
+      shortfalls.examine(task);
+    }
+  }
+  for (const pb::Scaling& entry : analysis.run().scaling()) {
+    shortfalls.examine(entry);
+  }
+  shortfalls.report_the_rest();
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,173 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "engine/analysis/passes.h"
+
+namespace fabricbench {
+namespace {
+
+// A rank has hung, and not just met a short timeout, if its peers needed less than this share of
+// the time that it was given.
+constexpr double kHangShare = 0.25;
+
+void blame_wrong_data(Analysis& analysis, const pb::Task& task, const pb::Point& point) {
+  std::vector<std::string> ranks;
+  std::vector<std::string> locations;
+  for (const pb::WrongData& wrong : point.wrong_data()) {
+    if (wrong.rank() < task.ranks()) {
+      ranks.push_back(describe(task.rank_details(static_cast<int>(wrong.rank()))));
+    }
+    std::ranges::copy(wrong.locations(), std::back_inserter(locations));
+  }
+  Part part = part_behind(task, point);
+  std::string where = "on " + (ranks.empty() ? part.name : join_some(ranks, ", ", 4));
+  std::string action = "Drain the node, and keep this result for the vendor.";
+  if (point.has_peer_device()) {
+    part.kind = pb::FINDING_KIND_GPU_LINK;
+    part.name += "-" + point.peer_device();
+    where = fmt::format("from {} to {}", point.device(), point.peer_device());
+  } else if (!point.has_device() && task.nodes_size() > 1) {
+    // A rank that sees wrong data may only have been sent it.
+    action =
+        "Do not use these nodes together. Any sender or link may be the cause: run the node suite, "
+        "then this benchmark on halves of the group.";
+  }
+  const std::string title = trim(task.benchmark() + " " + format_params(point.params()));
+  analysis.blame(part,
+                 {.severity = pb::SEVERITY_FAIL,
+                  .summary = fmt::format(
+                      "{} gave {} {}{}", title, count_of(point.wrong(), "wrong element"), where,
+                      locations.empty() ? "" : ", at " + join_some(locations, ", ", 3)),
+                  .action = action,
+                  .task = task.id()});
+}
+
+// By step and GPU model, the longest that a GPU took to finish a task that needs no other.
+using FinishTimes = std::map<std::pair<std::uint32_t, std::string>, double>;
+
+FinishTimes finish_times_s(Analysis& analysis) {
+  FinishTimes times;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    const pb::BenchmarkSpec& benchmark = analysis.benchmark(task);
+    for (const pb::Rank& rank : task.rank_details()) {
+      const pb::Gpu* gpu = analysis.gpu(rank.node(), rank.device());
+      if (gpu != nullptr && rank.status() == pb::TASK_STATUS_OK &&
+          benchmark.scope() == pb::SCOPE_DEVICE && !benchmark.ranks_take_turns()) {
+        double& longest = times[{task.step(), gpu->model()}];
+        longest = std::max(longest, rank.elapsed_s());
+      }
+    }
+  }
+  return times;
+}
+
+void blame_rank(Analysis& analysis, const pb::Task& task, const pb::Rank& rank,
+                const FinishTimes& finish_times) {
+  const pb::Gpu* gpu = analysis.gpu(rank.node(), rank.device());
+  const auto peers_s =
+      gpu != nullptr ? lookup(finish_times, std::pair(task.step(), gpu->model())) : std::nullopt;
+  Symptom symptom{
+      .severity = pb::SEVERITY_FAIL,
+      .action =
+          "Drain the node, reset or reboot it, and test again. If it recurs, replace the part.",
+      .task = task.id()};
+  if (rank.hardware_fault()) {
+    symptom.summary =
+        fmt::format("{} failed on {}: {}", task.benchmark(), describe(rank), rank.reason());
+  } else if (rank.status() == pb::TASK_STATUS_TIMEOUT && rank.disturbances().empty() && peers_s &&
+             *peers_s < kHangShare * rank.elapsed_s()) {
+    symptom.summary =
+        fmt::format("{} hung for {} while {}; identical GPUs finished within {}", task.benchmark(),
+                    format_duration(rank.elapsed_s()), rank.phase(), format_duration(*peers_s));
+  } else {
+    return;
+  }
+  analysis.blame(device_part(rank.node(), rank.device()), symptom);
+}
+
+// The tasks that ended badly for one reason: each benchmark with its nodes, in the run's order.
+using UnfinishedTasks = std::vector<std::pair<std::string, std::set<std::string>>>;
+
+void add_unfinished_task(const pb::Task& task, UnfinishedTasks& benchmarks) {
+  const std::string name = (task.has_retest_of() ? "the retest of " : "") + task.benchmark();
+  auto entry = std::ranges::find(benchmarks, name, &UnfinishedTasks::value_type::first);
+  if (entry == benchmarks.end()) {
+    entry = benchmarks.insert(entry, {name, {}});
+  }
+  entry->second.insert(task.nodes().begin(), task.nodes().end());
+}
+
+// Benchmarks share a line only if they were missed on the very same nodes.
+void list_unfinished_tasks(Analysis& analysis, const std::string& reason,
+                           const UnfinishedTasks& benchmarks) {
+  for (const auto& [first, nodes] : benchmarks) {
+    std::vector<std::string> names;
+    for (const auto& [name, others] : benchmarks) {
+      if (others == nodes) {
+        names.push_back(name);
+      }
+    }
+    if (names.front() == first) {
+      analysis.unmeasured(fmt::format("{} on {}: {}", join(names, ", "),
+                                      group_part(to_vector(nodes)).name, reason));
+    }
+  }
+}
+
+void report_left_out_nodes(Analysis& analysis) {
+  const pb::Manifest& manifest = analysis.run().manifest();
+  if (!manifest.deselected_nodes().empty()) {
+    analysis.note(fmt::format("the job names {}, which its selector rules out",
+                              compress_host_list(to_vector(manifest.deselected_nodes()))));
+  }
+  if (manifest.unconnected_nodes().empty()) {
+    return;
+  }
+  const std::string line = fmt::format(
+      "{} of the topology's {} went untested, since {}: {}", manifest.unconnected_nodes_size(),
+      count_of(manifest.topology().nodes_size(), "node"),
+      analysis.run().origin() == pb::ORIGIN_IMPORTED ? "no log names them"
+                                                     : "their agents had never connected",
+      compress_host_list(to_vector(manifest.unconnected_nodes())));
+  if (manifest.job().strict()) {
+    analysis.unmeasured(line);
+  } else {
+    analysis.note(line);
+  }
+}
+
+}  // namespace
+
+void examine_task_outcomes(Analysis& analysis) {
+  const FinishTimes finish_times = finish_times_s(analysis);
+  std::map<std::string, UnfinishedTasks> by_reason;
+  for (const pb::Task& task : analysis.run().tasks()) {
+    bool wrong = false;
+    for (const pb::Point& point : task.points()) {
+      if (point.wrong() > 0 && !analysis.is_accounted_for(task)) {
+        blame_wrong_data(analysis, task, point);
+        wrong = true;
+      }
+    }
+    for (const pb::Rank& rank : task.rank_details()) {
+      blame_rank(analysis, task, rank, finish_times);
+    }
+    if (task.status() != pb::TASK_STATUS_OK && !wrong && !analysis.is_accounted_for(task)) {
+      add_unfinished_task(task,
+                          by_reason[fmt::format("{}: {}", name_of(task.status()), task.reason())]);
+    }
+    for (const std::string& note : task.notes()) {
+      analysis.note(fmt::format("{} left out {}", task.benchmark(), note));
+    }
+  }
+  for (const auto& [reason, benchmarks] : by_reason) {
+    list_unfinished_tasks(analysis, reason, benchmarks);
+  }
+  report_left_out_nodes(analysis);
+}
+
+}  // namespace fabricbench

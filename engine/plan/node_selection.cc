@@ -1,0 +1,92 @@
+#include "engine/plan/node_selection.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "common/error.h"
+#include "common/host_list.h"
+#include "common/text.h"
+#include "domain/topology/absent_nodes.h"
+
+namespace fabricbench {
+namespace {
+
+bool matches_selector(const pb::Job& job, const pb::Node& node) {
+  return std::all_of(job.selector().begin(), job.selector().end(), [&](const auto& label) {
+    return lookup(node.labels(), label.first) == label.second;
+  });
+}
+
+[[noreturn]] void refuse_selection(const pb::Job& job, const std::vector<pb::Node>& known) {
+  if (known.empty()) {
+    fail(ErrorKind::unavailable, "no agent has connected to the controller");
+  }
+  std::vector<std::string> names;
+  std::set<std::string> labels;
+  for (const pb::Node& node : known) {
+    names.push_back(node.name());
+    for (const auto& [key, value] : node.labels()) {
+      labels.insert(fmt::format("{}={}", key, value));
+    }
+  }
+  if (!job.nodes().empty() && std::ranges::count(names, job.nodes(0)) == 0) {
+    fail(ErrorKind::unavailable, "no agent is named {}; did you mean {}? (known: {})", job.nodes(0),
+         nearest(job.nodes(0), names), compress_host_list(names));
+  }
+  fail(ErrorKind::unavailable, "no node matches the selector (labels in use: {})",
+       labels.empty() ? "none" : join_some(to_vector(labels), ", ", 12));
+}
+
+}  // namespace
+
+std::vector<pb::Node> select_nodes(const pb::Job& job, const std::vector<pb::Node>& known) {
+  std::vector<pb::Node> chosen;
+  std::map<std::string, const pb::Node*> by_name;
+  for (const pb::Node& node : known) {
+    by_name[node.name()] = &node;
+    if (job.nodes().empty() && matches_selector(job, node)) {
+      chosen.push_back(node);
+    }
+  }
+  for (const std::string& name : job.nodes()) {
+    const auto node = lookup(by_name, name);
+    if (!node) {
+      chosen.emplace_back().set_name(name);
+      chosen.back().set_state(pb::NODE_STATE_OFFLINE);
+    } else if (matches_selector(job, **node)) {
+      chosen.push_back(**node);
+    }
+  }
+  const bool will_wait = !chosen.empty() && job.wait_for_nodes_s() > 0;
+  if (!will_wait && std::ranges::none_of(chosen, &pb::Node::has_inventory)) {
+    refuse_selection(job, known);
+  }
+  return chosen;
+}
+
+void list_left_out_nodes(const std::vector<pb::Node>& known, pb::Manifest& manifest) {
+  const pb::Job& job = manifest.job();
+  const std::set<std::string> named(job.nodes().begin(), job.nodes().end());
+  std::vector<std::string> names;
+  names.reserve(known.size());
+  manifest.clear_deselected_nodes();
+  for (const pb::Node& node : known) {
+    names.push_back(node.name());
+    if (named.contains(node.name()) && !matches_selector(job, node)) {
+      manifest.add_deselected_nodes(node.name());
+    }
+  }
+  // A rerun names its nodes, and comes with the list of the run that it repeats.
+  const std::set<std::string> inherited(manifest.unconnected_nodes().begin(),
+                                        manifest.unconnected_nodes().end());
+  const bool wants_all = named.empty() && job.selector().empty();
+  manifest.clear_unconnected_nodes();
+  for (const std::string& name : absent_nodes(manifest.topology(), names)) {
+    if (wants_all || inherited.contains(name)) {
+      manifest.add_unconnected_nodes(name);
+    }
+  }
+}
+
+}  // namespace fabricbench

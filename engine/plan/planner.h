@@ -1,0 +1,27 @@
+// Turns a job into rounds of tasks. Everything here is a pure function, so a restarted controller
+// resumes a run by asking again.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "domain/params.h"
+#include "proto/worker_pipe.pb.h"
+
+namespace fabricbench {
+
+// The tasks to run at once next, on disjoint nodes or rails; none when the run is done. It plans
+// from the manifest's job and nodes, and from the run's tasks so far. A task that cannot be run
+// comes with its status and reason already set.
+std::vector<pb::Task> next_round(const pb::Run& run);
+
+// What the job's optional steps leave out on these nodes, and why.
+std::vector<std::string> not_applicable(const pb::Manifest& manifest);
+
+// The run with all of its tasks, as they would be if no node came or went.
+pb::Run plan_whole_run(pb::Run run);
+
+// What the task's agents are sent, but for the attempt.
+pb::TaskSpec task_spec(const pb::Manifest& manifest, const pb::Task& task);
+
+}  // namespace fabricbench

@@ -1,0 +1,6 @@
+fb_folder(text LINK fb_engine_analysis)
+fb_folder(export LINK fb_report_text fb_common_json)
+
+fb_folder(html LINK fb_report_export fb_engine_roofline fb_common_tls)
+file(GLOB assets CONFIGURE_DEPENDS html/*.js html/*.css)
+fb_embed(fb_report_html assets.inc ${assets} ${CHART_JS})

@@ -1,0 +1,94 @@
+#include "report/text/fleet_listings.h"
+
+#include <absl/time/time.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "engine/analysis/drift_summary.h"
+#include "report/text/table.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kSparklineReadings = 24;
+
+std::string render_faults(const google::protobuf::RepeatedPtrField<pb::Fault>& faults) {
+  std::string text;
+  for (const pb::Fault& fault : faults) {
+    const pb::Finding& finding = fault.finding();
+    text += wrap("  ",
+                 fmt::format("[{}] {} {}: {}, in {} and {}", name_of(finding.severity()),
+                             name_of(finding.kind()), finding.part(),
+                             fault.has_resolved_run()
+                                 ? "resolved by run " + fault.resolved_run()
+                                 : fmt::format("{} since run {}", name_of(finding.state()),
+                                               finding.since_run()),
+                             count_of(fault.episodes(), "episode"), count_of(fault.runs(), "run")));
+    text += wrap("    ", finding.summary());
+  }
+  return text;
+}
+
+// Each step up is 2%, so that noise stays flat.
+std::string sparkline(const pb::Series& series) {
+  constexpr std::string_view kHeights = "_.-=^";
+  const auto values = std::span(series.values().data(), series.values_size())
+                          .last(std::min<size_t>(series.values_size(), kSparklineReadings));
+  const double top = std::ranges::max(values);
+  std::string line;
+  for (const float value : values) {
+    line += kHeights[static_cast<size_t>(std::clamp(4.99 - (50 * (1 - (value / top))), 0.0, 4.0))];
+  }
+  return line;
+}
+
+}  // namespace
+
+std::string render_node_record(const pb::NodeHistory& history) {
+  Table table;
+  table.add_row({"part", "benchmark", "metric", "latest", "oldest to newest"});
+  std::string drifts;
+  for (const pb::Trend& trend : history.trends()) {
+    for (const pb::Series& series : trend.series()) {
+      table.add_row({trend.part(), series.benchmark(), series.metric(),
+                     format_number(*series.values().rbegin()), sparkline(series)});
+      drifts += series.has_drift()
+                    ? wrap("  - ", trend.part() + ": " + describe_drift(series.drift()))
+                    : "";
+    }
+  }
+  return (history.faults().empty() ? "" : "Findings\n" + render_faults(history.faults()) + "\n") +
+         (history.trends().empty() ? "" : "Trends\n" + table.render(2) + drifts + "\n");
+}
+
+std::string render_fleet(const pb::FleetHealth& health) {
+  std::string text = health.faults().empty()
+                         ? "No run has had a finding.\n"
+                         : "Findings, repeat offenders first\n" + render_faults(health.faults());
+  text += health.truncated() ? "More were left out.\n" : "";
+  text += health.quarantined().empty() ? "" : "\nIn quarantine\n";
+  for (const pb::Hold& hold : health.quarantined()) {
+    text += wrap("  - ", fmt::format("{} since {}: {}", hold.node(),
+                                     format_local_time(hold.since_unix_ms()), hold.reason()));
+  }
+  return text;
+}
+
+std::string render_schedules(const pb::ScheduleList& list) {
+  Table table;
+  table.add_row({"name", "job", "cron", "zone", "next", "missed", "last"});
+  for (const pb::Schedule& schedule : list.schedules()) {
+    absl::TimeZone zone;
+    absl::LoadTimeZone(schedule.time_zone(), &zone);
+    table.add_row(
+        {schedule.name(), schedule.job(), schedule.cron(), schedule.time_zone(),
+         absl::FormatTime("%Y-%m-%d %H:%M %Z", absl::FromUnixMillis(schedule.next_unix_ms()), zone),
+         schedule.missed() > 0 ? std::to_string(schedule.missed()) : "", schedule.last_outcome()});
+  }
+  return list.schedules().empty() ? "There is no schedule.\n" : table.render();
+}
+
+}  // namespace fabricbench

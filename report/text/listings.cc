@@ -1,0 +1,227 @@
+#include "report/text/listings.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "domain/job/param_values.h"
+#include "domain/job/request.h"
+#include "domain/params.h"
+#include "engine/analysis/configuration.h"
+#include "engine/analysis/rail_inventory.h"
+#include "engine/fabric/rail_matching.h"
+#include "report/text/table.h"
+
+namespace fabricbench {
+namespace {
+
+std::string describe_hardware(const pb::Inventory& inventory) {
+  if (const auto problem = lookup(inventory.backend_problems(), name_of(inventory.backend()))) {
+    return "unusable: " + *problem;
+  }
+  if (inventory.gpus().empty() && !inventory.undriven_accelerators().empty()) {
+    return "cannot drive: " + describe_undriven_accelerators(inventory);
+  }
+  return inventory.gpus().empty()
+             ? fmt::format("{}, {}", inventory.cpu().model(),
+                           count_of(inventory.cpu().cores(), "core"))
+             : fmt::format("{} x {}", inventory.gpus(0).model(), inventory.gpus_size());
+}
+
+// "mlx5_0:1 (gpu0, 400 Gbit/s)".
+std::string describe_rail(const pb::Node& node, const pb::Rail& rail) {
+  std::vector<std::string> facts;
+  if (rail.has_gpu()) {
+    facts.push_back(fmt::format("gpu{}", rail.gpu()));
+  }
+  if (const auto speed = rail_gbit_per_s(node, rail)) {
+    facts.push_back(fmt::format("{} Gbit/s", *speed));
+  } else if (is_rdma_rail(node, rail) && !nic_of(node, rail)->up()) {
+    facts.emplace_back("down");
+  }
+  return join(ports_of(rail), "+") + (facts.empty() ? "" : " (" + join(facts, ", ") + ")");
+}
+
+std::string render_rails(const pb::NodeList& list) {
+  std::map<std::string, std::vector<std::string>> nodes_by_rails;
+  for (const pb::Node& node : list.nodes()) {
+    std::vector<std::string> rails;
+    for (const pb::Rail& rail : node.inventory().rails()) {
+      rails.push_back(describe_rail(node, rail));
+    }
+    if (!rails.empty()) {
+      nodes_by_rails[printable(join(rails, ", "))].push_back(node.name());
+    }
+  }
+  std::vector<std::string> lines;
+  lines.reserve(nodes_by_rails.size());
+  for (const auto& [rails, names] : nodes_by_rails) {
+    lines.push_back(compress_host_list(names) + ": " + rails);
+  }
+  std::ranges::sort(lines, NaturalOrder());
+  return render_list("Rails", lines) +
+         render_list("Ports left out", describe_left_out_ports(list.nodes(), SIZE_MAX));
+}
+
+std::string render_param(const pb::BenchmarkSpec& benchmark, const pb::ParamSpec& param) {
+  std::string text = param.description();
+  if (!param.choices().empty()) {
+    text += ". One of " + join(to_vector(param.choices()), ", ");
+  }
+  const bool one_default =
+      benchmark.backends_size() == 1 || param.cpu_default() == param.cuda_default();
+  const std::string& first =
+      benchmark.backends(0) == pb::BACKEND_CPU ? param.cpu_default() : param.cuda_default();
+  if (!one_default) {
+    text +=
+        fmt::format(". Default: {} on cuda, {} on cpu", param.cuda_default(), param.cpu_default());
+  } else if (!first.empty()) {
+    text += ". Default: " + first;
+  }
+  return wrap(fmt::format("  {:<16}", param.name()), text);
+}
+
+}  // namespace
+
+std::string render_nodes(const pb::NodeList& list) {
+  Table table;
+  table.add_row({"node", "state", "run", "backend", "hardware", "driver", "interfaces", "labels"});
+  for (const pb::Node& node : list.nodes()) {
+    std::vector<std::string> labels;
+    for (const auto& [key, value] : sorted(node.labels())) {
+      labels.push_back(fmt::format("{}={}", key, value));
+    }
+    const pb::Inventory& inventory = node.inventory();
+    table.add_row({node.name(), name_of(node.state()), node.run_id(), name_of(inventory.backend()),
+                   node.has_out_of_order() ? "unusable: " + node.out_of_order()
+                                           : describe_hardware(inventory),
+                   lookup(inventory.versions(), "driver").value_or(""),
+                   join(to_vector(inventory.interfaces()), ","), join(labels, ",")});
+  }
+  return list.nodes().empty() ? "No agent has connected.\n" : table.render() + render_rails(list);
+}
+
+std::string render_runs(const pb::RunList& list) {
+  Table table;
+  table.add_row({"id", "name", "state", "verdict", "nodes", "findings", "submitted", "took"});
+  for (const pb::RunSummary& run : list.runs()) {
+    const bool timed = run.has_started_unix_ms() && run.has_finished_unix_ms();
+    table.add_row(
+        {run.id(), run.name() + (run.baseline() ? " (baseline)" : ""),
+         run.origin() == pb::ORIGIN_MEASURED ? name_of(run.state()) : name_of(run.origin()),
+         run.has_verdict() ? name_of(run.verdict()) : "", std::to_string(run.node_count()),
+         run.finding_count() > 0 ? std::to_string(run.finding_count()) : "",
+         format_local_time(run.submitted_unix_ms()),
+         timed ? format_duration(
+                     static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3)
+               : ""});
+  }
+  return list.runs().empty() ? "No run has been stored.\n" : table.render();
+}
+
+std::string render_history(const pb::NodeHistory& history, const pb::Catalog& catalog) {
+  Table table;
+  table.add_row({"run", "submitted", "benchmark", "nodes", "device", "case", "result"});
+  for (const pb::HistoryEntry& entry : history.entries()) {
+    std::vector<std::string> results;
+    if (entry.origin() != pb::ORIGIN_MEASURED) {
+      results.push_back(name_of(entry.origin()));
+    }
+    if (entry.status() != pb::TASK_STATUS_OK) {
+      results.push_back(name_of(entry.status()));
+    }
+    const pb::BenchmarkSpec* benchmark = find_benchmark(catalog, entry.benchmark());
+    for (const auto& [name, value] : sorted(entry.metrics())) {
+      const pb::MetricSpec* metric = benchmark != nullptr ? find_metric(*benchmark, name) : nullptr;
+      if (benchmark == nullptr || (metric != nullptr && metric->headline())) {
+        results.push_back(fmt::format("{}={}", name, format_number(value)));
+      }
+    }
+    table.add_row({entry.run(), format_local_time(entry.submitted_unix_ms()), entry.benchmark(),
+                   std::to_string(entry.node_count()), entry.device(),
+                   format_params(entry.params()), join(results, " ")});
+  }
+  return table.render() + (history.truncated() ? "Older results were left out.\n" : "");
+}
+
+std::string render_audit(const pb::AuditLog& log) {
+  Table table;
+  table.add_row({"time", "who", "from", "action", "subject"});
+  for (const pb::AuditEntry& entry : log.entries()) {
+    table.add_row({format_local_time(entry.unix_ms()), entry.who(), entry.address(), entry.action(),
+                   entry.subject()});
+  }
+  return log.entries().empty() ? "Nothing has been recorded.\n" : table.render();
+}
+
+std::string render_topology(const pb::Topology& topology) {
+  std::vector<std::string> unplaced;
+  std::vector<std::string> multihomed;
+  std::uint64_t slots = 0;
+  for (const pb::TopologyNode& node : topology.nodes()) {
+    slots += node.slots();
+    if (node.switches_size() != 1) {
+      (node.switches().empty() ? unplaced : multihomed).push_back(node.name());
+    }
+  }
+  const auto leaves = std::ranges::count(topology.switches(), 0, &pb::Switch::level);
+  std::string text =
+      wrap("", fmt::format("{} ({}): {}, {} leaf and {} upper switches{}", topology.source(),
+                           topology.format(), count_of(topology.nodes_size(), "node"), leaves,
+                           topology.switches_size() - leaves,
+                           slots > 0 ? ", " + count_of(slots, "slot") : ""));
+  Table table;
+  table.add_row({"switch", "level", "rail", "oversubscription", "beneath it"});
+  for (const pb::Switch& entry : topology.switches()) {
+    table.add_row(
+        {entry.name(), std::to_string(entry.level()),
+         entry.has_rail() ? std::to_string(entry.rail()) : "",
+         entry.has_oversubscription() ? fmt::format("{:g}:1", entry.oversubscription()) : "",
+         compress_host_list(to_vector(entry.level() == 0 ? entry.nodes() : entry.switches()))});
+  }
+  text += topology.switches().empty() ? "" : table.render(2);
+  text += unplaced.empty() ? "" : wrap("On no switch: ", compress_host_list(unplaced));
+  return text +
+         (multihomed.empty() ? "" : wrap("On several leaves: ", compress_host_list(multihomed)));
+}
+
+std::string render_catalog(const pb::Catalog& catalog) {
+  std::string text = "Suites\n";
+  for (const auto& [name, yaml] : built_in_suites()) {
+    // The comment that opens the file.
+    std::string comment;
+    for (const std::string& line : split(yaml.substr(0, yaml.find("\nname:")), "\n")) {
+      comment += line.substr(1);
+    }
+    text += wrap(fmt::format("  {:<18}", name), comment);
+  }
+  text += "\nBenchmarks\n";
+  for (const pb::BenchmarkSpec& benchmark : catalog.benchmarks()) {
+    const std::string only = benchmark.backends_size() == 1
+                                 ? fmt::format(" ({} only)", name_of(benchmark.backends(0)))
+                                 : "";
+    text += wrap(fmt::format("  {:<18}", benchmark.name()), benchmark.description() + only);
+  }
+  return text + "\n'fabricbench benchmarks NAME' shows one's parameters, or a suite's job file.\n";
+}
+
+std::string render_benchmark(const pb::BenchmarkSpec& benchmark) {
+  std::string text = wrap("", benchmark.name() + ": " + benchmark.description()) + "\nParameters\n";
+  for (const pb::ParamSpec& param : benchmark.params()) {
+    text += render_param(benchmark, param);
+  }
+  for (const pb::ParamSpec& control : control_specs(benchmark)) {
+    text += render_param(benchmark, control);
+  }
+  text += "\nMetrics\n";
+  for (const pb::MetricSpec& metric : benchmark.metrics()) {
+    text += wrap(fmt::format("  {:<23}", metric.name()), metric.description());
+  }
+  return text;
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,351 @@
+#include "report/text/result_tables.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/host_list.h"
+#include "common/statistics.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "domain/params.h"
+#include "engine/analysis/references.h"
+#include "engine/analysis/retests.h"
+#include "report/text/fabric_tables.h"
+#include "report/text/table.h"
+
+namespace fabricbench {
+namespace {
+
+// Past this many devices, each case gets one row of medians, and only the exceptions their own.
+constexpr size_t kMostDevicesListed = 4;
+
+struct Result {
+  const pb::Task* task;
+  const pb::Point* point;
+  // What to show if the point has no judgement.
+  const char* unjudged_text;
+};
+using Results = std::vector<Result>;
+
+// "busbw_gb_per_s" is "busbw GB/s".
+std::string metric_heading(const std::string& metric) {
+  const std::vector<std::pair<std::string, std::string>> units = {
+      {"_gb_per_s", " GB/s"}, {"tflops_per_w", "TFLOPS/W"},
+      {"tflops", "TFLOPS"},   {"_per_s", "/s"},
+      {"_per_j", "/J"},       {"_us", " us"},
+      {"_ns", " ns"},         {"_s", " s"},
+      {"_percent", " %"},     {"_w", " W"},
+      {"_count", ""},         {"_bytes", ""}};
+  std::string heading = metric;
+  for (const auto& [suffix, unit] : units) {
+    if (metric.ends_with(suffix)) {
+      heading = metric.substr(0, metric.size() - suffix.size()) + unit;
+      break;
+    }
+  }
+  std::ranges::replace(heading, '_', ' ');
+  return heading;
+}
+
+std::string metric_cell(const Results& results, const std::string& metric) {
+  std::vector<double> values;
+  for (const Result& result : results) {
+    if (const auto value = lookup(result.point->metrics(), metric)) {
+      values.push_back(*value);
+    }
+  }
+  if (values.empty()) {
+    return "";
+  }
+  if (metric == "spread_percent") {
+    return fmt::format("{:.1f}", median(values));
+  }
+  return metric.ends_with("_bytes") ? format_bytes(median(values)) : format_number(median(values));
+}
+
+bool is_exception(const Result& result) {
+  return result.point->wrong() > 0 || result.task->has_retest_of() ||
+         !std::ranges::all_of(result.point->judgements(), &pb::Judgement::met);
+}
+
+const char* unjudged_text(const pb::BenchmarkSpec& benchmark, const pb::Point& point) {
+  if (point.informational()) {
+    return "informational";
+  }
+  return needs_reference(benchmark, point) ? "not judged" : "ok";
+}
+
+// Of a judgement that was not met.
+std::string shortfall_word(const Result& result) {
+  return disturbed_rank(*result.task, *result.point) != nullptr ? "disturbed" : "BAD";
+}
+
+std::string judgement_cell(const Result& result) {
+  const pb::Point& point = *result.point;
+  if (point.wrong() > 0) {
+    return fmt::format("{} WRONG", point.wrong());
+  }
+  // Another suite's result, which it has checked by its own rules.
+  if (const auto valid = lookup(point.params(), "valid"); valid && point.judgements().empty()) {
+    return valid->flag() ? "not judged" : "NOT VALID";
+  }
+  if (point.judgements().empty()) {
+    return result.unjudged_text;
+  }
+  const pb::Judgement& shown =
+      *std::ranges::min_element(point.judgements(), {}, [](const auto& judgement) {
+        return std::pair(judgement.met(), judgement.reference() != pb::REFERENCE_SPEED_OF_LIGHT);
+      });
+  const std::string lead = (result.task->has_retest_of() ? "retest " : "") +
+                           (shown.met() ? "ok" : shortfall_word(result));
+  // A share says nothing where the reference is only a floor, as that of TCP on a fast link is.
+  const bool is_far_above = shown.met() && shown.measured() > 2 * shown.expected();
+  if (shown.reference() == pb::REFERENCE_THRESHOLD || shown.expected() == 0 || is_far_above) {
+    return fmt::format("{}, limit {}", lead, format_number(shown.limit()));
+  }
+  return fmt::format("{}, {:.0f}% of {}", lead, 100 * shown.measured() / shown.expected(),
+                     shown.reference() == pb::REFERENCE_PEERS ? "peers" : "peak");
+}
+
+// For results of which none fell short.
+std::string summary_cell(const Results& results) {
+  std::map<std::string, size_t> counts;
+  for (const Result& result : results) {
+    if (result.point->judgements().empty()) {
+      ++counts[result.unjudged_text];
+    }
+  }
+  counts.erase("ok");
+  std::vector<std::string> parts;
+  parts.reserve(counts.size());
+  for (const auto& [text, count] : counts) {
+    parts.push_back(fmt::format("{} {}", count, text));
+  }
+  return parts.empty() ? "ok" : join(parts, ", ");
+}
+
+std::string place_of(const Result& result, bool with_node) {
+  const pb::Point& point = *result.point;
+  if (!point.has_device()) {
+    const std::string names = compress_host_list(to_vector(result.task->nodes()));
+    return result.task->nodes_size() > 1 && names.size() > 16
+               ? count_of(result.task->nodes_size(), "node")
+               : names;
+  }
+  const std::string device =
+      point.device() + (point.has_peer_device() ? ">" + point.peer_device() : "");
+  return with_node ? point.node() + "/" + device : device;
+}
+
+// The results of one step on one backend.
+class StepTable {
+ public:
+  StepTable(const pb::BenchmarkSpec& benchmark, Results results) : results_(std::move(results)) {
+    std::map<std::string, std::set<std::string>> values;
+    std::set<std::string> nodes;
+    const Result* previous = nullptr;
+    for (const Result& result : results_) {
+      if (previous == nullptr || previous->task != result.task) {
+        nodes.insert(result.task->nodes().begin(), result.task->nodes().end());
+      }
+      if (previous == nullptr || !same_params(previous->point->params(), result.point->params())) {
+        for (const auto& [key, value] : result.point->params()) {
+          values[key].insert(format_param(key, value));
+        }
+      }
+      // Only whether there are few of them matters.
+      if (places_.size() <= kMostDevicesListed) {
+        places_.insert(place_of(result, true));
+      }
+      previous = &result;
+    }
+    nodes_ = to_vector(nodes);
+    values.erase("requested_size_bytes");
+    for (const auto& [key, distinct] : values) {
+      if (distinct.size() > 1) {
+        swept_.push_back(key);
+      } else if (const std::string& only = *distinct.begin(); only != "false" && only != "0s") {
+        fixed_ += fmt::format(" {}={}", param_name(key), only);
+      }
+    }
+
+    for (const pb::MetricSpec& metric : benchmark.metrics()) {
+      if (metric.headline()) {
+        metrics_.push_back(metric.name());
+      }
+    }
+    metrics_.insert(metrics_.end(), {"power_w", "spread_percent"});
+  }
+
+  std::string render() const {
+    const pb::Task& first = *results_.front().task;
+    const bool one_group = places_.size() == 1 && !results_.front().point->has_device();
+    std::string text =
+        wrap("", fmt::format("{} on {} ({}{}){}", first.benchmark(), compress_host_list(nodes_),
+                             name_of(first.backend()),
+                             one_group ? ", " + count_of(first.ranks(), "rank") : "", fixed_));
+    Table table;
+    std::vector<std::string> heading = {""};
+    std::ranges::transform(swept_, std::back_inserter(heading), param_name);
+    std::ranges::transform(metrics_, std::back_inserter(heading), metric_heading);
+    heading.insert(heading.end(), {"slowest", "result"});
+    table.add_row(heading);
+    if (places_.size() > kMostDevicesListed && first.nodes_size() == 1 &&
+        results_.back().task->nodes_size() == 1) {
+      add_summary_rows(table);
+    } else {
+      for (const Result& result : results_) {
+        add_own_row(table, result);
+      }
+    }
+    text += table.render_narrow(2, 1 + swept_.size());
+    std::set<std::string> remarks;
+    for (const Result& result : results_) {
+      remarks.insert(result.point->remarks().begin(), result.point->remarks().end());
+    }
+    for (const std::string& remark : remarks) {
+      text += wrap("  - ", remark);
+    }
+    return text;
+  }
+
+ private:
+  std::vector<std::string> swept_cells(const pb::Point& point) const {
+    std::vector<std::string> cells;
+    for (const std::string& key : swept_) {
+      const auto value = lookup(point.params(), key);
+      cells.push_back(value ? format_param(key, *value) : "");
+    }
+    return cells;
+  }
+
+  void add_row(Table& table, const std::string& place, const Results& results,
+               const std::string& outcome) const {
+    const pb::Point& point = *results.front().point;
+    std::vector<std::string> cells = {place};
+    std::ranges::copy(swept_cells(point), std::back_inserter(cells));
+    for (const std::string& metric : metrics_) {
+      cells.push_back(metric_cell(results, metric));
+    }
+    // Named only where it stands out: in a healthy collective every rank waits for the same data.
+    const bool straggles = results.size() == 1 && point.has_slowest_rank() &&
+                           point.rank_times_us(static_cast<int>(point.slowest_rank())) >
+                               1.1 * median(to_vector(point.rank_times_us()));
+    cells.push_back(straggles ? fmt::format("rank {}", point.slowest_rank()) : "");
+    cells.push_back(outcome);
+    table.add_row(std::move(cells));
+  }
+
+  void add_own_row(Table& table, const Result& result) const {
+    add_row(table, places_.size() > 1 ? place_of(result, nodes_.size() > 1) : "", {result},
+            judgement_cell(result));
+  }
+
+  void add_summary_rows(Table& table) const {
+    std::vector<std::vector<std::string>> order;
+    std::map<std::vector<std::string>, Results> by_case;
+    Results* alike = nullptr;
+    for (const Result& result : results_) {
+      if (alike == nullptr || !same_params(alike->back().point->params(), result.point->params())) {
+        const auto key = swept_cells(*result.point);
+        alike = &by_case[key];
+        if (alike->empty()) {
+          order.push_back(key);
+        }
+      }
+      alike->push_back(result);
+    }
+    for (const auto& key : order) {
+      Results usual = by_case.at(key);
+      std::erase_if(usual, is_exception);
+      if (!usual.empty()) {
+        add_row(table, fmt::format("median of {}", usual.size()), usual, summary_cell(usual));
+      }
+      for (const Result& result : by_case.at(key)) {
+        if (is_exception(result)) {
+          add_own_row(table, result);
+        }
+      }
+    }
+  }
+
+  Results results_;
+  std::vector<std::string> nodes_;
+  std::set<std::string> places_;
+  std::vector<std::string> swept_;
+  std::string fixed_;
+  std::vector<std::string> metrics_;
+};
+
+std::string scaling_outcome(const pb::Scaling& entry) {
+  if (entry.judgements().empty()) {
+    return "";
+  }
+  return std::ranges::all_of(entry.judgements(), &pb::Judgement::met) ? "ok" : "BAD";
+}
+
+std::string render_scaling(const pb::Run& run) {
+  Table table;
+  table.add_row({"benchmark", "case", "nodes", "rate", "efficiency", "relative", "result"});
+  std::set<std::string> denominators;
+  for (const pb::Scaling& entry : run.scaling()) {
+    table.add_row(
+        {entry.benchmark(), scaling_case(entry), std::to_string(entry.nodes()),
+         format_number(entry.value()),
+         entry.nodes() == entry.baseline_nodes() ? "baseline"
+                                                 : fmt::format("{:.1f}%", 100 * entry.efficiency()),
+         entry.has_relative_efficiency() ? fmt::format("{:.1f}%", 100 * entry.relative_efficiency())
+                                         : "",
+         scaling_outcome(entry)});
+    denominators.insert(
+        wrap("  - ", entry.benchmark() + " is measured against " + entry.denominator()));
+  }
+  return "Scaling\n" + table.render(2) + join(to_vector(denominators), "");
+}
+
+}  // namespace
+
+std::string scaling_case(const pb::Scaling& entry) {
+  // The size that was asked for is the same throughout a series.
+  const auto requested = lookup(entry.params(), "requested_size_bytes");
+  const auto size = requested ? requested : lookup(entry.params(), "size_bytes");
+  return size ? format_param("size_bytes", *size)
+              : lookup(entry.params(), "scaling").value_or(pb::Value()).text();
+}
+
+std::string render_results(const pb::Run& run) {
+  std::map<std::pair<std::uint32_t, pb::Backend>, Results> steps;
+  // A diagnosis has a summary instead.
+  const bool many_pairs = run.origin() == pb::ORIGIN_IMPORTED &&
+                          std::ranges::count(run.tasks(), 2, &pb::Task::nodes_size) > 2;
+  for (const pb::Task& task : run.tasks()) {
+    if (task.has_rail() || (many_pairs && task.nodes_size() == 2)) {
+      continue;
+    }
+    const pb::BenchmarkSpec* benchmark = find_benchmark(run.manifest().catalog(), task.benchmark());
+    const bool by_efficiency = is_judged_by_efficiency(run, task);
+    for (const pb::Point& point : task.points()) {
+      steps[{task.step(), task.backend()}].push_back(
+          {.task = &task,
+           .point = &point,
+           .unjudged_text = by_efficiency ? "see Scaling" : unjudged_text(*benchmark, point)});
+    }
+  }
+  std::string text;
+  for (const auto& [step, results] : steps) {
+    text += "\n" +
+            StepTable(*find_benchmark(run.manifest().catalog(), results.front().task->benchmark()),
+                      results)
+                .render();
+  }
+  for (const pb::Fabric& fabric : run.fabrics()) {
+    if (run.origin() != pb::ORIGIN_IMPORTED || many_pairs) {
+      text += "\n" + render_fabric(fabric);
+    }
+  }
+  return run.scaling().empty() ? text : text + "\n" + render_scaling(run);
+}
+
+}  // namespace fabricbench

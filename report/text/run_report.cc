@@ -1,0 +1,212 @@
+#include "report/text/run_report.h"
+
+#include <absl/strings/ascii.h>
+#include <fmt/format.h>
+
+#include <set>
+
+#include <cmath>
+#include <ranges>
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "domain/params.h"
+#include "report/text/pair_grid.h"
+#include "report/text/result_tables.h"
+#include "report/text/table.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr int kEvidenceShown = 3;
+constexpr int kUntestedShown = 12;
+constexpr size_t kOutputLinesShown = 6;
+
+std::string headline(const pb::Run& run, bool colour) {
+  const std::string plain =
+      absl::AsciiStrToUpper(run.has_verdict() ? name_of(run.verdict()) : name_of(run.state()));
+  std::string word = plain;
+  if (colour && run.has_verdict()) {
+    const std::map<pb::Verdict, int> ansi = {{pb::VERDICT_PASS, 32}, {pb::VERDICT_FAIL, 31}};
+    word = fmt::format("\033[1;{}m{}\033[0m", lookup(ansi, run.verdict()).value_or(33), word);
+  }
+  return word + wrap(plain + "  ", run_title(run)).substr(plain.size());
+}
+
+std::string render_finding(const pb::Finding& finding) {
+  std::string text = wrap("  ", finding_title(finding)) + wrap("    ", finding.summary());
+  int others = 0;
+  for (const pb::Evidence& evidence : finding.evidence()) {
+    if (evidence.text() != finding.summary() && ++others <= kEvidenceShown) {
+      text += wrap("    - ", evidence.text());
+    }
+  }
+  if (others > kEvidenceShown) {
+    text += fmt::format("    - {} more in --format json\n", others - kEvidenceShown);
+  }
+  std::vector<std::string> alternatives;
+  for (const pb::Alternative& alternative : finding.alternatives()) {
+    alternatives.push_back(name_of(alternative.kind()) + " " + alternative.part());
+  }
+  if (!alternatives.empty()) {
+    text += wrap("    Fits as well: ", join(alternatives, ", "));
+  }
+  text += wrap("    Action: ", finding.action());
+  // On one line, so that it can be pasted.
+  return text +
+         (finding.has_reproduce() ? "    Again: " + printable(finding.reproduce()) + "\n" : "");
+}
+
+// For each task that failed, the last words of one rank.
+std::string render_worker_output(const pb::Run& run) {
+  std::string text;
+  std::set<std::string> shown;
+  for (const pb::Task& task : run.tasks()) {
+    const auto rank = std::ranges::find_if(task.rank_details(), [&](const pb::Rank& candidate) {
+      return candidate.has_output_tail() && candidate.status() == task.status() &&
+             task.status() != pb::TASK_STATUS_CANCELLED;
+    });
+    if (rank != task.rank_details().end() && shown.size() < kEvidenceShown &&
+        shown.insert(rank->output_tail()).second) {
+      const auto lines = split(printable(rank->output_tail()), "\n");
+      text +=
+          fmt::format("\nLast output of {} in {}\n", printable(describe(*rank)), task.benchmark());
+      for (size_t i = lines.size() - std::min(lines.size(), kOutputLinesShown); i < lines.size();
+           ++i) {
+        text += "  | " + lines[i] + "\n";
+      }
+    }
+  }
+  return text;
+}
+
+std::string describe_sweeps(const pb::Variant& variant) {
+  std::vector<std::string> sweeps;
+  for (const pb::Sweep& sweep : variant.sweeps()) {
+    std::vector<std::string> values;
+    for (const pb::Value& value : sweep.values()) {
+      values.push_back(format_param(sweep.key(), value));
+    }
+    sweeps.push_back(param_name(sweep.key()) + "=" + join(values, ","));
+  }
+  return join(sweeps, " ");
+}
+
+}  // namespace
+
+std::string run_title(const pb::Run& run) {
+  const std::string origin = run.origin() == pb::ORIGIN_MEASURED ? "" : name_of(run.origin()) + " ";
+  std::string text =
+      fmt::format("{}: {} on {}", trim(origin + "run " + run.id()), printable(run.name()),
+                  count_of(run.manifest().nodes_size(), "node"));
+  if (run.origin() != pb::ORIGIN_IMPORTED && !run.fabrics().empty()) {
+    text += ", " + count_of(run.rounds(), "round");
+  }
+  if (run.has_started_unix_ms() && run.has_finished_unix_ms()) {
+    text += ", " + format_duration(
+                       static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
+  }
+  // A pass says only that nothing judged was bad, so it must say how little that was.
+  if (run.verdict() == pb::VERDICT_PASS && run.has_results()) {
+    const pb::ResultCounts& results = run.results();
+    if (results.judged() == 0) {
+      return text + "; no speed was judged";
+    }
+    if (results.unjudged() > 0) {
+      text += fmt::format("; {} not judged", count_of(results.unjudged(), "result"));
+    }
+    if (results.informational() > 0) {
+      text += fmt::format("; {} only informational", count_of(results.informational(), "result"));
+    }
+  }
+  return text;
+}
+
+std::string finding_title(const pb::Finding& finding) {
+  return fmt::format("[{}] {} {}{}", name_of(finding.severity()), name_of(finding.kind()),
+                     finding.part(),
+                     finding.state() == pb::FINDING_STATE_ONGOING
+                         ? fmt::format(" (ongoing since run {})", finding.since_run())
+                         : "");
+}
+
+std::vector<std::string> untested_lines(const pb::Run& run) {
+  std::vector<std::string> lines;
+  for (const pb::Untested& entry : run.untested() | std::views::take(kUntestedShown)) {
+    const double age_s =
+        static_cast<double>(run.finished_unix_ms() - entry.last_tested_unix_ms()) / 1e3;
+    const std::string age = age_s < 2 * 86400 ? format_duration(std::round(age_s))
+                                              : fmt::format("{:.0f} days", age_s / 86400);
+    lines.push_back(fmt::format(
+        "{} on {}: {}", entry.benchmark(), entry.part(),
+        entry.has_last_tested_unix_ms() ? "last tested " + age + " before" : "never tested"));
+  }
+  if (run.untested_size() > kUntestedShown) {
+    lines.push_back(fmt::format("{} more in --format json", run.untested_size() - kUntestedShown));
+  }
+  return lines;
+}
+
+std::string render_run(const pb::Run& run, bool colour) {
+  std::string text = headline(run, colour);
+  if (!run.findings().empty()) {
+    text += "\nFindings\n";
+  }
+  for (const pb::Finding& finding : run.findings()) {
+    text += render_finding(finding);
+  }
+  std::vector<std::string> resolved;
+  for (const pb::Finding& finding : run.resolved()) {
+    resolved.push_back(name_of(finding.kind()) + " " + finding.part());
+  }
+  text += render_list("Resolved", resolved) +
+          render_list("Not measured", to_vector(run.unmeasured())) +
+          render_list("Waiting for a test", untested_lines(run)) + render_worker_output(run);
+  if (const std::string map = render_heat_map(pair_grid(run)); !map.empty()) {
+    text += "\n" + map;
+  }
+  if (run.has_rerun_of() && run.has_verdict()) {
+    text += render_list("Changed since run " + run.rerun_of(),
+                        run.differences().empty() ? std::vector<std::string>{"nothing"}
+                                                  : to_vector(run.differences()));
+  }
+  return text + render_results(run) + render_list("Notes", to_vector(run.notes()));
+}
+
+std::string render_plan(const pb::Run& plan) {
+  std::string text = fmt::format(
+      "Plan for {}: {} in {} on {}\n", printable(plan.name()), count_of(plan.tasks_size(), "task"),
+      count_of(plan.rounds(), "round"), count_of(plan.manifest().nodes_size(), "node"));
+  // Tasks of one round that differ only in their node are one entry.
+  std::map<std::tuple<std::uint32_t, std::string, std::string>, std::vector<const pb::Task*>>
+      entries;
+  for (const pb::Task& task : plan.tasks()) {
+    const pb::Step& step = plan.manifest().job().steps(static_cast<int>(task.step()) - 1);
+    const std::string conditions =
+        task.has_reason() ? fmt::format("{}: {}", name_of(task.status()), task.reason())
+                          : fmt::format("{}, {}, timeout {}", name_of(task.backend()),
+                                        count_of(task.ranks(), "rank"),
+                                        format_duration(task.controls().timeout_s()));
+    const auto variant = std::ranges::find(step.variants(), task.backend(), &pb::Variant::backend);
+    entries[{task.round(), conditions, task.has_reason() ? "" : describe_sweeps(*variant)}]
+        .push_back(&task);
+  }
+  for (const auto& [key, tasks] : entries) {
+    const auto& [round, conditions, sweeps] = key;
+    std::vector<std::string> nodes;
+    for (const pb::Task* task : tasks) {
+      std::ranges::copy(task->nodes(), std::back_inserter(nodes));
+    }
+    std::string among = tasks.size() > 1 ? "each of " : "";
+    if (tasks.front()->has_rail()) {
+      among = count_of(tasks.size(), "pair") + " of NICs among ";
+    }
+    text += wrap(fmt::format("{:>4}  ", round),
+                 fmt::format("{} on {}{} ({})", tasks.front()->benchmark(), among,
+                             compress_host_list(nodes), conditions));
+    text += sweeps.empty() ? "" : wrap("        ", sweeps);
+  }
+  return text + render_list("Notes", to_vector(plan.notes()));
+}
+
+}  // namespace fabricbench

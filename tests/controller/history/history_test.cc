@@ -1,0 +1,286 @@
+#include "controller/history/history.h"
+#include "common/files.h"
+#include "controller/alert/quarantine.h"
+#include "controller/store/schema.h"
+#include "engine/plan/planner.h"
+#include "tests/scoring/random_scenario.h"
+#include "tests/scoring/score.h"
+#include "tests/support/errors.h"
+#include "tests/support/nights.h"
+
+namespace fabricbench {
+namespace {
+
+class Nights : public ::testing::Test {
+ protected:
+  // `loss` is by node. `change` may alter the run before it is analysed.
+  pb::Run night(const std::map<int, double>& loss = {},
+                const std::function<void(pb::Run&)>& change = {}) {
+    pb::Run run = gemm_night(++count, 8, 1, [&](int node, int) {
+      return 700 * (1 - lookup(loss, node).value_or(0)) * noisy(random, 0.005);
+    });
+    if (change) {
+      change(run);
+    }
+    store.create_run(run);
+    analyze(run);
+    const HistoryUpdate update(run, store);
+    store.together([&] {
+      store.save_tasks(run.id(), {run.tasks().data(), static_cast<size_t>(run.tasks_size())});
+      store.save_run(run);
+      update.save(run, store);
+    });
+    return run;
+  }
+
+  void quiet_nights(int nights) {
+    for (; nights > 0; --nights) {
+      ASSERT_THAT(faults_of(night()), IsEmpty());
+    }
+  }
+
+  TemporaryDirectory directory{"/tmp"};
+  Store store{directory.path() / "results.db"};
+  std::mt19937_64 random{1};  // NOLINT(cert-msc*): tests are seeded.
+  int count = 0;
+};
+
+TEST_F(Nights, ADriverThatSlowsEveryNodeIsOneFindingThatNamesIt) {
+  const auto with_driver = [](const char* version) {
+    return [version](pb::Run& run) {
+      for (int i = 0; i < 8; ++i) {
+        (*inventory_at(run, i).mutable_versions())["driver"] = version;
+      }
+    };
+  };
+  for (int i = 0; i < 8; ++i) {
+    night({}, with_driver("570.1"));
+  }
+  std::map<int, double> loss;
+  for (int node = 0; node < 8; ++node) {
+    loss[node] = 0.06;
+  }
+  EXPECT_THAT(faults_of(night(loss, with_driver("580.2"))), IsEmpty())
+      << "one night is never enough";
+  const pb::Run run = night(loss, with_driver("580.2"));
+  ASSERT_THAT(faults_of(run), ElementsAre("config fleet/gemm"));
+  EXPECT_THAT(run.findings(0).summary(),
+              HasSubstr("down 6% since the driver went from 570.1 to 580.2 (run 9,"));
+  EXPECT_EQ(run.verdict(), pb::VERDICT_DEGRADED);
+
+  store.set_baseline(run.id(), true, {});
+  const pb::Run accepted = night(loss, with_driver("580.2"));
+  EXPECT_EQ(accepted.verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(accepted.resolved_size(), 1);
+}
+
+TEST_F(Nights, HistoryFollowsAGpuToAnotherHost) {
+  quiet_nights(8);
+  const auto swap_gpus = [](pb::Run& run) {
+    inventory_at(run, 0).mutable_gpus()->Swap(inventory_at(run, 4).mutable_gpus());
+  };
+  night({{4, 0.05}}, swap_gpus);
+  const pb::Run run = night({{4, 0.05}}, swap_gpus);
+  ASSERT_THAT(faults_of(run), ElementsAre("gpu n5/gpu0"));
+  EXPECT_THAT(run.findings(0).summary(), HasSubstr("since it moved from n1 to n5"));
+  const pb::NodeHistory history = node_history(store, "n5", 5);
+  EXPECT_EQ(history.trends(0).identity(), "GPU-n1-0");
+  EXPECT_EQ(history.trends(0).series(0).values_size(), 10);
+  EXPECT_FALSE(history.faults(0).confirmed());
+}
+
+TEST_F(Nights, ASlowDeclineIsCalledGradualAndEndsWhenItIsMended) {
+  quiet_nights(10);
+  pb::Run run;
+  for (int age = 1; age <= 25; ++age) {
+    run = night({{2, 0.002 * age}});
+  }
+  ASSERT_THAT(faults_of(run), ElementsAre("gpu n3/gpu0"));
+  EXPECT_TRUE(run.findings(0).drift().gradual());
+  EXPECT_NEAR(std::stoi(run.findings(0).drift().since_run()), 11, 4);
+  for (int i = 0; i < 6; ++i) {
+    run = night();
+  }
+  EXPECT_EQ(run.verdict(), pb::VERDICT_PASS);
+  EXPECT_EQ(store.records<pb::Alert>().size(), 2);
+}
+
+TEST_F(Nights, AFindingIsNewThenOngoingThenResolvedAndOnlyChangesAlert) {
+  EXPECT_EQ(night({{1, 0.3}}).findings(0).state(), pb::FINDING_STATE_NEW);
+  EXPECT_FALSE(fleet_health(store).faults(0).confirmed());
+  EXPECT_EQ(night({{1, 0.3}}).findings(0).state(), pb::FINDING_STATE_ONGOING);
+  EXPECT_TRUE(fleet_health(store).faults(0).confirmed());
+  EXPECT_EQ(store.records<pb::Alert>().size(), 1);
+
+  const auto skip_second = [](pb::Run& run) {
+    run.mutable_tasks(1)->set_status(pb::TASK_STATUS_SKIPPED);
+    run.mutable_tasks(1)->clear_points();
+  };
+  EXPECT_EQ(night({}, skip_second).resolved_size(), 0) << "it was not tested";
+  const auto without_peers = [](pb::Run& run) {
+    run.mutable_tasks()->DeleteSubrange(2, 6);
+    run.mutable_tasks(0)->clear_points();
+  };
+  EXPECT_EQ(night({{1, 0.3}}, without_peers).resolved_size(), 0) << "it was not judged";
+  EXPECT_EQ(night().resolved(0).part(), "n2/gpu0");
+
+  night({{1, 0.3}, {0, 0.3}});
+  EXPECT_EQ(fleet_health(store).faults(0).finding().part(), "n2/gpu0");
+  EXPECT_EQ(fleet_health(store).faults(0).episodes(), 2);
+}
+
+TEST_F(Nights, OnlyTheSameCheckOnTheSamePartResolvesAFault) {
+  const auto add_gpu = [](pb::Run& run) {
+    for (int i = 0; i < 8; ++i) {
+      pb::Gpu& gpu = *inventory_at(run, i).add_gpus() = inventory_at(run, i).gpus(0);
+      gpu.set_index(inventory_at(run, i).gpus_size() - 1);
+      gpu.set_uuid(fmt::format("GPU-{}-{}", i, gpu.index()));
+    }
+  };
+  const auto corrupt = [&](pb::Run& run) {
+    add_gpu(run);
+    run.mutable_tasks(1)->mutable_points(0)->set_wrong(3);
+  };
+  ASSERT_THAT(faults_of(night({}, corrupt)), ElementsAre("gpu n2/gpu0"));
+  EXPECT_EQ(night().resolved_size(), 0) << "a GPU has gone";
+  const auto on_the_cpu = [&](pb::Run& run) {
+    add_gpu(run);
+    run.mutable_tasks(1)->set_backend(pb::BACKEND_CPU);
+    run.mutable_tasks(1)->add_rank_details();
+  };
+  EXPECT_EQ(night({}, on_the_cpu).resolved_size(), 0);
+  const auto in_fp64 = [&](pb::Run& run) {
+    add_gpu(run);
+    (*run.mutable_tasks(1)->mutable_points(0)->mutable_params())["dtype"].set_text("fp64");
+  };
+  EXPECT_EQ(night({}, in_fp64).resolved_size(), 0);
+  const pb::Run run = night({}, [&](pb::Run& next) {
+    add_gpu(next);
+    add_gpu(next);
+  });
+  EXPECT_EQ(std::ranges::count(run.resolved(), "n2/gpu0", &pb::Finding::part), 1);
+}
+
+TEST_F(Nights, AnUplinkThatIsSlowUnderLoadIsResolvedOnlyByALoad) {
+  const auto diagnosis = [&](const std::string& faults, const std::vector<std::string>& overrides) {
+    pb::Run run =
+        diagnose(parse_scenario("s.yaml",
+                                "{nodes: 32, rails: 1, nodes_per_leaf: 8, outliers: 0, faults: [" +
+                                    faults + "]}"),
+                 overrides)
+            .run;
+    run.set_origin(pb::ORIGIN_MEASURED);  // Only these enter the history.
+    store.create_run(run);
+    const HistoryUpdate update(run, store);
+    store.together([&] {
+      store.save_run(run);
+      update.save(run, store);
+    });
+    return run;
+  };
+  ASSERT_EQ(
+      faults_of(diagnosis("{kind: uplink, switch: leaf2, loss: 40%, under_load: true}", {})).size(),
+      1);
+  const pb::Run exhaustive = diagnosis("", {"exhaustive=true"});
+  EXPECT_THAT(exhaustive.notes(),
+              ::testing::Contains(HasSubstr("no uplink was judged under load")));
+  EXPECT_EQ(exhaustive.resolved_size(), 0);
+  EXPECT_EQ(diagnosis("", {}).resolved_size(), 1);
+}
+
+TEST_F(Nights, AForgottenNodeLeavesNoOpenFault) {
+  night({{1, 0.3}, {2, 0.3}});
+  store.forget_node("n2");
+  ASSERT_EQ(fleet_health(store).faults_size(), 1);
+  EXPECT_EQ(fleet_health(store).faults(0).finding().part(), "n3/gpu0");
+}
+
+class RecordingManager final : public ClusterManager {
+ public:
+  explicit RecordingManager(std::vector<std::string>& calls) : calls_(calls) {}
+  bool hold(const std::string& node, const std::string&) override {
+    return calls_.emplace_back("hold " + node) != "hold n1";
+  }
+  bool release(const std::string& node) override {
+    return !calls_.emplace_back("release " + node).empty();
+  }
+
+ private:
+  std::vector<std::string>& calls_;
+};
+
+TEST_F(Nights, QuarantineNeedsConfirmationKeepsToItsLimitAndLiftsOnlyItsOwn) {
+  std::vector<std::string> calls;
+  const auto reconcile = [&](bool dry_run) {
+    calls.clear();
+    Quarantine({.limit_percent = 15, .dry_run = dry_run}, std::make_unique<RecordingManager>(calls),
+               [&](const auto& write) { write(store); })
+        .reconcile(store, 8);
+    return calls;
+  };
+  const std::map<int, double> three_slow = {{0, 0.3}, {1, 0.3}, {2, 0.3}};
+  night(three_slow);
+  EXPECT_THAT(reconcile(false), IsEmpty());
+  night(three_slow);
+  EXPECT_THAT(reconcile(true), IsEmpty());
+  // Someone else has the first, and there is room for one.
+  EXPECT_THAT(reconcile(false), ElementsAre("hold n1", "hold n2"));
+  EXPECT_THAT(reconcile(false), IsEmpty());
+  night();
+  EXPECT_THAT(reconcile(false), ElementsAre("release n2"));
+  EXPECT_THAT(fleet_health(store).quarantined(), IsEmpty());
+}
+
+TEST_F(Nights, WhatHasWaitedLongestGoesFirstWithinTheLimitOnCrossings) {
+  std::set<std::string> crossed;
+  for (int night = 1; night <= 3; ++night) {
+    pb::Run run = test_run(
+        "{time_budget: 1h, cross_switch_flows: 1, benchmarks: [gemm, fabric_probe]}", 64, 1);
+    for (int node = 0; node < 64; ++node) {
+      (*run.mutable_manifest()->mutable_nodes(node)->mutable_labels())["leaf"] =
+          fmt::format("leaf{}", node / 2);
+      inventory_at(run, node).add_rails()->set_interface("eth0");
+    }
+    store.save_tested("gemm", {"n1"}, 5000);
+    put_oldest_first(run, store);
+    EXPECT_EQ(run.manifest().job().steps(0).benchmark(), "fabric_probe");
+    std::map<std::uint32_t, int> crossings_by_round;
+    std::set<std::string> uplinks;
+    const pb::Run plan = plan_whole_run(run);
+    for (const pb::Task& task : plan.tasks()) {
+      const auto leaf = [&](int end) { return (std::stoi(task.nodes(end).substr(1)) - 1) / 2; };
+      EXPECT_FALSE(task.under_load());
+      if (task.has_rail() && leaf(0) != leaf(1)) {
+        EXPECT_EQ(++crossings_by_round[task.round()], 1);
+        uplinks.insert(
+            {fmt::format("leaf{}/uplink", leaf(0)), fmt::format("leaf{}/uplink", leaf(1))});
+      }
+    }
+    store.save_tested("uplinks", uplinks, night);
+    const size_t before = crossed.size();
+    crossed.merge(uplinks);
+    EXPECT_GE(crossed.size(), before + 7);
+  }
+}
+
+TEST(Migration, AStoreOfTheFirstFormatOpensWhole) {
+  const TemporaryDirectory directory("/tmp");
+  const fs::path path = directory.path() / "old.db";
+  {
+    const Database old(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+    migrate(old, path, schema_migrations().first(1));
+    old.execute(
+        "INSERT INTO runs VALUES (1, 'old', 'finished', 'fail', 0, 1, 0, 0, 0, 'measured', 0, 0, "
+        "x''); INSERT INTO manifests VALUES (1, x'');"
+        "INSERT INTO tasks VALUES (1, 1, 1, 'gemm', 'cpu', 1, 1, 'ok', NULL, 0, 0, x'0801');"
+        "INSERT INTO points VALUES (1, 1, 0, NULL, NULL, '{}', '{}', 0, x'1800', x'aa01030a016d');"
+        "INSERT INTO findings VALUES (1, 0, 'gpu', 'n1/gpu0', 'fail', 'bad', x'120167')");
+  }
+  EXPECT_EQ(StoreReader(path).load("1").findings(0).part(), "g");
+  EXPECT_EQ(StoreReader(path).load("1").tasks(0).points(0).judgements(0).metric(), "m");
+  EXPECT_EQ(Database(path, SQLITE_OPEN_READONLY).single_integer("SELECT count(*) FROM v_findings"),
+            1);
+}
+
+}  // namespace
+}  // namespace fabricbench

@@ -1,0 +1,381 @@
+#include "tools/compare/comparison.h"
+
+#include <boost/math/distributions/students_t.hpp>
+
+#include <algorithm>
+#include <numeric>
+
+#include <numbers>
+#include <set>
+#include "common/error.h"
+#include "common/statistics.h"
+#include "common/text.h"
+#include "domain/params.h"
+#include "engine/analysis/configuration.h"
+#include "engine/analysis/readings.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr double kFalseAlarmRate = 0.05;
+// With this many like parts, the scatter of their changes shows the noise from run to run.
+constexpr size_t kFewestLikeParts = 5;
+constexpr double kKnownExactly = 1e6;
+
+// The variance of an estimate of a logarithm, and its degrees of freedom.
+struct Doubt {
+  double variance = 0;
+  double freedom = kKnownExactly;
+};
+
+// Welch and Satterthwaite's.
+Doubt combined(const Doubt& a, const Doubt& b) {
+  const double variance = a.variance + b.variance;
+  return {variance, variance > 0 ? variance * variance /
+                                       ((a.variance * a.variance / a.freedom) +
+                                        (b.variance * b.variance / b.freedom))
+                                 : kKnownExactly};
+}
+
+// Of one value, with the far ones pulled in so that a few stalls or faults do not hide the rest.
+Doubt scatter_of(std::vector<double>& values) {
+  const double middle = median(values);
+  const double reach = 4 * robust_deviation(values);
+  for (double& value : values) {
+    value = reach > 0 ? std::clamp(value, middle - reach, middle + reach) : value;
+  }
+  const auto count = static_cast<double>(values.size());
+  const double mean = std::reduce(values.begin(), values.end()) / count;
+  double squares = 0;
+  for (double& value : values) {
+    value -= mean;
+    squares += value * value;
+  }
+  return {squares / (count - 1), count - 1};
+}
+
+std::optional<Doubt> doubt_of_median(const Reading& reading) {
+  const auto& samples_us = reading.metric->name().starts_with("sustained_")
+                               ? reading.point->sustained_samples_us()
+                               : reading.point->samples_us();
+  if (samples_us.size() < 3 || std::ranges::min(samples_us) <= 0) {
+    return std::nullopt;
+  }
+  std::vector<double> logs(samples_us.size());
+  std::ranges::transform(samples_us, logs.begin(),
+                         [](double time_us) { return std::log(time_us); });
+  const Doubt scatter = scatter_of(logs);
+  // Samples that wander together are worth fewer independent ones.
+  const double lagged = std::inner_product(logs.begin() + 1, logs.end(), logs.begin(), 0.0);
+  const auto count = static_cast<double>(logs.size());
+  const double correlation =
+      scatter.variance > 0
+          ? std::clamp((lagged / scatter.variance / scatter.freedom) - (1 / std::sqrt(count)), 0.0,
+                       0.9)
+          : 0;
+  const double worth = std::max(2.0, count * (1 - correlation) / (1 + correlation));
+  return Doubt{std::numbers::pi / 2 * scatter.variance / worth, std::max(2.0, worth - 1)};
+}
+
+struct Match {
+  pb::Change change;
+  bool higher_is_better = true;
+  std::optional<Doubt> doubt;
+
+  double log_ratio() const { return std::log(change.after() / change.before()); }
+};
+
+Doubt doubt_between_runs(const ComparisonRules& rules) {
+  return {2 * std::pow(rules.noise_percent.value_or(0) / 100, 2)};
+}
+
+Match match_of(const Reading& before, const Reading& after, const ComparisonRules& rules) {
+  Match match{.higher_is_better = after.metric->higher_is_better()};
+  match.change.set_benchmark(after.benchmark);
+  match.change.set_part(after.part.name);
+  match.change.set_conditions(after.conditions);
+  match.change.set_metric(after.metric->name());
+  match.change.set_before(before.value);
+  match.change.set_after(after.value);
+  const auto first = doubt_of_median(before);
+  const auto second = doubt_of_median(after);
+  match.doubt = first && second ? std::optional(combined(*first, *second)) : std::nullopt;
+  if (rules.noise_percent) {
+    match.doubt = combined(match.doubt.value_or(Doubt{}), doubt_between_runs(rules));
+  }
+  return match;
+}
+
+// Widens each one's doubt to the scatter of them all, and adds one for all of them together.
+void pool_like_parts(std::vector<Match>& alike, const ComparisonRules& rules) {
+  if (alike.size() < kFewestLikeParts) {
+    return;
+  }
+  std::vector<double> ratios;
+  std::vector<double> befores;
+  double own_variance = 0;
+  for (const Match& match : alike) {
+    ratios.push_back(match.log_ratio());
+    befores.push_back(match.change.before());
+    own_variance += match.doubt.value_or(Doubt{}).variance;
+  }
+  const auto count = static_cast<double>(alike.size());
+  std::vector<double> centred = ratios;
+  const Doubt scatter = scatter_of(centred);
+  Match all = alike.front();
+  all.change.set_part(fmt::format("all {}", alike.size()));
+  all.change.set_before(median(befores));
+  all.change.set_after(all.change.before() * std::exp(median(ratios)));
+  all.doubt = {std::numbers::pi / 2 * std::max(scatter.variance, own_variance / count) / count,
+               scatter.freedom};
+  // What the user says of two runs may be common to all parts, so their number does not lessen it.
+  all.doubt = rules.noise_percent ? combined(*all.doubt, doubt_between_runs(rules)) : all.doubt;
+  // Only where it is clearly more than their own samples explain, or else chance would blunt the
+  // test.
+  const bool is_wider = scatter.variance > 2 * own_variance / count;
+  for (Match& match : alike) {
+    match.doubt = !match.doubt || (is_wider && scatter.variance > match.doubt->variance)
+                      ? scatter
+                      : match.doubt;
+  }
+  alike.insert(alike.begin(), std::move(all));
+}
+
+// Bonferroni's correction, which holds however the comparisons depend on each other.
+void conclude_match(Match& match, size_t comparisons, const ComparisonRules& rules) {
+  const auto percent = [](double log_ratio) { return 100 * std::expm1(log_ratio); };
+  const double change = match.log_ratio();
+  match.change.set_change_percent(percent(change));
+  if (!match.doubt) {
+    match.change.set_result(pb::CHANGE_KIND_UNKNOWN);
+    return;
+  }
+  const double margin =
+      -boost::math::quantile(boost::math::students_t(match.doubt->freedom),
+                             kFalseAlarmRate / 2 / static_cast<double>(comparisons)) *
+      std::sqrt(match.doubt->variance);
+  match.change.set_low_percent(percent(change - margin));
+  match.change.set_high_percent(percent(std::min(change + margin, 20.0)));
+  if (std::abs(change) <= margin) {
+    match.change.set_result(pb::CHANGE_KIND_WITHIN_NOISE);
+  } else if (std::abs(percent(change)) < rules.tolerance_percent) {
+    match.change.set_result(pb::CHANGE_KIND_WITHIN_TOLERANCE);
+  } else {
+    match.change.set_result((change > 0) == match.higher_is_better ? pb::CHANGE_KIND_IMPROVEMENT
+                                                                   : pb::CHANGE_KIND_REGRESSION);
+  }
+}
+
+bool is_published_result(const Reading& reading) {
+  return reading.benchmark.starts_with("mlperf_") || reading.benchmark.starts_with("spec_");
+}
+
+std::string kind_of(const Reading& reading) {
+  return trim(
+      fmt::format("{} {} {}", reading.benchmark, reading.metric->name(), reading.conditions));
+}
+
+// By kind, and then by part. Two runs on one node or group each are matched whatever it is called.
+using ReadingTable = std::map<std::string, std::map<std::string, Reading>>;
+
+ReadingTable reading_table(const pb::Run& run, const pb::Run& other) {
+  const bool alone = run.manifest().nodes_size() <= 1 && other.manifest().nodes_size() <= 1;
+  ReadingTable table;
+  for (Reading& reading : readings_of(run)) {
+    auto& parts = table[kind_of(reading)];
+    std::string place =
+        alone || is_published_result(reading) ? reading.point->device() : reading.part.name;
+    // A case that was measured twice is matched in order.
+    while (parts.contains(place)) {
+      place += "'";
+    }
+    parts[place] = std::move(reading);
+  }
+  return table;
+}
+
+[[noreturn]] void refuse_unlike(const pb::Run& before, const ReadingTable& first,
+                                const pb::Run& after, const ReadingTable& second) {
+  const auto kinds = [](const ReadingTable& table) {
+    std::vector<std::string> names;
+    for (const auto& [kind, parts] : table) {
+      names.push_back(fmt::format("{} on {}", kind, parts.begin()->second.part.name));
+    }
+    return names.empty() ? "no valid result" : join_some(names, "; ", 3);
+  };
+  fail(ErrorKind::bad_input,
+       "the runs measured unlike things, so they cannot be ranked. Run {} has {}. Run {} has {}",
+       before.id(), kinds(first), after.id(), kinds(second));
+}
+
+void add_warnings(const pb::Run& before, const pb::Run& after, pb::Comparison& comparison) {
+  if (before.origin() != after.origin()) {
+    comparison.add_warnings(fmt::format("run {} was {}, and run {} {}", before.id(),
+                                        name_of(before.origin()), after.id(),
+                                        name_of(after.origin())));
+  }
+  std::set<std::string> hardware;
+  for (const pb::Run* run : {&before, &after}) {
+    const auto warn_if = [&](bool condition, const char* problem) {
+      if (condition) {
+        comparison.add_warnings(fmt::format("run {} {}", run->id(), problem));
+      }
+    };
+    warn_if(run->origin() == pb::ORIGIN_SIMULATED, "is simulated, and describes no hardware");
+    warn_if(std::ranges::any_of(run->tasks(), &pb::Task::shared_device),
+            "shared a GPU among agents");
+    warn_if(run->thinned(), "has lost most of its samples to retention, so its intervals are wide");
+    std::set<std::string> models;
+    for (const pb::Node& node : run->manifest().nodes()) {
+      models.insert(node.inventory().gpus().empty() ? node.inventory().cpu().model()
+                                                    : node.inventory().gpus(0).model());
+    }
+    hardware.insert(join(to_vector(models), " and "));
+  }
+  if (hardware.size() > 1) {
+    comparison.add_warnings("the hardware differs: " + join(to_vector(hardware), "; "));
+  }
+}
+
+void add_failures(const pb::Run& before, const pb::Run& after, pb::Comparison& comparison) {
+  for (const pb::Finding& finding : after.findings()) {
+    const auto is_same = [&](const pb::Finding& old) {
+      return old.severity() >= finding.severity() && old.part() == finding.part();
+    };
+    // A slow switch or path leaves each NIC's best probe as it was. The diagnosis has retested it.
+    const bool is_sure = finding.severity() == pb::SEVERITY_FAIL ||
+                         (finding.severity() == pb::SEVERITY_DEGRADED && finding.has_reproduce());
+    if (is_sure && std::ranges::none_of(before.findings(), is_same)) {
+      comparison.add_failures(finding.part() + ": " + finding.summary());
+    }
+  }
+}
+
+// Why a run cannot vouch for its cluster, however well its figures agree with another's.
+std::optional<std::string> flaw_of(const pb::Run& run) {
+  const bool gave_wrong_data = std::ranges::any_of(run.tasks(), [](const pb::Task& task) {
+    return std::ranges::any_of(task.points(), &pb::Point::wrong);
+  });
+  if (gave_wrong_data) {
+    return "gave wrong data";
+  }
+  if (run.verdict() == pb::VERDICT_FAIL) {
+    return run.findings().empty()
+               ? "failed"
+               : fmt::format("failed: {}: {}", run.findings(0).part(), run.findings(0).summary());
+  }
+  if (!run.unmeasured().empty()) {
+    return "did not measure all that it should: " + join_some(to_vector(run.unmeasured()), "; ", 1);
+  }
+  if (run.verdict() == pb::VERDICT_INCONCLUSIVE) {
+    return "is inconclusive";
+  }
+  if (run.state() == pb::RUN_STATE_QUEUED || run.state() == pb::RUN_STATE_RUNNING) {
+    return "has not ended";
+  }
+  return std::nullopt;
+}
+
+// Two runs' readings, side by side.
+struct Pairs {
+  std::vector<Match> matches;
+  std::vector<std::string> missing;
+  // Both runs have these, and their difference cannot be judged.
+  std::vector<std::string> set_aside;
+};
+
+void pair_readings(const std::map<std::string, Reading>& earlier,
+                   const std::map<std::string, Reading>& later, const ComparisonRules& rules,
+                   Pairs& pairs) {
+  const std::string kind = kind_of(earlier.begin()->second);
+  std::vector<Match> alike;
+  std::vector<std::string> missing;
+  std::vector<std::string> disturbed;
+  std::vector<std::string> without_ratio;
+  for (const auto& [place, before] : earlier) {
+    const auto after = later.find(place);
+    if (after == later.end()) {
+      missing.push_back(before.part.name);
+    } else if (before.disturbed || after->second.disturbed) {
+      disturbed.push_back(before.part.name);
+    } else if (before.value > 0 && after->second.value > 0) {
+      alike.push_back(match_of(before, after->second, rules));
+    } else if (before.value != after->second.value) {
+      without_ratio.push_back(
+          fmt::format("{} ({:g} to {:g})", before.part.name, before.value, after->second.value));
+    }
+  }
+  const auto list = [&](const std::vector<std::string>& parts, const char* reason,
+                        std::vector<std::string>& lines) {
+    if (!parts.empty()) {
+      lines.push_back(fmt::format("{} on {}{}", kind, join_some(parts, ", ", 4), reason));
+    }
+  };
+  list(missing, "", pairs.missing);
+  list(disturbed, " was disturbed by other work, and is not compared", pairs.set_aside);
+  list(without_ratio, " has changed, and only figures above zero can be compared", pairs.set_aside);
+  pool_like_parts(alike, rules);
+  std::ranges::move(alike, std::back_inserter(pairs.matches));
+}
+
+// Any of the `doubts` rules out a pass.
+std::string verdict_of_comparison(const pb::Comparison& comparison,
+                                  const std::vector<std::string>& doubts) {
+  const auto has = [&](pb::ChangeKind kind) {
+    return std::ranges::count(comparison.changes(), kind, &pb::Change::result) > 0;
+  };
+  if (has(pb::CHANGE_KIND_REGRESSION) || !comparison.failures().empty()) {
+    return "regression";
+  }
+  const bool is_complete =
+      !has(pb::CHANGE_KIND_UNKNOWN) && comparison.missing().empty() && doubts.empty();
+  return is_complete ? "pass" : "inconclusive";
+}
+
+}  // namespace
+
+pb::Comparison compare_runs(const pb::Run& before, const pb::Run& after,
+                            const ComparisonRules& rules) {
+  pb::Comparison comparison;
+  comparison.set_before_run(before.id());
+  comparison.set_after_run(after.id());
+  const ReadingTable first = reading_table(before, after);
+  const ReadingTable second = reading_table(after, before);
+  Pairs pairs;
+  const ReadingTable::mapped_type none;
+  for (const auto& [kind, parts] : first) {
+    const auto later = second.find(kind);
+    pair_readings(parts, later == second.end() ? none : later->second, rules, pairs);
+  }
+  std::vector<Match>& matches = pairs.matches;
+  comparison.mutable_missing()->Add(pairs.missing.begin(), pairs.missing.end());
+  add_failures(before, after, comparison);
+  // A later run that only failed is a result too, and no mistake of the user's.
+  if (matches.empty() && pairs.set_aside.empty() && comparison.failures().empty() &&
+      (first.empty() || !second.empty())) {
+    refuse_unlike(before, first, after, second);
+  }
+  for (Match& match : matches) {
+    conclude_match(match, matches.size(), rules);
+  }
+  std::ranges::stable_sort(matches, {}, [](const Match& match) { return match.change.result(); });
+  for (Match& match : matches) {
+    *comparison.add_changes() = std::move(match.change);
+  }
+  std::vector<std::string> doubts;
+  for (const pb::Run* run : {&before, &after}) {
+    if (const auto flaw = flaw_of(*run)) {
+      doubts.push_back(fmt::format("run {} {}", run->id(), *flaw));
+    }
+  }
+  std::ranges::copy(pairs.set_aside, std::back_inserter(doubts));
+  comparison.mutable_warnings()->Add(doubts.begin(), doubts.end());
+  add_warnings(before, after, comparison);
+  for (std::string& line : manifest_differences(before.manifest(), after.manifest())) {
+    comparison.add_differences(std::move(line));
+  }
+  comparison.set_verdict(verdict_of_comparison(comparison, doubts));
+  return comparison;
+}
+
+}  // namespace fabricbench

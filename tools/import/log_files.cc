@@ -1,0 +1,155 @@
+#include <algorithm>
+#include <fstream>
+#include <set>
+
+#include "common/error.h"
+#include "common/files.h"
+#include "common/host_list.h"
+#include "common/text.h"
+#include "common/units.h"
+#include "engine/import/imported_run.h"
+#include "tools/import/logs.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kMaxLogBytes = 256 * kMiB;
+constexpr size_t kMaxLogFiles = 100'000;
+constexpr size_t kDetailLogBytesRead = 4096;
+constexpr const char* kKnownTools = "nccl-tests, rccl-tests, MLPerf or SPEC CPU";
+
+ResultPlace place_of_file(const fs::path& path) {
+  std::error_code error;
+  ResultPlace place{.path = fs::absolute(path, error).lexically_normal()};
+  const std::string name = path.filename();
+  const std::string ending = "summary.txt";
+  if (!name.ends_with(ending)) {
+    return place;
+  }
+  const fs::path detail =
+      path.parent_path() / (name.substr(0, name.size() - ending.size()) + "detail.txt");
+  if (fs::is_regular_file(detail, error)) {
+    // It can have gigabytes, and gives the version first.
+    std::ifstream file(detail, std::ios::binary);
+    place.detail_log.resize(kDetailLogBytesRead);
+    place.detail_log.resize(file.read(place.detail_log.data(), kDetailLogBytesRead).gcount());
+  }
+  return place;
+}
+
+// What lies beside an MLPerf Inference result and is none: LoadGen's other files, the accuracy
+// run, and the compliance tests, whose summaries look like results.
+bool is_mlperf_companion(const fs::path& path) {
+  const std::string name = path.filename();
+  if (name != "mlperf_log_summary.txt") {
+    return name.starts_with("mlperf_log_") &&
+           (name.ends_with(".json") || name.ends_with("_detail.txt"));
+  }
+  const fs::path folder = path.parent_path();
+  const std::string test = folder.parent_path().parent_path().filename();
+  return folder.filename() == "accuracy" ||
+         (test.starts_with("TEST") && to_count(test.substr(4, 2)));
+}
+
+class LogCollector {
+ public:
+  explicit LogCollector(std::string benchmark) : benchmark_(std::move(benchmark)) {}
+
+  // `named`: the user gave this very path, so it must be a log.
+  void add_path(const fs::path& path, bool named) {
+    std::error_code error;
+    const fs::path real = fs::canonical(path, error);
+    // Also ends a loop of links.
+    if (!error && !seen_.insert(real).second) {
+      return;
+    }
+    if (seen_.size() > kMaxLogFiles) {
+      fail(ErrorKind::bad_input, "there are more than {} files", kMaxLogFiles);
+    }
+    if (fs::is_directory(path, error)) {
+      add_folder(path);
+    } else if (!named && is_mlperf_companion(path)) {
+      return;
+    } else if (named || error || fs::is_regular_file(path, error)) {
+      add_file(path, named);
+    }
+  }
+
+  std::vector<pb::ImportPart> finish() && {
+    if (runs_ == 0) {
+      if (!others_.empty()) {
+        problems_.push_back(join_some(others_, ", ", 3) + ": not the output of " + kKnownTools);
+      }
+      throw Error(ErrorKind::bad_input, problems_.empty() ? "there is no file to import"
+                                                          : join_some(problems_, "\n", 20));
+    }
+    for (const std::string& problem : problems_) {
+      parts_.emplace_back().set_unreadable(problem);
+    }
+    if (!others_.empty()) {
+      parts_.emplace_back().set_note(fmt::format("left out, as not the output of {}: {}",
+                                                 kKnownTools, join_some(others_, ", ", 20)));
+    }
+    return std::move(parts_);
+  }
+
+ private:
+  void add_folder(const fs::path& folder) {
+    std::error_code error;
+    const fs::directory_iterator readable(folder, error);
+    if (error) {
+      problems_.push_back(printable(fmt::format("{}: {}", folder.string(), error.message())));
+    }
+    for (const std::string& name : list_directory(folder)) {
+      if (!name.starts_with('.')) {
+        add_path(folder / name, false);
+      }
+    }
+  }
+
+  void add_file(const fs::path& path, bool named) {
+    const std::string name = printable(path.string());
+    std::vector<pb::LoggedRun> runs;
+    try {
+      runs = parse_log(name, read_file(path == "-" ? "/dev/stdin" : path, kMaxLogBytes), benchmark_,
+                       place_of_file(path));
+    } catch (const Error& error) {
+      const std::string cause = printable(error.what());
+      problems_.push_back(cause.find(name) == std::string::npos ? name + ": " + cause : cause);
+      return;
+    }
+    // A job that dies before the program starts leaves a log with nothing of the program's in it.
+    const bool is_log = named || path.extension() == ".log" || path.extension() == ".out";
+    if (runs.empty() && is_log) {
+      problems_.push_back(name + ": it holds no run of " + kKnownTools);
+    } else if (runs.empty()) {
+      others_.push_back(name);
+    }
+    for (pb::LoggedRun& run : runs) {
+      require_within_import_limit(rows_ += import_weight(run));
+      *parts_.emplace_back().mutable_run() = std::move(run);
+      ++runs_;
+    }
+  }
+
+  std::string benchmark_;
+  std::set<fs::path> seen_;
+  std::vector<pb::ImportPart> parts_;
+  std::vector<std::string> problems_;
+  std::vector<std::string> others_;
+  size_t runs_ = 0;
+  size_t rows_ = 0;
+};
+
+}  // namespace
+
+std::vector<pb::ImportPart> read_logs(const std::vector<std::string>& paths,
+                                      const std::string& benchmark) {
+  LogCollector collector(benchmark);
+  for (const std::string& path : paths) {
+    collector.add_path(path, true);
+  }
+  return std::move(collector).finish();
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,100 @@
+#include "tools/import/log_line.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "common/text.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kNowhere = std::string::npos;
+
+std::string without_colour_codes(const std::string& line) {
+  std::string plain;
+  for (size_t i = 0; i < line.size(); ++i) {
+    if (line.compare(i, 2, "\033[") != 0) {
+      plain += line[i];
+      continue;
+    }
+    i = std::min(line.find_first_not_of("0123456789;?", i + 2), line.size());
+  }
+  return plain;
+}
+
+// "[1,0]<stdout>:". mpirun repeats it in the middle of a row that is printed in pieces.
+void remove_tags(std::string& line, std::string& first_tag) {
+  std::string rest;
+  size_t done = 0;
+  for (size_t close = line.find("]<std"); close != kNowhere; close = line.find("]<std", done)) {
+    const size_t end = std::min(close + std::string_view("]<stdout>:").size(), line.size());
+    const std::string_view before = std::string_view(line).substr(done, close - done);
+    const size_t open = std::min(before.rfind('['), before.size());
+    if (done == 0) {
+      first_tag = before.substr(open);
+    }
+    // What comes before the first is a timestamp or another launcher's prefix.
+    rest.append(before.substr(0, open)).append(" ");
+    done = end;
+  }
+  line = rest + line.substr(done);
+}
+
+// A message starts "host:pid:tid [device] NCCL INFO", perhaps right after half a row.
+void remove_nccl_message(std::string& line, const std::set<std::string>& hosts) {
+  const size_t marker = std::min(line.find("] NCCL INFO"), line.find("] NCCL WARN"));
+  const size_t device = marker == kNowhere ? kNowhere : line.rfind(" [", marker);
+  if (device == kNowhere) {
+    return;
+  }
+  line.resize(device);
+  for (int number = 0; number < 2 && line.rfind(':') != kNowhere; ++number) {
+    line.resize(line.rfind(':'));
+  }
+  const size_t word = line.find_last_of(" \t") + 1;
+  for (size_t start = word; start < line.size() && line.size() - word < 300; ++start) {
+    if (hosts.contains(line.substr(start))) {
+      line.resize(start);
+      return;
+    }
+  }
+  line.resize(line.compare(word, 3, "N/A") == 0
+                  ? word + 3
+                  : std::min(line.find_first_not_of("0123456789.", word), line.size()));
+}
+
+bool is_timestamp(const std::string& token) {
+  return std::ranges::count_if(token, [](unsigned char c) { return std::isdigit(c) != 0; }) >= 6 &&
+         token.find_first_not_of("0123456789-+:.,/TZ[]") == kNowhere;
+}
+
+}  // namespace
+
+LogLine clean_line(std::string line, const std::set<std::string>& hosts) {
+  LogLine cleaned;
+  if (line.find('\033') != kNowhere) {
+    line = without_colour_codes(line);
+  }
+  remove_tags(line, cleaned.tag);
+  remove_nccl_message(line, hosts);
+  // A prefix may touch the comment mark, as in "0:#  Rank", and the mark its first word.
+  if (const size_t mark = line.find('#');
+      mark != kNowhere && line.compare(mark, 6, "#wrong") != 0) {
+    line.replace(mark, 1, " # ");
+  }
+  cleaned.tokens = words(line);
+  return cleaned;
+}
+
+std::string stream_of(const LogLine& line, size_t prefix_tokens) {
+  std::string stream = line.tag;
+  for (size_t i = 0; i < prefix_tokens && line.tag.empty(); ++i) {
+    const std::string& token = line.tokens[i];
+    if (!is_timestamp(token) && (token.ends_with(':') || token.ends_with(']') || token == "|")) {
+      stream += token == "|" && i > 0 ? line.tokens[i - 1] : token;
+    }
+  }
+  return stream;
+}
+
+}  // namespace fabricbench

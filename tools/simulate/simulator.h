@@ -1,0 +1,23 @@
+#pragma once
+
+#include <vector>
+
+#include "tools/simulate/fabric_model.h"
+
+namespace fabricbench {
+
+struct Simulation {
+  // Ended, analysed and marked as simulated. Nothing in it tells of the planted faults.
+  pb::Run run;
+  // How long the planner took over each round, and the analysis after the last.
+  std::vector<double> thinking_s;
+};
+
+// Runs a job of fabric_probe steps through the planner and the analysis that a controller uses,
+// with a model of the fabric in the agents' place.
+Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Catalog& catalog);
+
+// The nodes and rail of one of a simulation's tasks.
+Flow flow_of(const pb::Task& task);
+
+}  // namespace fabricbench

@@ -1,0 +1,27 @@
+#pragma once
+
+#include <vector>
+
+#include "tools/sizing/inference.h"
+#include "tools/sizing/training.h"
+
+namespace fabricbench::planning {
+
+template <typename Layout>
+struct Ranking {
+  // Best first, and never empty.
+  std::vector<Layout> best;
+  // Those that divide the work, and those of them that fit memory and meet the objective.
+  std::uint64_t tried = 0;
+  std::uint64_t fitting = 0;
+};
+
+// Each tries every layout that the plan leaves open and keeps the `keep` best. If there is none, it
+// throws bad_input with the reason.
+
+// The shortest step is best.
+Ranking<TrainingLayout> rank_training(const Plan& plan, const Machine& machine, size_t keep);
+// The fewest GPUs for the demand are best, and then the most tokens from each.
+Ranking<ServingLayout> rank_serving(const Plan& plan, const Machine& machine, size_t keep);
+
+}  // namespace fabricbench::planning

@@ -1,0 +1,67 @@
+// One step of training under one layout. docs/predict.md derives it.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "tools/sizing/machine.h"
+
+namespace fabricbench::planning {
+
+// GPUs are numbered with tensor parallelism innermost, then expert, data and pipeline. The expert
+// groups are part of the data-parallel ones.
+struct TrainingLayout {
+  std::int64_t tensor = 1;
+  std::int64_t pipeline = 1;
+  std::int64_t expert = 1;
+  std::int64_t interleave = 1;
+  std::int64_t micro_batch = 1;
+  Recompute recompute = Recompute::none;
+  Sharding sharding = Sharding::none;
+  bool sequence_parallel = false;
+};
+
+struct StepTime {
+  double forward_s = 0;
+  double backward_s = 0;
+  double recompute_s = 0;
+  double optimizer_s = 0;
+  double tensor_parallel_s = 0;
+  double expert_parallel_s = 0;
+  double pipeline_transfer_s = 0;
+  double pipeline_bubble_s = 0;
+  double data_parallel_s = 0;
+
+  double computing_s() const { return forward_s + backward_s + recompute_s + optimizer_s; }
+  double total_s() const {
+    return computing_s() + tensor_parallel_s + expert_parallel_s + pipeline_transfer_s +
+           pipeline_bubble_s + data_parallel_s;
+  }
+};
+
+// On the fullest GPU.
+struct MemoryUse {
+  double weight_bytes = 0;
+  double gradient_bytes = 0;
+  double optimizer_bytes = 0;
+  double activation_bytes = 0;
+  double kv_cache_bytes = 0;
+
+  double total_bytes() const {
+    return weight_bytes + gradient_bytes + optimizer_bytes + activation_bytes + kv_cache_bytes;
+  }
+};
+
+// What a router with a balancing loss leaves, where the plan does not say.
+inline constexpr double kUsualExpertImbalance = 1.1;
+
+// All need a plan for training.
+
+// Why the layout does not divide the model, the batch or the GPUs, if it does not.
+std::optional<std::string> layout_obstacle(const Plan& plan, std::int64_t gpus_per_node,
+                                           const TrainingLayout& layout);
+// These two need a layout with no obstacle.
+MemoryUse training_memory(const Plan& plan, const TrainingLayout& layout);
+StepTime training_step(const Plan& plan, const Machine& machine, const TrainingLayout& layout);
+
+}  // namespace fabricbench::planning
