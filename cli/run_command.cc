@@ -8,6 +8,7 @@
 #include "common/text.h"
 #include "common/yaml/yaml_node.h"
 #include "controller/store/store.h"
+#include "domain/device_name.h"
 #include "domain/job/request.h"
 #include "domain/topology/topology.h"
 #include "engine/plan/planner.h"

@@ -41,10 +41,4 @@ int enum_number(const google::protobuf::EnumDescriptor& type, const std::string&
   throw Error(ErrorKind::bad_input, unknown_name(what, name, enum_names(type)));
 }
 
-std::string device_name(const pb::Gpu& gpu) { return fmt::format("gpu{}", gpu.index()); }
-
-std::string describe(const pb::Rank& rank) {
-  return fmt::format("rank {} ({}/{})", rank.rank(), rank.node(), rank.device());
-}
-
 }  // namespace fabricbench

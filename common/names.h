@@ -32,14 +32,6 @@ Enum parse_enum(const std::string& name, const std::string& what) {
   return static_cast<Enum>(enum_number(*google::protobuf::GetEnumDescriptor<Enum>(), name, what));
 }
 
-// "gpu3": a GPU's name within its node, in ranks, points, telemetry and findings.
-std::string device_name(const pb::Gpu& gpu);
-inline bool is_rdma(const pb::Nic& nic) {
-  return nic.kind() == "infiniband" || nic.kind() == "roce";
-}
-// "rank 3 (n2/gpu1)".
-std::string describe(const pb::Rank& rank);
-
 template <typename Repeated>
 auto to_vector(const Repeated& values) {
   return std::vector<typename Repeated::value_type>(values.begin(), values.end());

@@ -36,7 +36,13 @@ double robust_deviation(const std::vector<double>& values) {
   for (double& value : distances) {
     value = std::abs(value - centre);
   }
-  return 1.4826 * median(std::move(distances));
+  return deviation_from_distances(std::move(distances));
+}
+
+double deviation_from_distances(std::vector<double> distances) {
+  // Half of normal data lies within 1 / 1.4826 standard deviations of the centre.
+  constexpr double kDeviationsPerMedianDistance = 1.4826;
+  return kDeviationsPerMedianDistance * median(std::move(distances));
 }
 
 Summary summarize(std::vector<double> values) {

@@ -13,6 +13,8 @@ double quantile(std::vector<double> values, double fraction);
 double median(std::vector<double> values);
 // 1.4826 x the median absolute deviation: the standard deviation of normal data, ignoring outliers.
 double robust_deviation(const std::vector<double>& values);
+// The same, for a caller that has its own centre: each value is a distance from it.
+double deviation_from_distances(std::vector<double> distances);
 
 // The commonest value, and of equally common ones the greatest.
 template <typename Value>

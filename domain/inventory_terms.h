@@ -1,12 +1,10 @@
 // What agents and the controller must agree on about an inventory, beyond inventory.proto.
 #pragma once
 
-#include <array>
 #include <string>
 #include <vector>
 
 #include "common/names.h"
-#include "common/text.h"
 
 namespace fabricbench {
 
@@ -14,29 +12,19 @@ namespace fabricbench {
 // wake eight GPUs.
 inline constexpr double kInventoryPatienceS = 60;
 
-// These keys of Inventory.settings hold what the choice of rails left open, each as a list of ports
-// with commas between them.
-
-// Down on a small node without GPUs, and taken for uncabled unless another node has it up.
-inline constexpr const char* kIdlePorts = "idle_ports";
-// Down, and as likely a dead rail as a spare.
-inline constexpr const char* kDoubtfulPorts = "doubtful_ports";
-// Named by an exact NCCL_IB_HCA list, and not on the node.
-inline constexpr const char* kAbsentPorts = "absent_ports";
-// It would be a rail, but for NCCL_IB_HCA.
-inline constexpr const char* kExcludedRails = "excluded_rails";
-
-inline constexpr std::array kPortLists = {kIdlePorts, kDoubtfulPorts, kAbsentPorts, kExcludedRails};
-
-inline std::vector<std::string> port_list(const pb::Inventory& inventory, const std::string& key) {
-  const auto list = lookup(inventory.settings(), key);
-  return list ? split(*list, ",") : std::vector<std::string>();
+inline bool is_rdma(const pb::Nic& nic) {
+  return nic.kind() == "infiniband" || nic.kind() == "roce";
 }
 
-inline void add_to_port_list(const std::string& key, const std::string& port,
-                             pb::Inventory& inventory) {
-  std::string& list = (*inventory.mutable_settings())[key];
-  list += (list.empty() ? "" : ",") + port;
+inline std::vector<std::string> ports_in_doubt(const pb::Inventory& inventory,
+                                               pb::PortDoubt doubt) {
+  std::vector<std::string> names;
+  for (const pb::DoubtedPort& port : inventory.doubted_ports()) {
+    if (port.doubt() == doubt) {
+      names.push_back(port.name());
+    }
+  }
+  return names;
 }
 
 }  // namespace fabricbench

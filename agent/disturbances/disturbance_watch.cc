@@ -6,6 +6,8 @@
 #include <thread>
 
 #include "agent/workers/worker_environment.h"
+#include "domain/device_name.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

@@ -7,6 +7,7 @@
 #include "common/http/kubernetes.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/device_name.h"
 
 namespace fabricbench {
 namespace {

@@ -7,6 +7,7 @@
 #include "agent/rails/network.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

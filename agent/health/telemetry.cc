@@ -8,6 +8,7 @@
 
 #include "agent/health/nic_health.h"
 #include "agent/health/reading_gaps.h"
+#include "domain/device_name.h"
 
 namespace fabricbench {
 namespace {

@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

@@ -11,15 +11,6 @@
 
 namespace fabricbench {
 
-// What the node alone cannot settle about a port that is left out.
-enum class PortDoubt : std::uint8_t {
-  none,
-  // These are as kIdlePorts, kDoubtfulPorts and kExcludedRails in domain/inventory_terms.h.
-  idle,
-  may_be_a_dead_rail,
-  excluded_rail,
-};
-
 struct HostPort {
   pb::Nic nic;
   // mlx5_0 and 1, for mlx5_0:1.
@@ -36,7 +27,7 @@ struct HostPort {
   PciPosition position;
   // Why it is no rail. Empty for a rail, and while it still may be one.
   std::string left_out;
-  PortDoubt doubt = PortDoubt::none;
+  pb::PortDoubt doubt = pb::PORT_DOUBT_UNSPECIFIED;
 
   bool is_infiniband() const { return nic.kind() == "infiniband"; }
   // 0 while it is down.

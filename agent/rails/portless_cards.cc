@@ -8,6 +8,7 @@
 #include "agent/rails/host_ports.h"
 #include "agent/rails/rail_choice.h"
 #include "common/text.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

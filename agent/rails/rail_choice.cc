@@ -301,10 +301,12 @@ void choose_rails_by_filter(std::vector<HostPort>& ports, const std::vector<PciP
     HostPort& port = ports[i];
     if (match(port) == Match::excluded) {
       port.left_out = "NCCL_IB_HCA leaves it out";
-      port.doubt = unfiltered[i].left_out.empty() ? PortDoubt::excluded_rail : PortDoubt::none;
+      port.doubt = unfiltered[i].left_out.empty() ? pb::PORT_DOUBT_EXCLUDED_RAIL
+                                                  : pb::PORT_DOUBT_UNSPECIFIED;
     } else if (match(port) == Match::named) {
       port.left_out.clear();
-    } else if (!port.nic.up() && (allows_a_live_port || unfiltered[i].doubt != PortDoubt::idle)) {
+    } else if (!port.nic.up() &&
+               (allows_a_live_port || unfiltered[i].doubt != pb::PORT_DOUBT_IDLE)) {
       // NCCL skips a port that is down, so the site had no need to exclude a spare one.
       port.left_out = unfiltered[i].left_out;
       port.doubt = unfiltered[i].doubt;

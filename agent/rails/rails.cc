@@ -148,25 +148,26 @@ class RailFinder {
     }
   }
 
+  void add_doubt(const std::string& name, pb::PortDoubt doubt) {
+    pb::DoubtedPort& port = *inventory_.add_doubted_ports();
+    port.set_name(name);
+    port.set_doubt(doubt);
+  }
+
   void list_absent_ports(const HcaFilter& filter) {
     for (const HcaFilter::Entry& entry : filter.required()) {
       if (std::ranges::none_of(ports_,
                                [&](const HostPort& port) { return port.device == entry.name; })) {
-        add_to_port_list(kAbsentPorts,
-                         printable(fmt::format("{}:{}", entry.name, entry.port.value_or(1))),
-                         inventory_);
+        add_doubt(printable(fmt::format("{}:{}", entry.name, entry.port.value_or(1))),
+                  pb::PORT_DOUBT_ABSENT);
       }
     }
   }
 
   void list_doubts() {
-    static const std::map<PortDoubt, std::string> kLists = {
-        {PortDoubt::idle, kIdlePorts},
-        {PortDoubt::may_be_a_dead_rail, kDoubtfulPorts},
-        {PortDoubt::excluded_rail, kExcludedRails}};
     for (const HostPort& port : ports_) {
-      if (const auto list = lookup(kLists, port.doubt)) {
-        add_to_port_list(*list, port.nic.name(), inventory_);
+      if (port.doubt != pb::PORT_DOUBT_UNSPECIFIED) {
+        add_doubt(port.nic.name(), port.doubt);
       }
     }
   }

@@ -81,7 +81,7 @@ void decide_by_switch(const Family& family, const std::vector<PciPosition>& gpus
       if (!port->nic.up() && sound < most_sound) {
         // Some switches hold more than rails, so a storage card may be making up this one's number.
         port->left_out = "it is down, and may be a spare or a dead rail";
-        port->doubt = PortDoubt::may_be_a_dead_rail;
+        port->doubt = pb::PORT_DOUBT_DEAD_OR_SPARE;
       } else if (port->gbit_per_s() != usual) {
         call_spare(*port, usual);
       }
@@ -152,7 +152,7 @@ Family without_left_out(Family family) {
 
 void call_idle(HostPort& port) {
   port.left_out = "it is down, and taken for uncabled on a node with no GPU and another live port";
-  port.doubt = PortDoubt::idle;
+  port.doubt = pb::PORT_DOUBT_IDLE;
 }
 
 void leave_out_spare_ports(const std::vector<HostPort*>& family,

@@ -14,6 +14,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "domain/agent_protocol.h"
+#include "domain/device_name.h"
 
 namespace fabricbench {
 namespace {

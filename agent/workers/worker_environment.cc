@@ -11,6 +11,7 @@
 #include "agent/rails/network.h"
 #include "common/error.h"
 #include "common/text.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

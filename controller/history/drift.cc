@@ -85,7 +85,7 @@ void add_steps(const pb::Series& series, std::vector<double>& steps) {
 }
 
 double noise_of(const std::vector<double>& steps) {
-  return steps.empty() ? 0 : 1.4826 * median(steps) / std::numbers::sqrt2;
+  return steps.empty() ? 0 : deviation_from_distances(steps) / std::numbers::sqrt2;
 }
 
 void erase_readings(pb::Series& series, int first, int end) {

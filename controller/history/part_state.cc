@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "common/statistics.h"
+#include "domain/device_name.h"
 #include "engine/analysis/causes.h"
 #include "engine/fabric/rail_matching.h"
 

@@ -10,6 +10,7 @@
 
 #include "common/text.h"
 #include "controller/schedule/derived_metrics.h"
+#include "domain/device_name.h"
 
 namespace fabricbench {
 namespace {

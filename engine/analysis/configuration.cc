@@ -9,6 +9,7 @@
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/device_name.h"
 #include "domain/inventory_terms.h"
 #include "engine/analysis/findings.h"
 #include "engine/analysis/rail_inventory.h"
@@ -24,9 +25,6 @@ Facts shared_facts(const pb::Inventory& inventory) {
   facts.merge(sorted(inventory.settings()));
   facts.merge(sorted(inventory.environment()));
   facts.erase("CUDA_VISIBLE_DEVICES");
-  for (const char* list : kPortLists) {
-    facts.erase(list);
-  }
   std::map<std::string, std::set<std::string>> values;
   for (const pb::Gpu& gpu : inventory.gpus()) {
     if (gpu.has_firmware()) {

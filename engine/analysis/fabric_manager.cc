@@ -5,6 +5,7 @@
 
 #include "common/host_list.h"
 #include "common/text.h"
+#include "domain/device_name.h"
 #include "domain/gpu_models.h"
 #include "engine/analysis/configuration.h"
 #include "engine/analysis/passes.h"

@@ -2,8 +2,7 @@
 
 #include <algorithm>
 
-#include "common/host_list.h"
-#include "common/units.h"
+#include "domain/device_name.h"
 
 namespace fabricbench {
 namespace {
@@ -22,25 +21,6 @@ void add_evidence(const std::string& text, std::optional<std::uint32_t> task,
       evidence.set_task(*task);
     }
   }
-}
-
-Part device_part(const std::string& node, const std::string& device) {
-  return {.kind = device.starts_with("gpu") ? pb::FINDING_KIND_GPU : pb::FINDING_KIND_NODE,
-          .name = device == "host" ? node : node + "/" + device,
-          .nodes = {node}};
-}
-
-Part linked_part(pb::FindingKind kind, const std::string& node, const std::string& part) {
-  return {.kind = kind, .name = node + "/" + part, .nodes = {node}};
-}
-
-Part group_part(const std::vector<std::string>& nodes) {
-  if (nodes.size() == 1) {
-    return device_part(nodes.front(), "host");
-  }
-  return {.kind = nodes.size() == 2 ? pb::FINDING_KIND_PATH : pb::FINDING_KIND_CONFIG,
-          .name = nodes.empty() ? "unnamed nodes" : compress_host_list(nodes),
-          .nodes = nodes};
 }
 
 Part part_behind(const pb::Task& task, const pb::Point& point) {
@@ -86,7 +66,7 @@ const pb::Inventory& Analysis::inventory(const std::string& node) const {
 
 const pb::Gpu* Analysis::gpu(const std::string& node, const std::string& device) const {
   const auto& gpus = inventory(node).gpus();
-  const auto index = device.starts_with("gpu") ? to_count(device.substr(3)) : std::nullopt;
+  const auto index = gpu_index(device);
   const auto found = index ? std::ranges::find(gpus, *index, &pb::Gpu::index) : gpus.end();
   return found == gpus.end() ? nullptr : &*found;
 }

@@ -9,23 +9,9 @@
 
 #include "common/statistics.h"
 #include "domain/params.h"
+#include "domain/part.h"
 
 namespace fabricbench {
-
-// What a finding blames.
-struct Part {
-  pb::FindingKind kind = pb::FINDING_KIND_UNSPECIFIED;
-  std::string name;
-  std::vector<std::string> nodes;
-};
-
-// A GPU, or else a part of the host.
-Part device_part(const std::string& node, const std::string& device);
-// A link or a setting of one node, named NODE/PART.
-Part linked_part(pb::FindingKind kind, const std::string& node, const std::string& part);
-// Several nodes that were measured together, of which none can be singled out. It is never of kind
-// `node` unless there is only one, so that nothing drains them all.
-Part group_part(const std::vector<std::string>& nodes);
 
 // What a point measures. A load test measures a server, and none of the nodes that send to it.
 Part part_behind(const pb::Task& task, const pb::Point& point);

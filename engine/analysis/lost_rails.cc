@@ -33,9 +33,10 @@ bool lacks_a_rail_for_some_gpus(const pb::Node& node) {
   const auto gpus = static_cast<unsigned>(node.inventory().gpus_size());
   const auto rails = static_cast<unsigned>(count_rdma_rails(node));
   const std::string listed = lookup(node.inventory().environment(), "NCCL_IB_HCA").value_or("");
-  const bool is_meant = listed.starts_with('^')
-                            ? rails + port_list(node.inventory(), kExcludedRails).size() >= gpus
-                            : split(listed, ",").size() == rails;
+  const bool is_meant =
+      listed.starts_with('^')
+          ? rails + ports_in_doubt(node.inventory(), pb::PORT_DOUBT_EXCLUDED_RAIL).size() >= gpus
+          : split(listed, ",").size() == rails;
   return gpus >= 4 && std::has_single_bit(gpus) && 2 * rails > gpus && rails < gpus && !is_meant;
 }
 
@@ -205,7 +206,7 @@ class LostRails {
   // each GPU, or is built like another, is not held to it.
   bool report_absent_ports(const pb::Node& node) {
     const pb::Inventory& inventory = node.inventory();
-    const std::vector<std::string> ports = port_list(inventory, kAbsentPorts);
+    const std::vector<std::string> ports = ports_in_doubt(inventory, pb::PORT_DOUBT_ABSENT);
     if (ports.empty()) {
       return false;
     }

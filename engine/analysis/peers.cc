@@ -98,7 +98,7 @@ double healthy_scatter(const std::vector<double>& values, double expected, bool 
       leads.push_back(std::abs((value / expected) - 1));
     }
   }
-  return kPeerDeviations * 1.4826 * median(leads);
+  return kPeerDeviations * deviation_from_distances(leads);
 }
 
 void judge_peer_group(const std::vector<Peer>& peers) {

@@ -142,7 +142,8 @@ void report_possible_rails(Analysis& analysis) {
   const bool needs_every_card = run.manifest().job().strict() || !run.fabrics().empty();
   std::map<std::string, std::vector<std::string>> nodes_by_doubt;
   for (const pb::Node* node : present_nodes(run)) {
-    if (const auto ports = port_list(node->inventory(), kDoubtfulPorts); !ports.empty()) {
+    if (const auto ports = ports_in_doubt(node->inventory(), pb::PORT_DOUBT_DEAD_OR_SPARE);
+        !ports.empty()) {
       nodes_by_doubt[join(ports, ", ") +
                      " is down, and may be a spare or a dead rail, since the GPUs' PCIe switches "
                      "have unequal numbers of live ports; name the rails with NCCL_IB_HCA"]

@@ -107,7 +107,7 @@ std::map<std::string, std::vector<std::string>> idle_ports_live_elsewhere(
   for (const pb::Node* node : nodes) {
     // Another node may just have the other one of two cards cabled.
     const bool has_fewer = node->inventory().rails_size() < most_rails;
-    for (const std::string& name : port_list(node->inventory(), kIdlePorts)) {
+    for (const std::string& name : ports_in_doubt(node->inventory(), pb::PORT_DOUBT_IDLE)) {
       const pb::Nic* nic = nic_named(*node, name);
       if (nic != nullptr && live.contains(port_identity(*nic)) &&
           (has_fewer || !has_rail_like(*node, *nic))) {

@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "domain/device_name.h"
+#include "domain/inventory_terms.h"
 #include "domain/params.h"
 #include "engine/analysis/retests.h"
 #include "engine/analysis/standard.h"
@@ -187,12 +189,6 @@ std::vector<std::string> identities_in(const pb::Node& node) {
         {pb::FINDING_KIND_NIC, node.name() + "/" + rail.interface(), {node.name()}}, alone));
   }
   return identities;
-}
-
-bool is_within_a_node(const Part& part) {
-  return part.nodes.size() == 1 &&
-         (part.kind == pb::FINDING_KIND_GPU || part.kind == pb::FINDING_KIND_GPU_LINK ||
-          part.kind == pb::FINDING_KIND_NIC || part.kind == pb::FINDING_KIND_NODE);
 }
 
 }  // namespace fabricbench

@@ -45,10 +45,4 @@ std::string identity_of(const Part& part, const NodesByName& nodes);
 // Those of the node, its NUMA nodes, its GPUs and its NICs.
 std::vector<std::string> identities_in(const pb::Node& node);
 
-inline Part part_of(const pb::Finding& finding) {
-  return {.kind = finding.kind(), .name = finding.part(), .nodes = to_vector(finding.nodes())};
-}
-
-bool is_within_a_node(const Part& part);
-
 }  // namespace fabricbench

@@ -5,6 +5,7 @@
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/device_name.h"
 #include "engine/analysis/passes.h"
 
 namespace fabricbench {

@@ -7,6 +7,7 @@
 #include "common/host_list.h"
 #include "common/statistics.h"
 #include "common/text.h"
+#include "domain/inventory_terms.h"
 #include "domain/topology/topology.h"
 #include "engine/fabric/switch_tree.h"
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "domain/inventory_terms.h"
 #include "domain/params.h"
 #include "engine/fabric/disturbed.h"
 #include "engine/fabric/standards.h"

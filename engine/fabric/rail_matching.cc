@@ -6,6 +6,7 @@
 #include <map>
 
 #include "common/statistics.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {

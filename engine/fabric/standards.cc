@@ -104,7 +104,7 @@ double tolerance_for(const std::vector<double>& readings, double level, double l
     }
   }
   const auto count = static_cast<double>(leads.size());
-  const double deviation = 1.4826 * median(leads) * count / (count + 10);
+  const double deviation = deviation_from_distances(leads) * count / (count + 10);
   return std::clamp(kNoiseDeviations * deviation, least, std::min(0.9, 3 * least));
 }
 

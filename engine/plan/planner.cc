@@ -8,6 +8,7 @@
 #include <set>
 
 #include "common/host_list.h"
+#include "domain/device_name.h"
 #include "domain/job/param_values.h"
 #include "domain/job/steps.h"
 #include "engine/analysis/nvlink.h"

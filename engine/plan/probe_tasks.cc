@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "domain/device_name.h"
 #include "domain/job/param_values.h"
 #include "domain/job/steps.h"
 #include "engine/analysis/fabric_names.h"

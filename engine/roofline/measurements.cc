@@ -5,6 +5,7 @@
 
 #include "common/statistics.h"
 #include "common/units.h"
+#include "domain/device_name.h"
 
 namespace fabricbench::planning {
 namespace {

@@ -1,5 +1,6 @@
 #include "common/error.h"
 #include "common/units.h"
+#include "domain/device_name.h"
 #include "kernels/benchmarks/pointer_chase.h"
 #include "kernels/harness/benchmark.h"
 

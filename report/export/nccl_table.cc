@@ -4,6 +4,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "domain/device_name.h"
 #include "domain/params.h"
 #include "engine/analysis/readings.h"
 #include "report/export/exports.h"

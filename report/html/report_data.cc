@@ -10,6 +10,8 @@
 #include "common/host_list.h"
 #include "common/json/json.h"
 #include "common/text.h"
+#include "domain/device_name.h"
+#include "domain/inventory_terms.h"
 #include "domain/params.h"
 #include "engine/analysis/readings.h"
 #include "engine/roofline/roofline.h"

@@ -10,6 +10,7 @@
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/device_name.h"
 #include "domain/params.h"
 #include "report/text/pair_grid.h"
 #include "report/text/result_tables.h"

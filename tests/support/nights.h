@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "domain/device_name.h"
 #include "domain/params.h"
 #include "engine/analysis/analysis.h"
 #include "tests/support/runs.h"

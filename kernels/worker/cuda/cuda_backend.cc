@@ -7,6 +7,7 @@
 
 #include "common/error.h"
 #include "common/files.h"
+#include "domain/device_name.h"
 #include "kernels/backends/cuda/cuda_device.h"
 #include "kernels/transports/nccl/nccl_communicator.h"
 #include "kernels/worker/affinity.h"
