@@ -65,6 +65,7 @@ ActiveRun::ActiveRun(pb::Run run, Store& store, const NodeTable& nodes)
     board_->show(pb::RUN_STATE_RUNNING, "resuming after a restart of the controller", 0);
   }
   if (run_.has_cancelled_by()) {
+    run_.set_stopped_by(pb::REASON_CODE_CANCELLED);
     stop_attempts(kCancelledReason);
   }
 }
@@ -90,8 +91,8 @@ void ActiveRun::start_if_ready(std::int64_t blocker) {
     return;
   }
   if (blocker != 0) {
-    board_->show(pb::RUN_STATE_QUEUED, fmt::format("waiting for run {} to release nodes", blocker),
-                 0);
+    board_->show_waiting(pb::RUN_STATE_QUEUED,
+                         fmt::format("waiting for run {} to release nodes", blocker));
     return;
   }
   std::vector<std::string> missing = lease_.nodes;
@@ -103,10 +104,9 @@ void ActiveRun::start_if_ready(std::int64_t blocker) {
       std::ranges::any_of(
           missing, [&](const auto& node) { return nodes_.may_return(node, wait_s); });
   if (!missing.empty() && may_come && seconds_since(queued_at_) < wait_s + kLongestExtraWaitS) {
-    board_->show(pb::RUN_STATE_QUEUED,
-                 fmt::format("waiting up to {} for {} to connect", format_duration(wait_s),
-                             name_some(missing)),
-                 0);
+    board_->show_waiting(pb::RUN_STATE_QUEUED,
+                         fmt::format("waiting up to {} for {} to connect", format_duration(wait_s),
+                                     name_some(missing)));
     return;
   }
 
@@ -170,8 +170,8 @@ bool ActiveRun::awaits_nodes() {
     }
   }
   if (!awaited.empty()) {
-    board_->show(pb::RUN_STATE_RUNNING,
-                 fmt::format("waiting for {} to come back", name_some(awaited)), 0);
+    board_->show_waiting(pb::RUN_STATE_RUNNING,
+                         fmt::format("waiting for {} to come back", name_some(awaited)));
   }
   return !awaited.empty();
 }
@@ -409,6 +409,7 @@ std::vector<std::string> ActiveRun::enforce_deadlines() {
   if (job.has_time_budget_s() && lease_.held && stop_reason_.empty() && !run_.has_verdict() &&
       static_cast<double>(now_unix_ms() - run_.started_unix_ms()) > job.time_budget_s() * 1e3) {
     out_of_time_ = true;
+    run_.set_stopped_by(pb::REASON_CODE_TIME_BUDGET);
     stop_attempts(
         fmt::format("the time budget of {} was spent", format_duration(job.time_budget_s())));
   }
@@ -429,11 +430,13 @@ void ActiveRun::cancel(const std::string& who) {
   if (stop_reason_.empty() && !run_.has_verdict()) {
     run_.set_cancelled_by(who);
     header_changed_ = true;
+    run_.set_stopped_by(pb::REASON_CODE_CANCELLED);
     stop_attempts(kCancelledReason);
   }
 }
 
 void ActiveRun::close(const std::string& reason) {
+  run_.set_stopped_by(pb::REASON_CODE_CONTROLLER_LOST);
   stop_attempts(reason);
   for (const std::string& node : lease_.nodes) {
     lose_node(node, pb::TASK_STATUS_CANCELLED, reason);

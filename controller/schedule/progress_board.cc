@@ -11,6 +11,17 @@ constexpr int kMostEventsAtOnce = 500;
 
 void ProgressBoard::show(pb::RunState state, const std::string& activity, double fraction_done) {
   const std::scoped_lock lock(mutex_);
+  progress_.set_waiting(false);
+  update(state, activity, fraction_done);
+}
+
+void ProgressBoard::show_waiting(pb::RunState state, const std::string& activity) {
+  const std::scoped_lock lock(mutex_);
+  progress_.set_waiting(true);
+  update(state, activity, 0);
+}
+
+void ProgressBoard::update(pb::RunState state, const std::string& activity, double fraction_done) {
   if (state != progress_.state() || activity != progress_.activity()) {
     progress_.set_state(state);
     progress_.set_activity(activity);

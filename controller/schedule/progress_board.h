@@ -25,6 +25,8 @@ class ProgressBoard {
   explicit ProgressBoard(const std::string& run_id) { progress_.set_id(run_id); }
 
   void show(pb::RunState state, const std::string& activity, double fraction_done);
+  // `activity` names what the run is waiting for.
+  void show_waiting(pb::RunState state, const std::string& activity);
   void add_event(const std::string& event);
   // As an event, unless it is the latest already.
   void show_problem(const std::string& message);
@@ -35,6 +37,8 @@ class ProgressBoard {
   std::optional<pb::RunProgress> next(Cursor& cursor, Clock::duration wait);
 
  private:
+  void update(pb::RunState state, const std::string& activity, double fraction_done);
+
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t version_ = 0;
