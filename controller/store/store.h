@@ -40,6 +40,8 @@ class StoreReader {
   std::function<void(pb::Task&)> undecoded_points_of(const pb::Run& run) const;
   // With its manifest, but no tasks, findings or scaling.
   pb::Run load_header(const std::string& run) const;
+  // Nothing if there is no run with that id, as after retention has deleted it.
+  std::optional<pb::Run> find_header(const std::string& id) const;
   pb::RunSummary summary(const std::string& run) const;
   // Newest first; all of them if `limit` is 0.
   pb::RunList list(std::uint32_t limit) const;

@@ -151,6 +151,16 @@ pb::Run StoreReader::load_header(const std::string& run) const {
   return header;
 }
 
+std::optional<pb::Run> StoreReader::find_header(const std::string& id) const {
+  std::optional<pb::Run> header;
+  database_.in_transaction([&] {
+    if (database_.prepare("SELECT 1 FROM runs WHERE id = ?").with(id).step()) {
+      header = load_header(id);
+    }
+  });
+  return header;
+}
+
 pb::Run StoreReader::load(const std::string& run) const {
   pb::Run loaded;
   database_.in_transaction([&] {
