@@ -388,6 +388,16 @@ void Scheduler::settle() {
   }
 }
 
+void Scheduler::dismiss_agents(const pb::Dismissal& dismissal) {
+  const auto message = std::make_shared<pb::ToAgent>();
+  *message->mutable_dismissal() = dismissal;
+  for (const pb::Node& node : nodes_.outline_all()) {
+    if (const auto link = nodes_.link(node.name())) {
+      link->send(message);
+    }
+  }
+}
+
 void Scheduler::stop() {
   stopped_ = true;
   for (ActiveRun& run : runs_) {

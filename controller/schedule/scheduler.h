@@ -54,6 +54,8 @@ class Scheduler {
   void settle();
   // Saves what there is. From now on, lost connections are our own doing.
   void stop();
+  // Tells every connected agent that this controller is leaving for good.
+  void dismiss_agents(const pb::Dismissal& dismissal);
 
  private:
   void choose_nodes(pb::Run& run) const;
