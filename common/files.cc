@@ -1,13 +1,13 @@
 #include "common/files.h"
 
 #include <fcntl.h>
+#include <pwd.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
 #include <cstdlib>
 
-#include <pwd.h>
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/text.h"
@@ -19,6 +19,14 @@ FileDescriptor::~FileDescriptor() {
   if (descriptor_ >= 0) {
     ::close(descriptor_);
   }
+}
+
+Pipe make_pipe() {
+  std::array<int, 2> ends{};
+  if (::pipe2(ends.data(), O_CLOEXEC) != 0) {
+    fail(ErrorKind::failed, "cannot make a pipe: {}", errno_text());
+  }
+  return {.read_end = FileDescriptor(ends[0]), .write_end = FileDescriptor(ends[1])};
 }
 
 TemporaryDirectory::TemporaryDirectory(const fs::path& parent, const std::string& prefix) {

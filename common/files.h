@@ -30,6 +30,14 @@ class FileDescriptor {
   int descriptor_;
 };
 
+struct Pipe {
+  FileDescriptor read_end;
+  FileDescriptor write_end;
+};
+
+// No child inherits either end unasked. Throws failed.
+Pipe make_pipe();
+
 // A new directory that only this user can enter, removed with all it holds.
 class TemporaryDirectory {
  public:

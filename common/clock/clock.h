@@ -2,6 +2,7 @@
 
 #include <chrono>
 #include <cstdint>
+#include <stop_token>
 
 namespace fabricbench {
 
@@ -17,5 +18,8 @@ inline double seconds_since(Clock::time_point start) {
 }
 
 std::int64_t now_unix_ms();
+
+// Sleeps in real time, and wakes at once when asked to stop. False if a stop has been requested.
+bool sleep_for(Clock::duration duration, const std::stop_token& stop = {});
 
 }  // namespace fabricbench

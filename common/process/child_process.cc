@@ -1,15 +1,11 @@
 #include "common/process/child_process.h"
 
-#include <fcntl.h>
-#include <spawn.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <csignal>
-#include <cstring>
-#include <thread>
 
 #include "common/clock/clock.h"
 #include "common/error.h"
@@ -20,53 +16,6 @@ namespace {
 
 constexpr size_t kOutputTailBytes = 4096;
 
-// The null-terminated array that exec takes.
-std::vector<char*> c_strings(std::vector<std::string>& strings) {
-  std::vector<char*> pointers;
-  pointers.reserve(strings.size() + 1);
-  for (auto& text : strings) {
-    pointers.push_back(text.data());
-  }
-  pointers.push_back(nullptr);
-  return pointers;
-}
-
-// posix_spawn, since gRPC's threads make fork unsafe.
-pid_t spawn(std::vector<std::string> command, const Environment& environment, int pipe,
-            int output) {
-  std::vector<std::string> variables;
-  for (const auto& [name, value] : environment) {
-    variables.push_back(fmt::format("{}={}", name, value));
-  }
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  posix_spawn_file_actions_adddup2(&actions, output, STDOUT_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, output, STDERR_FILENO);
-  posix_spawn_file_actions_adddup2(&actions, pipe, kWorkerPipeDescriptor);
-  posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  posix_spawn_file_actions_addclosefrom_np(&actions, kWorkerPipeDescriptor + 1);
-
-  posix_spawnattr_t attributes;
-  posix_spawnattr_init(&attributes);
-  sigset_t signals;
-  sigemptyset(&signals);
-  posix_spawnattr_setsigmask(&attributes, &signals);
-  sigfillset(&signals);
-  posix_spawnattr_setsigdefault(&attributes, &signals);
-  posix_spawnattr_setflags(&attributes,
-                           POSIX_SPAWN_SETPGROUP | POSIX_SPAWN_SETSIGMASK | POSIX_SPAWN_SETSIGDEF);
-
-  pid_t pid = -1;
-  const int error = posix_spawnp(&pid, command.front().c_str(), &actions, &attributes,
-                                 c_strings(command).data(), c_strings(variables).data());
-  posix_spawn_file_actions_destroy(&actions);
-  posix_spawnattr_destroy(&attributes);
-  if (error != 0) {
-    fail(ErrorKind::failed, "cannot start {}: {}", command.front(), errno_text(error));
-  }
-  return pid;
-}
-
 bool readable(int descriptor) {
   pollfd watched{.fd = descriptor, .events = POLLIN, .revents = 0};
   return ::poll(&watched, 1, 0) > 0;
@@ -74,34 +23,21 @@ bool readable(int descriptor) {
 
 }  // namespace
 
-Environment current_environment() {
-  Environment environment;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
-    if (const size_t equals = variable.find('='); equals != std::string_view::npos) {
-      environment.emplace(variable.substr(0, equals), variable.substr(equals + 1));
-    }
-  }
-  return environment;
-}
-
 ChildProcess::ChildProcess(const std::vector<std::string>& command,
                            const Environment& environment) {
-  std::array<int, 2> sockets = {-1, -1};
-  std::array<int, 2> output = {-1, -1};
-  const bool made = ::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) == 0 &&
-                    ::pipe2(output.data(), O_CLOEXEC) == 0;
-  const FileDescriptor child_socket(sockets[1]);
-  const FileDescriptor child_output(output[1]);
-  pipe_.emplace(FileDescriptor(sockets[0]));
-  output_ = FileDescriptor(output[0]);
-  if (!made) {
-    fail(ErrorKind::failed, "cannot make a worker's pipes: {}", errno_text());
+  std::array<int, 2> sockets{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
+    fail(ErrorKind::failed, "cannot make a worker's pipe: {}", errno_text());
   }
-  pid_ = spawn(command, environment, child_socket.get(), child_output.get());
+  pipe_.emplace(FileDescriptor(sockets[0]));
+  const FileDescriptor child_socket(sockets[1]);
+  Pipe output = make_pipe();
+  output_ = std::move(output.read_end);
+  process_ = std::make_unique<Subprocess>(command, SpawnOptions{.environment = environment,
+                                                                .output = output.write_end.get(),
+                                                                .errors = output.write_end.get(),
+                                                                .channel = child_socket.get()});
 }
-
-ChildProcess::~ChildProcess() { kill(Clock::now() + std::chrono::milliseconds(500)); }
 
 void ChildProcess::send(const v1::ToWorker& message) {
   if (pipe_) {
@@ -121,7 +57,7 @@ void ChildProcess::watch(std::vector<pollfd>& descriptors) const {
 }
 
 std::vector<v1::FromWorker> ChildProcess::service() {
-  reap();
+  process_->poll();
   // A live process gets a bounded share of our time; a dead one's buffers are emptied.
   const int reads = exited() ? 256 : 4;
   for (int i = 0; i < reads && read_output(); ++i) {
@@ -157,43 +93,15 @@ bool ChildProcess::read_output() {
   return true;
 }
 
-void ChildProcess::reap() {
-  siginfo_t ended = {};
-  if (exited() || ::waitid(P_PID, pid_, &ended, WEXITED | WNOHANG | WNOWAIT) != 0 ||
-      ended.si_pid == 0) {
-    return;
-  }
-  // Until it is reaped, the group's number cannot pass to anyone else.
-  send_signal(SIGKILL);
-  int status = 0;
-  ::waitpid(pid_, &status, 0);
-  wait_status_ = status;
-}
-
-void ChildProcess::send_signal(int number) const {
-  if (!exited()) {
-    ::kill(-pid_, number);
-  }
-}
-
 bool ChildProcess::kill(Clock::time_point deadline) {
   send_signal(SIGKILL);
-  for (reap(); !exited() && Clock::now() < deadline; reap()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
-  }
-
+  process_->wait_until(deadline);
   read_output();
   return exited();
 }
 
 std::string ChildProcess::describe_exit() const {
-  const int status = wait_status_.value_or(0);
-  if (WIFSIGNALED(status)) {
-    const char* name = sigabbrev_np(WTERMSIG(status));
-    return fmt::format("was killed by signal {} ({})", WTERMSIG(status),
-                       name != nullptr ? name : "?");
-  }
-  return fmt::format("exited with status {}", WEXITSTATUS(status));
+  return process_->exit_status().value_or(ExitStatus()).describe();
 }
 
 std::string ChildProcess::output_tail() const { return trim(printable(tail_)); }

@@ -3,20 +3,17 @@
 #include <poll.h>
 #include <sys/types.h>
 
-#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "common/clock/clock.h"
 #include "common/process/message_pipe.h"
+#include "common/process/subprocess.h"
 #include "proto/worker_pipe.pb.h"
 
 namespace fabricbench {
-
-using Environment = std::map<std::string, std::string>;
-
-Environment current_environment();
 
 // A worker in a process group of its own, with its pipe and the end of its output. Nothing here
 // blocks for long, even on a process that cannot be killed. A worker dies with the thread that
@@ -25,9 +22,6 @@ class ChildProcess {
  public:
   // Throws if the program cannot be started.
   ChildProcess(const std::vector<std::string>& command, const Environment& environment);
-  ChildProcess(const ChildProcess&) = delete;
-  ChildProcess& operator=(const ChildProcess&) = delete;
-  ~ChildProcess();
 
   void send(const v1::ToWorker& message);
   // Adds the descriptors whose readiness makes service() worth calling.
@@ -37,26 +31,24 @@ class ChildProcess {
   std::vector<v1::FromWorker> service();
 
   // To the whole group.
-  void send_signal(int number) const;
+  void send_signal(int number) const { process_->send_signal(number); }
   // Sends SIGKILL, and waits until `deadline` at most. False if the process is still there.
   bool kill(Clock::time_point deadline);
-  bool exited() const { return wait_status_.has_value(); }
-  bool succeeded() const { return wait_status_ == 0; }
+  bool exited() const { return process_->exit_status().has_value(); }
+  bool succeeded() const { return exited() && process_->exit_status()->succeeded(); }
   // "exited with status 1" or "was killed by signal 11 (SEGV)".
   std::string describe_exit() const;
   // The last few kilobytes of stdout and stderr, printable.
   std::string output_tail() const;
-  pid_t pid() const { return pid_; }
+  pid_t pid() const { return process_->pid(); }
 
  private:
-  void reap();
   bool read_output();
 
-  pid_t pid_ = -1;
   std::optional<MessagePipe> pipe_;
   FileDescriptor output_;
   std::string tail_;
-  std::optional<int> wait_status_;
+  std::unique_ptr<Subprocess> process_;
 };
 
 }  // namespace fabricbench

@@ -6,11 +6,12 @@
 #include <string>
 
 #include "common/files.h"
+#include "common/process/subprocess.h"
 
 namespace fabricbench {
 
 // Where a worker finds its end of the pipe. Libraries print to stdout, so that cannot serve.
-inline constexpr int kWorkerPipeDescriptor = 3;
+inline constexpr int kWorkerPipeDescriptor = kChannelDescriptor;
 
 // Length-prefixed Protobuf messages over a stream socket. Reading and writing may each have a
 // thread of their own.

@@ -1,14 +1,11 @@
 #include "tests/support/programs.h"
 
 #include <fcntl.h>
-#include <spawn.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <csignal>
 #include <fstream>
-#include <thread>
 
 #include "common/clock/clock.h"
 #include "common/error.h"
@@ -31,7 +28,7 @@ bool eventually(const std::function<bool()>& condition) {
     if (condition()) {
       return true;
     }
-    std::this_thread::sleep_for(std::chrono::milliseconds(20));
+    sleep_for(std::chrono::milliseconds(20));
   }
   return false;
 }
@@ -50,46 +47,38 @@ std::vector<std::string> faults_in(const Json& result) {
 Process::Process(const std::vector<std::string>& command, const Variables& variables,
                  const fs::path& output_stem)
     : output_stem_(output_stem) {
-  std::vector<std::string> arguments = {"env", "--unset=FABRICBENCH_CONTROLLER",
-                                        "--unset=FABRICBENCH_CREDENTIALS"};
+  Environment environment = current_environment();
+  environment.erase("FABRICBENCH_CONTROLLER");
+  environment.erase("FABRICBENCH_CREDENTIALS");
   for (const auto& [name, value] : variables) {
-    arguments.push_back(fmt::format("{}={}", name, value));
+    environment[name] = value;
   }
+  // env looks for the program on the PATH that the test gives, and exits 127 if there is none.
+  std::vector<std::string> arguments = {"env"};
   arguments.insert(arguments.end(), command.begin(), command.end());
-  std::vector<char*> pointers(arguments.size() + 1);
-  std::ranges::transform(arguments, pointers.begin(),
-                         [](std::string& text) { return text.data(); });
-
-  posix_spawn_file_actions_t actions;
-  posix_spawn_file_actions_init(&actions);
-  for (const auto& [descriptor, suffix] : {std::pair(1, ".out"), {2, ".err"}}) {
-    posix_spawn_file_actions_addopen(&actions, descriptor, (output_stem.string() + suffix).c_str(),
-                                     O_WRONLY | O_CREAT, 0600);
-  }
-  const int error = posix_spawnp(&pid_, "env", &actions, nullptr, pointers.data(), environ);
-  posix_spawn_file_actions_destroy(&actions);
-  if (error != 0) {
-    fail(ErrorKind::failed, "cannot start {}", command.front());
-  }
+  const auto create = [&](const char* suffix) {
+    return FileDescriptor(
+        ::open((output_stem.string() + suffix).c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  };
+  const FileDescriptor out = create(".out");
+  const FileDescriptor err = create(".err");
+  // In the test's group, so that whatever interrupts the test ends it too.
+  process_.emplace(arguments, SpawnOptions{.environment = environment,
+                                           .output = out.get(),
+                                           .errors = err.get(),
+                                           .group = ProcessGroup::callers});
 }
 
 Process::~Process() {
   signal(SIGKILL);
-  if (pid_ > 0) {
-    ::waitpid(pid_, nullptr, 0);
-  }
+  process_->wait();
 }
 
-void Process::signal(int number) const {
-  if (pid_ > 0) {
-    ::kill(pid_, number);
-  }
-}
+void Process::signal(int number) const { process_->send_signal(number); }
 
 Finished Process::wait() {
-  int status = 0;
-  ::waitpid(std::exchange(pid_, -1), &status, 0);
-  return {.exit_code = WIFEXITED(status) ? WEXITSTATUS(status) : -WTERMSIG(status),
+  const ExitStatus status = process_->wait();
+  return {.exit_code = status.signal ? -*status.signal : status.code,
           .out = read_file(output_stem_.string() + ".out", kGiB),
           .err = err()};
 }

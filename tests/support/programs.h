@@ -9,10 +9,12 @@
 #include <list>
 #include <map>
 #include <nlohmann/json.hpp>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "common/files.h"
+#include "common/process/subprocess.h"
 
 namespace fabricbench {
 
@@ -47,11 +49,11 @@ class Process {
   void signal(int number) const;
   Finished wait();
   std::string err() const;
-  pid_t pid() const { return pid_; }
+  pid_t pid() const { return process_->pid(); }
 
  private:
-  pid_t pid_ = -1;
   fs::path output_stem_;
+  std::optional<Subprocess> process_;
 };
 
 // A test with a directory of its own, which holds the default store and all temporary files.
