@@ -7,6 +7,7 @@ add_library(fb_version STATIC ${version_source})
 set_target_properties(fb_version PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)
 
 fb_folder(. LINK fb_proto fb_version absl::strings absl::time fmt::fmt Threads::Threads)
+target_link_libraries(fb_common PRIVATE utf8::cpp)
 fb_folder(clock LINK fb_common)
 fb_folder(process LINK fb_common_clock)
 fb_folder(json LINK fb_common nlohmann_json::nlohmann_json)

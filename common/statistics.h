@@ -25,7 +25,9 @@ Value most_common(const std::vector<Value>& values) {
   }
   auto best = counts.begin();
   for (auto entry = counts.begin(); entry != counts.end(); ++entry) {
-    best = entry->second >= best->second ? entry : best;
+    if (entry->second >= best->second) {
+      best = entry;
+    }
   }
   return best->first;
 }

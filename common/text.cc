@@ -4,6 +4,7 @@
 #include <absl/strings/str_join.h>
 #include <absl/strings/str_split.h>
 #include <fmt/format.h>
+#include <utf8.h>
 
 #include <algorithm>
 #include <numeric>
@@ -15,42 +16,42 @@ namespace {
 // Debian's Abseil has a string_view type of its own.
 absl::string_view to_absl(std::string_view text) { return {text.data(), text.size()}; }
 
-// The length of the printable, well-formed UTF-8 character that starts `text`, or 0.
-size_t printable_prefix(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) {
-    return lead == '\n' || (lead >= 0x20 && lead != 0x7f) ? 1 : 0;
-  }
-  const size_t length = 2 + static_cast<size_t>(lead >= 0xe0) + static_cast<size_t>(lead >= 0xf0);
-  if (lead < 0xc2 || lead > 0xf4 || text.size() < length) {
-    return 0;
-  }
-  unsigned code = lead & (0x7fU >> length);
-  for (size_t i = 1; i < length; ++i) {
-    const auto byte = static_cast<unsigned char>(text[i]);
-    if ((byte & 0xc0U) != 0x80) {
-      return 0;
+// C0, DEL and C1.
+bool is_control(char32_t code) { return code < 0x20 || (code >= 0x7f && code < 0xa0); }
+
+// The letters to add, drop, replace or swap with their neighbour.
+size_t edit_distance(std::string_view from, std::string_view to) {
+  std::vector<std::vector<size_t>> edits(from.size() + 1, std::vector<size_t>(to.size() + 1));
+  std::iota(edits[0].begin(), edits[0].end(), 0);
+  for (size_t i = 1; i <= from.size(); ++i) {
+    edits[i][0] = i;
+    for (size_t j = 1; j <= to.size(); ++j) {
+      const size_t replaced = edits[i - 1][j - 1] + (from[i - 1] == to[j - 1] ? 0 : 1);
+      edits[i][j] = std::min({replaced, edits[i - 1][j] + 1, edits[i][j - 1] + 1});
+      if (i > 1 && j > 1 && from[i - 1] == to[j - 2] && from[i - 2] == to[j - 1]) {
+        edits[i][j] = std::min(edits[i][j], edits[i - 2][j - 2] + 1);
+      }
     }
-    code = (code << 6U) | (byte & 0x3fU);
   }
-  const bool overlong = (length == 3 && code < 0x800) || (length == 4 && code < 0x10000);
-  const bool surrogate = code >= 0xd800 && code <= 0xdfff;
-  const bool control = code < 0xa0;
-  return overlong || surrogate || control || code > 0x10ffff ? 0 : length;
+  return edits.back().back();
 }
 
-size_t edit_distance(std::string_view from, std::string_view to) {
-  std::vector<size_t> row(to.size() + 1);
-  std::iota(row.begin(), row.end(), 0);
-  for (const char letter : from) {
-    size_t diagonal = row[0]++;
-    for (size_t j = 1; j < row.size(); ++j) {
-      const size_t replaced = diagonal + (letter == to[j - 1] ? 0 : 1);
-      diagonal = row[j];
-      row[j] = std::min({replaced, row[j] + 1, row[j - 1] + 1});
-    }
+// Lower is likelier. Nothing if `typed` is neither a slip for `name` nor shares a stem with it.
+std::optional<size_t> hint_cost(std::string_view typed, std::string_view name) {
+  const size_t edits = edit_distance(typed, name);
+  // "iters" is nearer to "iterations" than its edit distance says.
+  const bool same_start = typed.size() >= 4 && name.starts_with(typed.substr(0, 4));
+  const bool is_part = typed.size() >= 3 && name.find(typed) != std::string_view::npos;
+  if (same_start || is_part) {
+    return edits;
   }
-  return row.back();
+  const bool is_slip = edits * 3 <= std::max(typed.size(), name.size());
+  // "MB/s" for "MB".
+  const bool has_suffix = typed.starts_with(name) && 2 * name.size() >= typed.size();
+  if (is_slip || has_suffix) {
+    return 3 * edits;
+  }
+  return std::nullopt;
 }
 
 }  // namespace
@@ -92,34 +93,49 @@ std::string count_of(size_t count, std::string_view noun) {
 
 std::string printable(std::string_view text) {
   std::string result;
-  while (!text.empty()) {
-    const size_t length = printable_prefix(text);
-    if (length > 0) {
-      result += text.substr(0, length);
+  const std::string valid = utf8::replace_invalid(text, U'?');
+  for (auto next = valid.begin(); next != valid.end();) {
+    const char32_t code = utf8::unchecked::next(next);
+    if (code == '\t' || code == '\r') {
+      result += ' ';
+    } else if (code != '\n' && is_control(code)) {
+      result += '?';
     } else {
-      result += text[0] == '\t' || text[0] == '\r' ? ' ' : '?';
+      utf8::append(code, result);
     }
-    text.remove_prefix(std::max<size_t>(length, 1));
   }
   return result;
 }
 
 std::string nearest(std::string_view given, const std::vector<std::string>& candidates) {
-  const std::string wanted = to_lower(given.substr(0, 64));
-  return std::ranges::min(candidates, {}, [&](const std::string& candidate) {
-    const std::string name = to_lower(candidate);
-    // "iters" is nearer to "iterations" than its edit distance says.
-    const bool same_start = wanted.size() >= 4 && name.starts_with(wanted.substr(0, 4));
-    const bool is_part = wanted.size() >= 3 && name.find(wanted) != std::string::npos;
-    return edit_distance(wanted, name) * (same_start || is_part ? 1 : 3);
-  });
+  return close_match(given, candidates).value_or(candidates.front());
+}
+
+std::optional<std::string> close_match(std::string_view given,
+                                       const std::vector<std::string>& candidates) {
+  const std::string typed = to_lower(given.substr(0, 64));
+  std::optional<std::string> best;
+  size_t best_cost = 0;
+  for (const std::string& candidate : candidates) {
+    const auto cost = hint_cost(typed, to_lower(candidate));
+    if (cost && (!best || *cost < best_cost)) {
+      best = candidate;
+      best_cost = *cost;
+    }
+  }
+  return best;
+}
+
+std::string did_you_mean(std::string_view given, const std::vector<std::string>& candidates) {
+  const auto match = close_match(given, candidates);
+  return match ? fmt::format("; did you mean '{}'?", *match) : "";
 }
 
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& candidates) {
   std::string message = fmt::format("unknown {} '{}'", what, printable(given.substr(0, 80)));
   if (!candidates.empty()) {
-    message += fmt::format("; did you mean '{}'? (valid: {})", nearest(given, candidates),
+    message += fmt::format("{} (valid: {})", did_you_mean(given, candidates),
                            join_some(candidates, ", ", 24));
   }
   return message;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -25,6 +26,12 @@ std::string printable(std::string_view text);
 
 // The candidate at the smallest edit distance, ignoring case. `candidates` must not be empty.
 std::string nearest(std::string_view given, const std::vector<std::string>& candidates);
+// The candidate that `given` most likely misspells or shortens, ignoring case. Nothing if none is
+// close.
+std::optional<std::string> close_match(std::string_view given,
+                                       const std::vector<std::string>& candidates);
+// "; did you mean 'nodes'?", to end a message with. Empty if no candidate is close.
+std::string did_you_mean(std::string_view given, const std::vector<std::string>& candidates);
 // "unknown key 'nods'; did you mean 'nodes'? (valid: ...)".
 std::string unknown_name(std::string_view what, std::string_view given,
                          const std::vector<std::string>& candidates);

@@ -37,7 +37,7 @@ TEST(Units, AFormattedSizeReadsBack) {
 }
 
 TEST(Text, PrintableDisarmsEscapesAndKeepsOtherScripts) {
-  EXPECT_EQ(printable("a\x1b[31m\xff\n\u00e9\u4e2d\xc2\x9b"), "a?[31m?\n\u00e9\u4e2d??");
+  EXPECT_EQ(printable("a\x1b[31m\xff\n\u00e9\u4e2d\xc2\x9b"), "a?[31m?\n\u00e9\u4e2d?");
 }
 
 TEST(Text, PrintableBytesAreAValidProtoString) {
