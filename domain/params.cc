@@ -50,6 +50,24 @@ bool same_value(const pb::Value& left, const pb::Value& right) {
          left.text() == right.text();
 }
 
+const pb::Value& param_or_empty(const Params& params, const std::string& key) {
+  const auto found = params.find(key);
+  return found == params.end() ? pb::Value::default_instance() : found->second;
+}
+
+std::string stored_key(const pb::ParamSpec& spec) {
+  switch (spec.type()) {
+    case pb::PARAM_TYPE_SIZE:
+      return spec.name() + "_bytes";
+    case pb::PARAM_TYPE_DURATION:
+      return spec.name() + "_s";
+    case pb::PARAM_TYPE_PERCENT:
+      return spec.name() + "_percent";
+    default:
+      return spec.name();
+  }
+}
+
 std::string param_name(const std::string& key) {
   for (const std::string_view unit : {"_bytes", "_s", "_percent"}) {
     if (key.ends_with(unit)) {
@@ -109,6 +127,26 @@ const pb::BenchmarkSpec* find_benchmark(const pb::Catalog& catalog, const std::s
 
 const pb::MetricSpec* find_metric(const pb::BenchmarkSpec& benchmark, const std::string& name) {
   return find_named(benchmark.metrics(), name);
+}
+
+const pb::BenchmarkSpec* find_probe_benchmark(const pb::Catalog& catalog) {
+  const auto found = std::ranges::find_if(catalog.benchmarks(), &pb::BenchmarkSpec::probes_fabric);
+  return found == catalog.benchmarks().end() ? nullptr : &*found;
+}
+
+const pb::BenchmarkSpec& benchmark_of(const pb::Run& run, const pb::Task& task) {
+  const pb::BenchmarkSpec* benchmark = find_benchmark(run.manifest().catalog(), task.benchmark());
+  return benchmark != nullptr ? *benchmark : pb::BenchmarkSpec::default_instance();
+}
+
+std::vector<CoverageParam> coverage_params(const pb::BenchmarkSpec& benchmark) {
+  std::vector<CoverageParam> params;
+  for (const pb::ParamSpec& param : benchmark.params()) {
+    if (param.has_coverage_metric()) {
+      params.push_back({.key = stored_key(param), .metric = param.coverage_metric()});
+    }
+  }
+  return params;
 }
 
 bool same_params(const Params& a, const Params& b) {

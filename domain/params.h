@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "common/names.h"
 
@@ -16,6 +17,11 @@ pb::Value text_value(const std::string& value);
 pb::Value flag_value(bool value);
 bool same_value(const pb::Value& left, const pb::Value& right);
 
+// The value under `key`, or else one that reads as 0, false and "".
+const pb::Value& param_or_empty(const Params& params, const std::string& key);
+
+// The name under which results hold the parameter: "size" is stored as size_bytes.
+std::string stored_key(const pb::ParamSpec& spec);
 // The name that users type for a stored key: size_bytes gives "size".
 std::string param_name(const std::string& key);
 
@@ -47,6 +53,18 @@ std::string format_shape(const Shape& shape);
 // Null if there is none of that name.
 const pb::BenchmarkSpec* find_benchmark(const pb::Catalog& catalog, const std::string& name);
 const pb::MetricSpec* find_metric(const pb::BenchmarkSpec& benchmark, const std::string& name);
+// The benchmark that a fabric diagnosis runs. Null if the catalog has none.
+const pb::BenchmarkSpec* find_probe_benchmark(const pb::Catalog& catalog);
+// As the run's manifest declares it. A benchmark that the manifest lacks declares nothing.
+const pb::BenchmarkSpec& benchmark_of(const pb::Run& run, const pb::Task& task);
+
+// A parameter that says only how much is tested, and the metric that says how much was.
+struct CoverageParam {
+  std::string key;
+  std::string metric;
+};
+// In the order of their declaration. The first one's metric is an absolute amount.
+std::vector<CoverageParam> coverage_params(const pb::BenchmarkSpec& benchmark);
 
 bool same_params(const Params& a, const Params& b);
 

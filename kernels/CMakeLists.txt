@@ -30,6 +30,7 @@ if(WITH_CUDA)
 
   add_library(fb_cuda_kernels STATIC backends/cuda/kernels.cu)
   fb_configure_target(fb_cuda_kernels)
+  fb_publish_headers(fb_cuda_kernels domain)
   fb_publish_headers(fb_cuda_kernels kernels/harness)
   fb_publish_headers(fb_cuda_kernels kernels/backends/cuda)
   set_target_properties(fb_cuda_kernels PROPERTIES UNITY_BUILD OFF EXPORT_COMPILE_COMMANDS OFF)

@@ -1,10 +1,13 @@
 #include "controller/schedule/derived_metrics.h"
 
 #include <algorithm>
-
 #include <cmath>
+
+#include "domain/backend.h"
 #include "domain/hardware/accelerators.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
+#include "domain/training_step.h"
 
 namespace fabricbench {
 namespace {
@@ -40,13 +43,17 @@ std::optional<double> mean_power_w(const pb::PartTelemetry& part, const pb::Poin
 
 // Of the point's own GPU, or for a collective of all the task's.
 std::optional<double> total_power_w(const pb::Task& task, const pb::Point& point) {
+  const auto is_its_board = [&](const pb::PartTelemetry& part) {
+    return point.has_device() ? part.part() == point.device()
+                              : part.kind() == pb::PART_KIND_GPU && !task.shared_device();
+  };
   double total_w = 0;
   std::uint32_t boards = 0;
   for (const pb::PartTelemetry& part : task.telemetry()) {
-    const bool counts = point.has_device()
-                            ? part.part() == point.device()
-                            : part.kind() == pb::PART_KIND_GPU && !task.shared_device();
-    if (const auto power_w = counts ? mean_power_w(part, point) : std::nullopt) {
+    if (!is_its_board(part)) {
+      continue;
+    }
+    if (const auto power_w = mean_power_w(part, point)) {
       total_w += *power_w;
       ++boards;
     }
@@ -54,29 +61,69 @@ std::optional<double> total_power_w(const pb::Task& task, const pb::Point& point
   return boards == (point.has_device() ? 1 : task.ranks()) ? std::optional(total_w) : std::nullopt;
 }
 
-bool meets_objectives(const pb::Point& point) {
-  const auto within = [&](const char* metric, const char* objective) {
-    const auto limit = lookup(point.params(), objective);
-    return !limit || lookup(point.metrics(), metric).value_or(HUGE_VAL) <= limit->number() * 1e6;
+// An objective that the job has not set is met.
+bool meets_objectives(const pb::LargestSpec& rule, const pb::Point& point) {
+  for (const auto& [metric, objective] : rule.objectives()) {
+    const auto limit_s = lookup(point.params(), objective);
+    if (limit_s && lookup(point.metrics(), metric).value_or(HUGE_VAL) > limit_s->number() * 1e6) {
+      return false;
+    }
+  }
+  return point.wrong() == 0;
+}
+
+void mark_largest_of(const pb::MetricSpec& metric, pb::Task& task) {
+  const pb::LargestSpec& rule = metric.largest();
+  std::map<std::string, std::vector<pb::Point*>> sweeps;
+  for (pb::Point& point : *task.mutable_points()) {
+    Params rest = point.params();
+    if (rest.erase(rule.param()) > 0) {
+      sweeps[point.device() + format_params(rest)].push_back(&point);
+    }
+  }
+  const auto swept_value = [&](const pb::Point* point) {
+    return point->params().at(rule.param()).integer();
   };
-  return point.wrong() == 0 && within("per_token_us", "objective_s") &&
-         within("first_token_us", "first_token_objective_s");
+  for (auto& [key, points] : sweeps) {
+    std::ranges::sort(points, std::greater(), swept_value);
+    const auto largest = std::ranges::find_if(
+        points, [&](const pb::Point* point) { return meets_objectives(rule, *point); });
+    if (largest == points.end()) {
+      points.back()->add_remarks(rule.remark_if_none());
+    } else {
+      (*(*largest)->mutable_metrics())[metric.name()] = static_cast<double>(swept_value(*largest));
+    }
+  }
+}
+
+// Of the task's GPUs, for that type. A slice of a GPU has no datasheet.
+std::optional<double> datasheet_tflops(const pb::Inventory& inventory, const pb::Task& task,
+                                       const std::string& dtype) {
+  if (!runs_on_gpus(task.backend()) || inventory.gpus().empty() ||
+      inventory.gpus(0).partitioned()) {
+    return std::nullopt;
+  }
+  const Accelerator* known = find_accelerator(inventory.gpus(0).model());
+  return known != nullptr ? lookup(known->peaks, dtype) : std::nullopt;
 }
 
 }  // namespace
 
 void add_energy(const pb::BenchmarkSpec& benchmark, pb::Task& task) {
   for (pb::Point& point : *task.mutable_points()) {
-    const auto power_w = point.continuous_load() ? total_power_w(task, point) : std::nullopt;
+    if (!point.continuous_load()) {
+      continue;
+    }
+    const auto power_w = total_power_w(task, point);
     if (!power_w) {
       continue;
     }
     auto& metrics = *point.mutable_metrics();
-    metrics["power_w"] = *power_w;
-    metrics["energy_j"] =
+    metrics[metric_key::kPower] = *power_w;
+    metrics[metric_key::kEnergy] =
         *power_w * static_cast<double>(point.finished_unix_ms() - point.started_unix_ms()) / 1e3;
     // A rate is for the time spent working, and the power for all of the time.
-    const double duty = lookup(metrics, "duty_percent").value_or(100) / 100;
+    const double duty = lookup(metrics, metric_key::kDuty).value_or(100) / 100;
     for (const pb::MetricSpec& metric : benchmark.metrics()) {
       if (const auto value = lookup(metrics, metric.name()); value && metric.per_watt()) {
         metrics[per_watt_name(metric.name())] = *value * duty / *power_w;
@@ -85,48 +132,25 @@ void add_energy(const pb::BenchmarkSpec& benchmark, pb::Task& task) {
   }
 }
 
-void mark_largest_batches(pb::Task& task) {
-  std::map<std::string, std::vector<pb::Point*>> sweeps;
-  for (pb::Point& point : *task.mutable_points()) {
-    if (point.metrics().count("per_token_us") > 0 && point.params().count("objective_s") > 0) {
-      Params rest = point.params();
-      if (rest.erase("batch") > 0) {
-        sweeps[point.device() + format_params(rest)].push_back(&point);
-      }
-    }
-  }
-  const auto batch_of = [](const pb::Point* point) {
-    return point->params().at("batch").integer();
-  };
-  for (auto& [key, points] : sweeps) {
-    std::ranges::sort(points, std::greater(), batch_of);
-    const auto largest = std::ranges::find_if(
-        points, [](const pb::Point* point) { return meets_objectives(*point); });
-    if (largest == points.end()) {
-      points.back()->add_remarks("at some context, not even the smallest batch met the objective");
-    } else {
-      (*(*largest)->mutable_metrics())["largest_batch_count"] =
-          static_cast<double>(batch_of(*largest));
+void mark_largest(const pb::BenchmarkSpec& benchmark, pb::Task& task) {
+  for (const pb::MetricSpec& metric : benchmark.metrics()) {
+    if (metric.has_largest()) {
+      mark_largest_of(metric, task);
     }
   }
 }
 
 void use_datasheet_peak(const pb::Inventory& inventory, pb::Task& task) {
-  const bool is_whole_gpu = task.backend() == pb::BACKEND_CUDA && !inventory.gpus().empty() &&
-                            !inventory.gpus(0).partitioned();
-  const Accelerator* known = is_whole_gpu ? find_accelerator(inventory.gpus(0).model()) : nullptr;
   for (pb::Point& point : *task.mutable_points()) {
     auto& metrics = *point.mutable_metrics();
-    if (metrics.count("peak_tflops") == 0 || metrics.count("tflops") == 0) {
+    const auto tflops = lookup(metrics, training_key::kTflops);
+    if (!tflops || metrics.count(training_key::kPeakTflops) == 0) {
       continue;
     }
-    const auto peak =
-        known != nullptr
-            ? lookup(known->peaks, lookup(point.params(), "dtype").value_or(pb::Value()).text())
-            : std::nullopt;
-    if (peak) {
-      metrics["peak_tflops"] = *peak;
-      metrics["mfu_percent"] = 100 * metrics.at("tflops") / *peak;
+    const std::string& dtype = param_or_empty(point.params(), param_key::kDtype).text();
+    if (const auto peak = datasheet_tflops(inventory, task, dtype)) {
+      metrics[training_key::kPeakTflops] = *peak;
+      metrics[training_key::kMfu] = 100 * *tflops / *peak;
     } else {
       point.add_remarks(
           "no datasheet gives this device's peak, so the MFU is against its best measured product");

@@ -218,7 +218,7 @@ void complete_task(TaskEvidence evidence, pb::Task& task) {
     take_own_points(ranks, evidence.benchmark.spans_nodes() && ranks.size() > 1, task);
   }
   add_energy(evidence.benchmark, task);
-  mark_largest_batches(task);
+  mark_largest(evidence.benchmark, task);
 
   task.mutable_telemetry()->MergeFrom(earlier_telemetry);
 

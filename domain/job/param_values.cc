@@ -106,19 +106,6 @@ void adapt_to_diagnosis(std::vector<pb::ParamSpec>& specs) {
 
 }  // namespace
 
-std::string stored_key(const pb::ParamSpec& spec) {
-  switch (spec.type()) {
-    case pb::PARAM_TYPE_SIZE:
-      return spec.name() + "_bytes";
-    case pb::PARAM_TYPE_DURATION:
-      return spec.name() + "_s";
-    case pb::PARAM_TYPE_PERCENT:
-      return spec.name() + "_percent";
-    default:
-      return spec.name();
-  }
-}
-
 std::vector<pb::Value> parse_values(const pb::ParamSpec& spec, const std::string& text) {
   const bool has_ranges = spec.type() == pb::PARAM_TYPE_SIZE || spec.type() == pb::PARAM_TYPE_SHAPE;
   std::vector<pb::Value> values;

@@ -10,9 +10,6 @@ namespace fabricbench {
 
 inline constexpr size_t kMaxCasesPerStep = 1000;
 
-// The name under which results hold the parameter: "size" is stored as size_bytes.
-std::string stored_key(const pb::ParamSpec& spec);
-
 // One value, or several separated by commas. Sizes and shapes may be ranges: "8..1G" doubles, and
 // "8..1G:4" quadruples. Throws bad_input.
 std::vector<pb::Value> parse_values(const pb::ParamSpec& spec, const std::string& text);

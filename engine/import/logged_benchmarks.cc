@@ -1,5 +1,6 @@
 #include "engine/import/logged_benchmarks.h"
 
+#include "domain/collectives.h"
 #include "domain/params.h"
 
 namespace fabricbench {
@@ -29,7 +30,7 @@ void declare_suite(const char* name, const char* description,
 
 pb::Catalog suite_catalog() {
   pb::Catalog catalog;
-  declare_suite("mlperf_inference", "An MLPerf Inference performance run",
+  declare_suite(kMlperfInference, "An MLPerf Inference performance run",
                 {{"tokens_per_s", "output tokens, for a language model", true, true},
                  {"samples_per_s", "in the Offline and Server scenarios", true, true},
                  {"latency_us", "the tail that a stream scenario is scored by", false, true},
@@ -38,10 +39,10 @@ pb::Catalog suite_catalog() {
                  {"p99_first_token_us", "time to the first token", false, false},
                  {"p99_output_token_us", "time for each token after it", false, false}},
                 catalog);
-  declare_suite("mlperf_training", "One MLPerf Training run",
+  declare_suite(kMlperfTraining, "One MLPerf Training run",
                 {{"time_to_train_s", "from run_start to a successful run_stop", false, true}},
                 catalog);
-  declare_suite("spec_cpu", "A SPEC CPU result",
+  declare_suite(kSpecCpu, "A SPEC CPU result",
                 {{"ratio", "SPEC's rate or speed, against its reference machine", true, true},
                  {"run_time_s", "of the selected iteration", false, true},
                  {"copy_count", "copies in a rate run, or threads in a speed run", true, false}},
@@ -52,9 +53,15 @@ pb::Catalog suite_catalog() {
 }  // namespace
 
 const std::vector<std::string>& logged_collectives() {
-  static const std::vector<std::string> names = {
-      "all_reduce", "all_gather", "reduce_scatter", "broadcast", "reduce",    "alltoall",
-      "sendrecv",   "gather",     "scatter",        "hypercube", "alltoallv", "all_reduce_bias"};
+  static const std::vector<std::string> names = [] {
+    std::vector<std::string> all;
+    for (const CollectiveTraits& collective : nccl_tests_collectives()) {
+      all.emplace_back(collective.name);
+    }
+    // A log's rows do not tell these from the others, so it has to name them.
+    all.insert(all.end(), {"hypercube", "alltoallv", "all_reduce_bias"});
+    return all;
+  }();
   return names;
 }
 

@@ -8,6 +8,13 @@
 
 namespace fabricbench {
 
+inline constexpr const char* kMlperfInference = "mlperf_inference";
+inline constexpr const char* kMlperfTraining = "mlperf_training";
+inline constexpr const char* kSpecCpu = "spec_cpu";
+// The flag among the parameters of those three's points that says whether a result kept to the
+// suite's rules.
+inline constexpr const char* kValidParam = "valid";
+
 // The collectives that nccl-tests and rccl-tests have.
 const std::vector<std::string>& logged_collectives();
 

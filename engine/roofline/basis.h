@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "common/names.h"
+#include "domain/dtype.h"
 #include "proto/model.pb.h"
 
 namespace fabricbench::planning {
@@ -57,15 +58,9 @@ inline std::vector<std::int64_t> divisors_of(std::int64_t number) {
   return low;
 }
 
-// Of the types that have peaks.
+// Throws bad_input for a type that has no peak.
 inline double element_bytes(const std::string& dtype) {
-  if (dtype == "fp8" || dtype == "int8") {
-    return 1;
-  }
-  if (dtype == "fp16" || dtype == "bf16") {
-    return 2;
-  }
-  return dtype == "fp64" ? 8 : 4;
+  return fabricbench::element_bytes(parse_dtype(dtype));
 }
 
 }  // namespace fabricbench::planning

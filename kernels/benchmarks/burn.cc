@@ -13,9 +13,9 @@ constexpr double kBurnSettleS = 2;
 constexpr double kDefaultDeadlinePerMedian = 2;
 
 void run_burn(Context& context, const Params& params) {
-  GemmRig rig(context, parse_dtype(params.at("dtype").text()),
-              parse_shape(params.at("shape").text()));
-  const double duration_s = params.at("duration_s").number();
+  GemmRig rig(context, parse_dtype(params.at(param_key::kDtype).text()),
+              parse_shape(params.at(param_key::kShape).text()));
+  const double duration_s = params.at(param_key::kDuration).number();
   rig.settle(std::min(kBurnSettleS, duration_s / 4));
   Workload workload = rig.workload();
   workload.check_every_sample = true;
@@ -34,7 +34,7 @@ void run_burn(Context& context, const Params& params) {
   auto& metrics = *point.mutable_metrics();
   const double busy_us = std::reduce(samples_us.begin(), samples_us.end());
   metrics["sustained_tflops"] = rig.tflops(busy_us / count);
-  metrics["duty_percent"] = std::min(100.0, busy_us / 1e4 / measurement.elapsed_s);
+  metrics[metric_key::kDuty] = std::min(100.0, busy_us / 1e4 / measurement.elapsed_s);
   metrics["decay_percent"] = 100 * (1 - (early_us / late_us));
   metrics["start_tflops"] = rig.tflops(early_us);
   metrics["end_tflops"] = rig.tflops(late_us);
@@ -54,8 +54,8 @@ Benchmark burn_benchmark() {
   params.push_back({.name = "duration",
                     .type = pb::PARAM_TYPE_DURATION,
                     .description = "how long to hold the load",
-                    .cpu_default = "1m",
-                    .cuda_default = "1m",
+                    .host_default = "1m",
+                    .gpu_default = "1m",
                     .minimum = 0.1,
                     .maximum = 86400});
   params.push_back({.name = "deadline",
@@ -67,21 +67,25 @@ Benchmark burn_benchmark() {
       .spec = declare(
           {.name = "burn",
            .description = "Sustained GEMM with every result compared",
+           .resource = pb::RESOURCE_COMPUTE,
            .params = params,
            .metrics =
                {{.name = "sustained_tflops",
                  .description = "2MNK over the mean time",
                  .peer_tolerance = 0.10,
-                 .per_watt = true},
+                 .per_watt = true,
+                 .sustained = true,
+                 .measures = pb::CEILING_MATRIX_RATE},
                 {.name = "decay_percent",
                  .description = "rate lost from the first tenth to the last",
-                 .higher_is_better = false},
+                 .higher_is_better = false,
+                 .decay = {{.start_metric = "start_tflops", .end_metric = "end_tflops"}}},
                 {.name = "start_tflops", .description = "over the first tenth", .headline = false},
                 {.name = "end_tflops", .description = "over the last tenth", .headline = false},
                 {.name = "missed_deadline_count",
                  .description = "products slower than the deadline",
                  .higher_is_better = false},
-                {.name = "duty_percent",
+                {.name = metric_key::kDuty,
                  .description = "time spent multiplying, the rest being checks",
                  .headline = false},
                 {.name = "deadline_us", .description = "that deadline", .headline = false},

@@ -1,20 +1,13 @@
 #include "kernels/benchmarks/collective_layout.h"
 
 namespace fabricbench {
-namespace {
-
-bool deals_in_shares(Collective collective) {
-  return collective == Collective::all_gather || collective == Collective::reduce_scatter ||
-         collective == Collective::alltoall;
-}
-
-}  // namespace
 
 CollectiveLayout lay_out(const CollectiveShape& shape) {
   const size_t width = element_bytes(shape.dtype);
-  const size_t shares = deals_in_shares(shape.collective) ? shape.ranks : 1;
+  const bool in_shares = traits_of(shape.collective).in_shares;
+  const size_t shares = in_shares ? shape.ranks : 1;
   // nccl-tests rounds each rank's share down to 16 bytes.
-  const size_t grain = deals_in_shares(shape.collective) ? 16 : width;
+  const size_t grain = in_shares ? 16 : width;
   const size_t share_bytes = shape.requested_bytes / shares / grain * grain;
 
   CollectiveLayout layout;
@@ -56,14 +49,6 @@ CollectiveLayout lay_out(const CollectiveShape& shape) {
     layout.expected = expected;
   }
   return layout;
-}
-
-double bus_factor(Collective collective, std::uint32_t ranks) {
-  const double remote_share = static_cast<double>(ranks - 1) / ranks;
-  if (collective == Collective::all_reduce) {
-    return 2 * remote_share;
-  }
-  return deals_in_shares(collective) ? remote_share : 1;
 }
 
 }  // namespace fabricbench

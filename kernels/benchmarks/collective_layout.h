@@ -1,4 +1,4 @@
-// The sizes, buffers, expected data and bandwidth factors of the collectives, as in nccl-tests.
+// The sizes, buffers and expected data of the collectives, as in nccl-tests.
 #pragma once
 
 #include <optional>
@@ -33,8 +33,5 @@ struct CollectiveShape {
 };
 
 CollectiveLayout lay_out(const CollectiveShape& shape);
-
-// busbw over algbw.
-double bus_factor(Collective collective, std::uint32_t ranks);
 
 }  // namespace fabricbench

@@ -17,10 +17,6 @@ bool has_in_place_form(Collective collective) {
   return collective != Collective::alltoall && collective != Collective::sendrecv;
 }
 
-bool has_root(Collective collective) {
-  return collective == Collective::broadcast || collective == Collective::reduce;
-}
-
 // Whether the library is known to keep its links busy with this call. sendrecv uses few of them, a
 // tree sends more than busbw counts, and OpenMPI left to itself does so too for most collectives.
 bool should_fill_links(const pb::TaskSpec& task, Collective collective, size_t size_bytes) {
@@ -28,7 +24,7 @@ bool should_fill_links(const pb::TaskSpec& task, Collective collective, size_t s
   if (collective == Collective::sendrecv || algorithm == "tree") {
     return false;
   }
-  if (task.backend() == pb::BACKEND_CUDA) {
+  if (runs_on_gpus(task.backend())) {
     return size_bytes >= kGpuLinkFillingBytes;
   }
   return size_bytes >= kHostLinkFillingBytes &&
@@ -79,16 +75,16 @@ Measurement measure_collective(Context& context, const CollectiveShape& shape,
 }
 
 void run_collective(Collective collective, Context& context, const Params& params) {
-  const auto root = lookup(params, "root");
+  const auto root = lookup(params, param_key::kRoot);
   const CollectiveShape shape{
       .collective = collective,
-      .dtype = parse_dtype(params.at("dtype").text()),
-      .requested_bytes = static_cast<size_t>(params.at("size_bytes").integer()),
+      .dtype = parse_dtype(params.at(param_key::kDtype).text()),
+      .requested_bytes = static_cast<size_t>(params.at(param_key::kSize).integer()),
       .rank = context.communicator()->rank(),
       .ranks = context.communicator()->size(),
       .root = root ? static_cast<std::uint32_t>(root->integer()) : 0,
       .seed = context.seed()};
-  const bool in_place = params.at("in_place").flag();
+  const bool in_place = params.at(param_key::kInPlace).flag();
   if (in_place && !has_in_place_form(collective)) {
     fail(ErrorKind::unsupported,
          "this collective has no in-place form whose output can be checked");
@@ -103,26 +99,26 @@ void run_collective(Collective collective, Context& context, const Params& param
   }
 
   pb::Point point = to_point(context, measure_collective(context, shape, layout, in_place));
-  (*point.mutable_params())["size_bytes"] = integer_value(layout.size_bytes);
+  (*point.mutable_params())[param_key::kSize] = integer_value(layout.size_bytes);
   // A case whose size the planner has grown brings the requested one with it.
-  if (layout.size_bytes != shape.requested_bytes && !params.contains("requested_size_bytes")) {
-    (*point.mutable_params())["requested_size_bytes"] = integer_value(shape.requested_bytes);
+  if (layout.size_bytes != shape.requested_bytes && !params.contains(param_key::kRequestedSize)) {
+    (*point.mutable_params())[param_key::kRequestedSize] = integer_value(shape.requested_bytes);
   }
   const double algbw = gb_per_s(static_cast<double>(layout.size_bytes), median_time_us(point));
   auto& metrics = *point.mutable_metrics();
-  metrics["algbw_gb_per_s"] = algbw;
-  metrics["busbw_gb_per_s"] = algbw * bus_factor(collective, shape.ranks);
+  metrics[metric_key::kAlgbw] = algbw;
+  metrics[metric_key::kBusbw] = algbw * bus_factor(collective, shape.ranks);
   const auto& ranks = context.task().ranks();
   const auto remote = std::count_if(ranks.begin(), ranks.end(), [&](const pb::Rank& rank) {
     return rank.node() != ranks[0].node();
   });
   if (collective == Collective::alltoall && remote > 0) {
-    metrics["offnode_gb_per_s"] = algbw * static_cast<double>(remote) / shape.ranks;
+    metrics[metric_key::kOffNode] = algbw * static_cast<double>(remote) / shape.ranks;
   }
   if (should_fill_links(context.task(), collective, layout.size_bytes)) {
-    for (const char* metric : {"busbw_gb_per_s", "offnode_gb_per_s"}) {
+    for (const char* metric : {metric_key::kBusbw, metric_key::kOffNode}) {
       if (metrics.contains(metric)) {
-        (*point.mutable_bounded_by())[metric] = "links";
+        (*point.mutable_bounded_by())[metric] = bounded_by::kLinks;
       }
     }
   }
@@ -136,60 +132,66 @@ void run_collective(Collective collective, Context& context, const Params& param
 }  // namespace
 
 Benchmark collective_benchmark(Collective collective) {
-  const std::map<Collective, std::pair<std::string, std::string>> names = {
-      {Collective::all_reduce, {"all_reduce", "Every rank gets the sum of all ranks' data"}},
-      {Collective::all_gather, {"all_gather", "Every rank gets every rank's share"}},
-      {Collective::reduce_scatter, {"reduce_scatter", "Every rank gets its share of the sum"}},
-      {Collective::broadcast, {"broadcast", "Every rank gets the root's data"}},
-      {Collective::reduce, {"reduce", "The root gets the sum of all ranks' data"}},
-      {Collective::alltoall, {"alltoall", "Every rank sends a share to every rank"}},
-      {Collective::sendrecv, {"sendrecv", "Every rank sends to the next in a ring"}}};
+  const std::map<Collective, std::string> descriptions = {
+      {Collective::all_reduce, "Every rank gets the sum of all ranks' data"},
+      {Collective::all_gather, "Every rank gets every rank's share"},
+      {Collective::reduce_scatter, "Every rank gets its share of the sum"},
+      {Collective::broadcast, "Every rank gets the root's data"},
+      {Collective::reduce, "The root gets the sum of all ranks' data"},
+      {Collective::alltoall, "Every rank sends a share to every rank"},
+      {Collective::sendrecv, "Every rank sends to the next in a ring"}};
   BenchmarkDeclaration declaration{
-      .name = names.at(collective).first,
-      .description = names.at(collective).second,
+      .name = traits_of(collective).name,
+      .description = descriptions.at(collective),
       .scope = pb::SCOPE_COLLECTIVE,
-      .params = {{.name = "dtype",
+      .params = {{.name = param_key::kDtype,
                   .type = pb::PARAM_TYPE_CHOICE,
                   .description = "element type; OpenMPI cannot sum fp16 or bf16",
-                  .cpu_default = "fp32",
-                  .cuda_default = "fp32",
+                  .host_default = "fp32",
+                  .gpu_default = "fp32",
                   .choices = {"fp64", "fp32", "fp16", "bf16", "int8"}},
-                 {.name = "in_place",
+                 {.name = param_key::kInPlace,
                   .type = pb::PARAM_TYPE_FLAG,
                   .description = "send from and receive into one buffer",
-                  .cpu_default = "false",
-                  .cuda_default = "false"},
+                  .host_default = "false",
+                  .gpu_default = "false"},
                  {.name = "size",
                   .type = pb::PARAM_TYPE_SIZE,
                   .description = "the larger of one rank's send and receive buffers",
-                  .cpu_default = "1K..4M:8",
-                  .cuda_default = "1K..1G:4",
+                  .host_default = "1K..4M:8",
+                  .gpu_default = "1K..1G:4",
                   .minimum = 1},
-                 {.name = "size_ranks",
+                 {.name = param_key::kSizeRanks,
                   .type = pb::PARAM_TYPE_INTEGER,
                   .description = "with more ranks than this, the size grows in proportion",
                   .minimum = 1,
                   .maximum = 1 << 20}},
-      .metrics = {{.name = "time_us",
+      .metrics = {{.name = metric_key::kTime,
                    .description = "median time of one call on the slowest rank",
                    .higher_is_better = false},
-                  {.name = "algbw_gb_per_s", .description = "size over time"},
-                  {.name = "busbw_gb_per_s",
+                  {.name = metric_key::kAlgbw, .description = "size over time"},
+                  {.name = metric_key::kBusbw,
                    .description = "algbw times nccl-tests' factor",
                    .peer_tolerance = 0.10},
-                  {.name = "mean_rank_time_us",
+                  {.name = metric_key::kMeanRankTime,
                    .description = "the mean over ranks, which is what nccl-tests prints",
                    .higher_is_better = false,
                    .headline = false}},
-      .scaling_metric = "busbw_gb_per_s"};
-  // Those that both NCCL and OpenMPI let us choose.
+      .scaling_metric = metric_key::kBusbw};
+  // Training spends its communication in all-reduces, so theirs is the rate that predictions use.
+  if (collective == Collective::all_reduce) {
+    declaration.resource = pb::RESOURCE_GPU_LINKS;
+    std::ranges::find(declaration.metrics, metric_key::kBusbw, &MetricDeclaration::name)->measures =
+        pb::CEILING_ALL_REDUCE_BANDWIDTH;
+  }
+  // The algorithms that both NCCL and OpenMPI let us choose.
   if (collective == Collective::all_reduce) {
     declaration.algorithms = {"ring", "tree"};
   } else if (collective == Collective::all_gather || collective == Collective::reduce_scatter) {
     declaration.algorithms = {"ring"};
   }
-  if (has_root(collective)) {
-    declaration.params.push_back({.name = "root",
+  if (traits_of(collective).has_root) {
+    declaration.params.push_back({.name = param_key::kRoot,
                                   .type = pb::PARAM_TYPE_INTEGER,
                                   .description = "the root's rank; by default 0",
                                   .maximum = 1 << 20});
@@ -197,10 +199,10 @@ Benchmark collective_benchmark(Collective collective) {
   if (collective == Collective::alltoall) {
     // With several ranks on a node, more of each rank's data leaves it as nodes are added, so
     // alltoall's busbw falls even on a perfect fabric.
-    declaration.metrics.push_back({.name = "offnode_gb_per_s",
+    declaration.metrics.push_back({.name = metric_key::kOffNode,
                                    .description = "the part of algbw that leaves a rank's node",
                                    .headline = false});
-    declaration.scaling_metric = "offnode_gb_per_s";
+    declaration.scaling_metric = metric_key::kOffNode;
   }
   return {.spec = declare(declaration),
           .run_case = [collective](Context& context, const Params& params) {

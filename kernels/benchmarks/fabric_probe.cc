@@ -73,8 +73,8 @@ void add_host_rates(Context& context, Bytes buffer, bool sending, pb::Point& poi
   }
   const double rate = gb_per_s(static_cast<double>(on_device.size()), best_us);
   const auto rates = context.communicator()->maximum({sending ? rate : 0, sending ? 0 : rate});
-  (*point.mutable_metrics())["sender_host_gb_per_s"] = rates[0];
-  (*point.mutable_metrics())["receiver_host_gb_per_s"] = rates[1];
+  (*point.mutable_metrics())[metric_key::kSenderHostBandwidth] = rates[0];
+  (*point.mutable_metrics())[metric_key::kReceiverHostBandwidth] = rates[1];
 }
 
 pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t sender) {
@@ -116,10 +116,10 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
       std::reduce(samples_us.begin(), samples_us.end()) / static_cast<double>(samples_us.size());
   auto& metrics = *point.mutable_metrics();
   metrics["message_bytes"] = static_cast<double>(bytes.size());
-  metrics["transferred_bytes"] = static_cast<double>(transferred_bytes);
-  metrics["bandwidth_gb_per_s"] = gb_per_s(metrics["message_bytes"], median_time_us(point));
-  metrics["mean_bandwidth_gb_per_s"] = gb_per_s(metrics["message_bytes"], mean_us);
-  if (context.task().backend() == pb::BACKEND_CUDA) {
+  metrics[metric_key::kTransferredBytes] = static_cast<double>(transferred_bytes);
+  metrics[metric_key::kBandwidth] = gb_per_s(metrics["message_bytes"], median_time_us(point));
+  metrics[metric_key::kMeanBandwidth] = gb_per_s(metrics["message_bytes"], mean_us);
+  if (context.on_gpu()) {
     add_host_rates(context, buffer.bytes(), sending, point);
   }
   return point;
@@ -147,16 +147,16 @@ pb::Point probe_latency(Context& context) {
   const double duration_s = kLatencyShareOfBudget * context.task().controls().budget_s();
   pb::Point point = to_point(context, sample_probe(context, workload, duration_s,
                                                    time_together_us(context, workload.run)));
-  (*point.mutable_metrics())["latency_us"] = median_time_us(point) / 2;
+  (*point.mutable_metrics())[metric_key::kLatency] = median_time_us(point) / 2;
   return point;
 }
 
 void run_fabric_probe(Context& context, const Params& params) {
-  const std::string& direction = params.at("direction").text();
-  pb::Point point = direction == "round_trip"
+  const std::string& direction = params.at(param_key::kDirection).text();
+  pb::Point point = direction == probe_direction::kRoundTrip
                         ? probe_latency(context)
-                        : probe_bandwidth(context, params.at("size_bytes").integer(),
-                                          direction == "forward" ? 0 : 1);
+                        : probe_bandwidth(context, params.at(param_key::kSize).integer(),
+                                          direction == probe_direction::kForward ? 0 : 1);
   context.report(std::move(point));
 }
 
@@ -172,30 +172,31 @@ Benchmark fabric_probe_benchmark() {
            .params = {{.name = "size",
                        .type = pb::PARAM_TYPE_SIZE,
                        .description = "the largest message; a slow link gets smaller ones",
-                       .cpu_default = "8M",
-                       .cuda_default = "1G",
+                       .host_default = "8M",
+                       .gpu_default = "1G",
                        .minimum = kKiB,
                        .maximum = (2 * kGiB) - 1},
-                      {.name = "direction",
+                      {.name = param_key::kDirection,
                        .type = pb::PARAM_TYPE_CHOICE,
                        .description = "forward is from a task's first node to its second",
-                       .cpu_default = "round_trip,forward,reverse",
-                       .cuda_default = "round_trip,forward,reverse",
-                       .choices = {"round_trip", "forward", "reverse"}}},
-           .metrics = {{.name = "bandwidth_gb_per_s",
+                       .host_default = "round_trip,forward,reverse",
+                       .gpu_default = "round_trip,forward,reverse",
+                       .choices = {probe_direction::kRoundTrip, probe_direction::kForward,
+                                   probe_direction::kReverse}}},
+           .metrics = {{.name = metric_key::kBandwidth,
                         .description = "a message over its median time"},
-                       {.name = "mean_bandwidth_gb_per_s",
+                       {.name = metric_key::kMeanBandwidth,
                         .description = "the same over the mean time, which counts stalls"},
-                       {.name = "latency_us",
+                       {.name = metric_key::kLatency,
                         .description = "half of a 16-byte message's round trip",
                         .higher_is_better = false},
                        {.name = "message_bytes", .description = "the size that was sent"},
-                       {.name = "transferred_bytes",
+                       {.name = metric_key::kTransferredBytes,
                         .description = "all that was sent, which tells it from others' traffic",
                         .headline = false},
-                       {.name = "sender_host_gb_per_s",
+                       {.name = metric_key::kSenderHostBandwidth,
                         .description = "the sending GPU's copy rate to its host"},
-                       {.name = "receiver_host_gb_per_s",
+                       {.name = metric_key::kReceiverHostBandwidth,
                         .description = "the receiving GPU's copy rate from its host"}},
            .probes_fabric = true}),
       .run_case = run_fabric_probe};

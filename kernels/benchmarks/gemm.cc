@@ -7,10 +7,10 @@ namespace fabricbench {
 namespace {
 
 void run_gemm(Context& context, const Params& params) {
-  GemmRig rig(context, parse_dtype(params.at("dtype").text()),
-              parse_shape(params.at("shape").text()));
+  GemmRig rig(context, parse_dtype(params.at(param_key::kDtype).text()),
+              parse_shape(params.at(param_key::kShape).text()));
   Workload workload = rig.workload();
-  workload.rest = context.task().backend() == pb::BACKEND_CUDA;
+  workload.rest = context.on_gpu();
   Measurement burst = measure(context, workload);
 
   const double sustain_s = params.at("sustain_s").number();
@@ -47,21 +47,25 @@ Benchmark gemm_benchmark() {
       {.name = "sustain",
        .type = pb::PARAM_TYPE_DURATION,
        .description = "unbroken load after the burst, of which the second half is measured",
-       .cpu_default = "0s",
-       .cuda_default = "4s",
+       .host_default = "0s",
+       .gpu_default = "4s",
        .maximum = 3600});
   return {
       .spec = declare({.name = "gemm",
                        .description = "Dense matrix multiplication, burst and sustained",
+                       .resource = pb::RESOURCE_COMPUTE,
                        .params = params,
                        .metrics = {{.name = "tflops",
                                     .description = "burst rate: 2MNK over the median time",
                                     // Of 6,992 A100s none was 7% slow, and repeats differ by 0.15%.
-                                    .peer_tolerance = 0.075},
+                                    .peer_tolerance = 0.075,
+                                    .measures = pb::CEILING_MATRIX_RATE},
                                    {.name = "sustained_tflops",
                                     .description = "rate under unbroken load",
                                     .peer_tolerance = 0.10,
-                                    .per_watt = true}}}),
+                                    .per_watt = true,
+                                    .sustained = true,
+                                    .measures = pb::CEILING_MATRIX_RATE}}}),
       .run_case = run_gemm};
 }
 

@@ -22,19 +22,19 @@ bool saturates(const Shape& shape) {
 
 }  // namespace
 
-std::vector<ParamDeclaration> gemm_params(const std::string& cpu_shape,
-                                          const std::string& cuda_shape) {
-  return {{.name = "dtype",
+std::vector<ParamDeclaration> gemm_params(const std::string& host_shape,
+                                          const std::string& gpu_shape) {
+  return {{.name = param_key::kDtype,
            .type = pb::PARAM_TYPE_CHOICE,
            .description = "input type; the CPU has fp64 and fp32",
-           .cpu_default = "fp32",
-           .cuda_default = "bf16",
+           .host_default = "fp32",
+           .gpu_default = "bf16",
            .choices = {"fp64", "fp32", "tf32", "fp16", "bf16", "fp8", "int8"}},
-          {.name = "shape",
+          {.name = param_key::kShape,
            .type = pb::PARAM_TYPE_SHAPE,
            .description = "N, or MxNxK",
-           .cpu_default = cpu_shape,
-           .cuda_default = cuda_shape}};
+           .host_default = host_shape,
+           .gpu_default = gpu_shape}};
 }
 
 Closeness gemm_tolerance(Dtype dtype, std::int64_t k) {

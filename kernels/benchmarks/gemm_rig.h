@@ -8,8 +8,8 @@
 namespace fabricbench {
 
 // The `dtype` and `shape` parameters that the GEMM benchmarks share.
-std::vector<ParamDeclaration> gemm_params(const std::string& cpu_shape,
-                                          const std::string& cuda_shape);
+std::vector<ParamDeclaration> gemm_params(const std::string& host_shape,
+                                          const std::string& gpu_shape);
 
 // How far a correct product may be from the reference; only the two bounds are set.
 Closeness gemm_tolerance(Dtype dtype, std::int64_t k);

@@ -48,11 +48,11 @@ const ShapeResult& nearest_good(const std::vector<ShapeResult>& results, const S
 void run_gemm_shapes(Context& context, const Params& params) {
   std::vector<ShapeResult> results;
   std::vector<std::pair<Shape, std::string>> refused;
-  for (const Shape& shape : shapes_around(parse_shape(params.at("shape").text()))) {
+  for (const Shape& shape : shapes_around(parse_shape(params.at(param_key::kShape).text()))) {
     try {
-      GemmRig rig(context, parse_dtype(params.at("dtype").text()), shape);
+      GemmRig rig(context, parse_dtype(params.at(param_key::kDtype).text()), shape);
       Workload workload = rig.workload();
-      workload.rest = context.task().backend() == pb::BACKEND_CUDA;
+      workload.rest = context.on_gpu();
       const pb::Point point = to_point(context, measure(context, workload));
       results.push_back(
           {.shape = shape, .point = point, .tflops = rig.tflops(median_time_us(point))});
@@ -70,7 +70,7 @@ void run_gemm_shapes(Context& context, const Params& params) {
   const double best = std::ranges::max_element(results, {}, &ShapeResult::tflops)->tflops;
   for (const ShapeResult& result : results) {
     pb::Point point = result.point;
-    (*point.mutable_params())["shape"] = text_value(format_shape(result.shape));
+    (*point.mutable_params())[param_key::kShape] = text_value(format_shape(result.shape));
     (*point.mutable_metrics())["tflops"] = result.tflops;
     (*point.mutable_metrics())["of_best_percent"] = 100 * result.tflops / best;
     if (result.tflops < kGoodShare * best) {
@@ -95,7 +95,9 @@ Benchmark gemm_shapes_benchmark() {
   return {.spec = declare({.name = "gemm_shapes",
                            .description = "GEMM at shapes around one, to show alignment cliffs",
                            .params = gemm_params("1024", "4096"),
-                           .metrics = {{.name = "tflops", .description = "burst rate"},
+                           .metrics = {{.name = "tflops",
+                                        .description = "burst rate",
+                                        .measures = pb::CEILING_MATRIX_RATE},
                                        {.name = "of_best_percent",
                                         .description = "against the fastest shape tried"}}}),
           .run_case = run_gemm_shapes};

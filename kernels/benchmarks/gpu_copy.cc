@@ -10,6 +10,13 @@ namespace {
 // A chain this long is never walked twice, so no link of it is found in the walker's own cache.
 constexpr size_t kPeerChainBytes = 128 * kMiB;
 
+const char* name_of_link(const PeerLink& link) {
+  if (link.nvlink) {
+    return peer_link::kNvlink;
+  }
+  return link.direct ? peer_link::kPcie : peer_link::kHostMemory;
+}
+
 pb::Point measure_pair(Context& context, size_t from, size_t to, size_t bytes,
                        const PointerChase& chain_on_target) {
   Device& source = context.device(from);
@@ -40,29 +47,28 @@ pb::Point measure_pair(Context& context, size_t from, size_t to, size_t bytes,
   }
 
   pb::Point point = to_point(context, measurement);
-  (*point.mutable_metrics())["bandwidth_gb_per_s"] =
+  (*point.mutable_metrics())[metric_key::kBandwidth] =
       gb_per_s(static_cast<double>(bytes), median_time_us(point));
   if (latency_ns) {
     (*point.mutable_metrics())["latency_ns"] = *latency_ns;
   }
   point.set_device(device_name(context.launch().gpus(static_cast<int>(from))));
   point.set_peer_device(device_name(context.launch().gpus(static_cast<int>(to))));
-  const std::string path = link.direct ? "pcie" : "host";
-  (*point.mutable_params())["size_bytes"] = integer_value(bytes);
-  (*point.mutable_params())["link"] = text_value(link.nvlink ? "nvlink" : path);
+  (*point.mutable_params())[param_key::kSize] = integer_value(bytes);
+  (*point.mutable_params())[param_key::kLink] = text_value(name_of_link(link));
   // Over PCIe a pair's speed depends on where its two GPUs sit, so its peers are the same pair on
   // other nodes.
   point.set_peer_group(link.nvlink
                            ? fmt::format("nvlink {} {}", link.performance_rank, bytes)
                            : fmt::format("{} {} {}", point.device(), point.peer_device(), bytes));
   if (link.nvlink && bytes >= 256 * kMiB) {
-    (*point.mutable_bounded_by())["bandwidth_gb_per_s"] = "nvlink";
+    (*point.mutable_bounded_by())[metric_key::kBandwidth] = bounded_by::kNvlink;
   }
   return point;
 }
 
 void run_gpu_copy(Context& context, const Params& params) {
-  const size_t bytes = params.at("size_bytes").integer() / 8 * 8;
+  const size_t bytes = params.at(param_key::kSize).integer() / 8 * 8;
   context.require_device_memory(bytes + kPeerChainBytes);
   const size_t gpus = context.launch().gpus_size();
   for (size_t to = 0; to < gpus; ++to) {
@@ -81,13 +87,14 @@ Benchmark gpu_copy_benchmark() {
   return {.spec = declare({.name = "gpu_copy",
                            .description = "Bandwidth and latency from every GPU to every other",
                            .scope = pb::SCOPE_NODE,
-                           .backends = {pb::BACKEND_CUDA},
+                           .only_on = Processor::gpu,
+                           .resource = pb::RESOURCE_GPU_LINKS,
                            .params = {{.name = "size",
                                        .type = pb::PARAM_TYPE_SIZE,
                                        .description = "of one copy",
-                                       .cuda_default = "256M",
+                                       .gpu_default = "256M",
                                        .minimum = 8}},
-                           .metrics = {{.name = "bandwidth_gb_per_s",
+                           .metrics = {{.name = metric_key::kBandwidth,
                                         .description = "one direction, one pair at a time",
                                         .peer_tolerance = 0.05},
                                        {.name = "latency_ns",

@@ -59,7 +59,7 @@ void run_host_transfer(Context& context, const Params& params) {
   const std::string& direction = params.at("direction").text();
   const bool pinned = params.at("memory").text() == "pinned";
   const bool alone = params.at("gpus").text() == "alone";
-  const size_t bytes = params.at("size_bytes").integer() / 8 * 8;
+  const size_t bytes = params.at(param_key::kSize).integer() / 8 * 8;
   const size_t lane_count = direction == "both" ? 2 : 1;
   context.require_device_memory(bytes * lane_count);
   const size_t host_bytes = bytes * lane_count * context.task().ranks_size();
@@ -92,11 +92,11 @@ void run_host_transfer(Context& context, const Params& params) {
   }
 
   pb::Point point = to_point(context, measurement);
-  (*point.mutable_params())["size_bytes"] = integer_value(bytes);
-  (*point.mutable_metrics())["bandwidth_gb_per_s"] =
+  (*point.mutable_params())[param_key::kSize] = integer_value(bytes);
+  (*point.mutable_metrics())[metric_key::kBandwidth] =
       gb_per_s(static_cast<double>(bytes * lane_count), median_time_us(point));
   if (pinned && alone && lane_count == 1 && bytes >= 64 * kMiB) {
-    (*point.mutable_bounded_by())["bandwidth_gb_per_s"] = "pcie";
+    (*point.mutable_bounded_by())[metric_key::kBandwidth] = bounded_by::kPcie;
   } else {
     // These depend on what shares the GPU's PCIe switch and socket, so a GPU's peers are those in
     // the same place on other nodes.
@@ -109,34 +109,37 @@ void run_host_transfer(Context& context, const Params& params) {
 }  // namespace
 
 Benchmark host_transfer_benchmark() {
-  return {.spec = declare({.name = "host_transfer",
-                           .description = "Copies between each GPU and the host memory nearest it",
-                           .backends = {pb::BACKEND_CUDA},
-                           .params = {{.name = "direction",
-                                       .type = pb::PARAM_TYPE_CHOICE,
-                                       .description = "both runs the two at once, and adds them",
-                                       .cuda_default = "to_device,to_host,both",
-                                       .choices = {"to_device", "to_host", "both"}},
-                                      {.name = "memory",
-                                       .type = pb::PARAM_TYPE_CHOICE,
-                                       .description = "the kind of host memory",
-                                       .cuda_default = "pinned,pageable",
-                                       .choices = {"pinned", "pageable"}},
-                                      {.name = "gpus",
-                                       .type = pb::PARAM_TYPE_CHOICE,
-                                       .description = "one GPU at a time, or all at once",
-                                       .cuda_default = "alone,together",
-                                       .choices = {"alone", "together"}},
-                                      {.name = "size",
-                                       .type = pb::PARAM_TYPE_SIZE,
-                                       .description = "of one copy",
-                                       .cuda_default = "256M",
-                                       .minimum = 8}},
-                           .metrics = {{.name = "bandwidth_gb_per_s",
-                                        .description = "bytes that cross the link",
-                                        .peer_tolerance = 0.15}},
-                           .ranks_take_turns = true}),
-          .run_case = run_host_transfer};
+  return {
+      .spec = declare({.name = "host_transfer",
+                       .description = "Copies between each GPU and the host memory nearest it",
+                       .only_on = Processor::gpu,
+                       .params = {{.name = "direction",
+                                   .type = pb::PARAM_TYPE_CHOICE,
+                                   .description = "both runs the two at once, and adds them",
+                                   .gpu_default = "to_device,to_host,both",
+                                   .choices = {"to_device", "to_host", "both"}},
+                                  {.name = "memory",
+                                   .type = pb::PARAM_TYPE_CHOICE,
+                                   .description = "the kind of host memory",
+                                   .gpu_default = "pinned,pageable",
+                                   .choices = {"pinned", "pageable"}},
+                                  {.name = "gpus",
+                                   .type = pb::PARAM_TYPE_CHOICE,
+                                   .description = "one GPU at a time, or all at once",
+                                   .gpu_default = "alone,together",
+                                   .choices = {"alone", "together"}},
+                                  {.name = "size",
+                                   .type = pb::PARAM_TYPE_SIZE,
+                                   .description = "of one copy",
+                                   .gpu_default = "256M",
+                                   .minimum = 8}},
+                       .metrics = {{.name = metric_key::kBandwidth,
+                                    .description = "bytes that cross the link",
+                                    .peer_tolerance = 0.15,
+                                    .measures = pb::CEILING_HOST_BANDWIDTH,
+                                    .measures_only_at = {{"direction", {"to_device", "to_host"}}}}},
+                       .ranks_take_turns = true}),
+      .run_case = run_host_transfer};
 }
 
 }  // namespace fabricbench

@@ -36,15 +36,17 @@ void run_launch_latency(Context& context, const Params& params) {
 Benchmark launch_latency_benchmark() {
   return {.spec = declare({.name = "launch_latency",
                            .description = "The cost of launching a kernel, and of waiting for one",
-                           .backends = {pb::BACKEND_CUDA},
+                           .only_on = Processor::gpu,
                            .params = {{.name = "mode",
                                        .type = pb::PARAM_TYPE_CHOICE,
                                        .description = "launches back to back, or a wait after each",
-                                       .cuda_default = "launch,synchronize",
+                                       .gpu_default = "launch,synchronize",
                                        .choices = {"launch", "synchronize"}}},
-                           .metrics = {{.name = "time_us",
+                           .metrics = {{.name = metric_key::kTime,
                                         .description = "median time of one launch",
-                                        .higher_is_better = false}}}),
+                                        .higher_is_better = false,
+                                        .measures = pb::CEILING_LAUNCH_TIME,
+                                        .measures_only_at = {{"mode", {"launch"}}}}}}),
           .run_case = run_launch_latency};
 }
 

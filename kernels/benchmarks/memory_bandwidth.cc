@@ -24,7 +24,8 @@ void run_memory_bandwidth(Context& context, const Params& params) {
       {"triad", {StreamKind::triad, 3}}};
   const StreamKind kind = operations.at(operation).first;
   const unsigned arrays = operations.at(operation).second;
-  const size_t bytes = params.at("size_bytes").integer() / kStreamGrainBytes * kStreamGrainBytes;
+  const size_t bytes =
+      params.at(param_key::kSize).integer() / kStreamGrainBytes * kStreamGrainBytes;
   context.require_device_memory(bytes * arrays);
 
   Device& device = context.device(0);
@@ -81,11 +82,11 @@ void run_memory_bandwidth(Context& context, const Params& params) {
           }};
 
   pb::Point point = to_point(context, measure(context, workload));
-  (*point.mutable_params())["size_bytes"] = integer_value(bytes);
-  (*point.mutable_metrics())["bandwidth_gb_per_s"] =
+  (*point.mutable_params())[param_key::kSize] = integer_value(bytes);
+  (*point.mutable_metrics())[metric_key::kBandwidth] =
       gb_per_s(static_cast<double>(bytes * arrays * work.passes), median_time_us(point));
   if (bytes >= std::max(kGiB, kCacheMultiple * device.last_level_cache_bytes())) {
-    (*point.mutable_bounded_by())["bandwidth_gb_per_s"] = "memory";
+    (*point.mutable_bounded_by())[metric_key::kBandwidth] = bounded_by::kMemory;
   } else {
     // A cache's speed depends on which of its slices were fused off.
     point.set_peer_group("");
@@ -98,21 +99,23 @@ void run_memory_bandwidth(Context& context, const Params& params) {
 Benchmark memory_bandwidth_benchmark() {
   return {.spec = declare({.name = "memory_bandwidth",
                            .description = "Streaming bandwidth; sweep size to see the caches",
+                           .resource = pb::RESOURCE_MEMORY,
                            .params = {{.name = "operation",
                                        .type = pb::PARAM_TYPE_CHOICE,
                                        .description = "what is done to the arrays",
-                                       .cpu_default = "read,write,copy,triad",
-                                       .cuda_default = "read,write,copy,triad",
+                                       .host_default = "read,write,copy,triad",
+                                       .gpu_default = "read,write,copy,triad",
                                        .choices = {"read", "write", "copy", "triad"}},
                                       {.name = "size",
                                        .type = pb::PARAM_TYPE_SIZE,
                                        .description = "of each array, rounded down to 16K",
-                                       .cpu_default = "512M",
-                                       .cuda_default = "4G",
+                                       .host_default = "512M",
+                                       .gpu_default = "4G",
                                        .minimum = kStreamGrainBytes}},
-                           .metrics = {{.name = "bandwidth_gb_per_s",
+                           .metrics = {{.name = metric_key::kBandwidth,
                                         .description = "bytes read plus bytes written",
-                                        .peer_tolerance = 0.03}}}),
+                                        .peer_tolerance = 0.03,
+                                        .measures = pb::CEILING_MEMORY_BANDWIDTH}}}),
           .run_case = run_memory_bandwidth};
 }
 

@@ -6,7 +6,7 @@ namespace fabricbench {
 namespace {
 
 void run_memory_latency(Context& context, const Params& params) {
-  const size_t bytes = params.at("size_bytes").integer();
+  const size_t bytes = params.at(param_key::kSize).integer();
   // The chain is laid out in host memory first, which on the CPU is the same pool.
   context.require_device_memory(2 * bytes);
   Device& device = context.device(0);
@@ -21,8 +21,8 @@ Benchmark memory_latency_benchmark() {
                            .params = {{.name = "size",
                                        .type = pb::PARAM_TYPE_SIZE,
                                        .description = "the working set",
-                                       .cpu_default = "16K..256M:4",
-                                       .cuda_default = "16K..1G:4",
+                                       .host_default = "16K..256M:4",
+                                       .gpu_default = "16K..1G:4",
                                        .minimum = kKiB,
                                        .maximum = 16.0 * kGiB}},
                            .metrics = {{.name = "latency_ns",

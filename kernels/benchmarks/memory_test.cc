@@ -67,11 +67,10 @@ class MemoryUnderTest {
 void run_memory_test(Context& context, const Params& params) {
   Device& device = context.device(0);
   const auto free_bytes = static_cast<double>(device.free_bytes());
-  const auto size = lookup(params, "size_bytes");
+  const auto size = lookup(params, param_key::kSize);
   const auto coverage = lookup(params, "coverage_percent");
-  double wanted_bytes = context.task().backend() == pb::BACKEND_CUDA
-                            ? 0.95 * free_bytes
-                            : std::min<double>(kGiB, free_bytes / 2);
+  double wanted_bytes =
+      context.on_gpu() ? 0.95 * free_bytes : std::min<double>(kGiB, free_bytes / 2);
   if (size || coverage) {
     wanted_bytes = std::max(size ? static_cast<double>(size->integer()) : 0,
                             coverage ? coverage->number() / 100 * free_bytes : 0);
@@ -116,12 +115,14 @@ Benchmark memory_test_benchmark() {
                  .type = pb::PARAM_TYPE_SIZE,
                  .description =
                      "bytes to test; by default 95% of a GPU's free memory, or 1G of the host's",
-                 .minimum = 8},
+                 .minimum = 8,
+                 .coverage_metric = "tested_bytes"},
                 {.name = "coverage",
                  .type = pb::PARAM_TYPE_PERCENT,
                  .description = "share of free memory to test, where that is more than size",
                  .minimum = 0.001,
-                 .maximum = 99}},
+                 .maximum = 99,
+                 .coverage_metric = "covered_percent"}},
            .metrics = {{.name = "tested_bytes", .description = "bytes covered by every pattern"},
                        {.name = "covered_percent", .description = "of the memory that was free"},
                        {.name = "elapsed_s",

@@ -92,7 +92,7 @@ void run_data_transfers(Context& context, const Params& params) {
   const size_t default_block = random ? kSectorBytes : kMiB;
   const size_t block =
       chosen_block ? chosen_block->integer() / kSectorBytes * kSectorBytes : default_block;
-  const size_t blocks = params.at("size_bytes").integer() / block;
+  const size_t blocks = params.at(param_key::kSize).integer() / block;
   if (blocks == 0) {
     fail(ErrorKind::unsupported, "the size is less than one block of {}", format_size(block));
   }
@@ -150,7 +150,7 @@ void run_data_transfers(Context& context, const Params& params) {
       context, measure(context, {.device = &host, .poison = poison, .run = run, .check = check}));
   (*point.mutable_params())["block_bytes"] = integer_value(block);
   auto& metrics = *point.mutable_metrics();
-  metrics["bandwidth_gb_per_s"] =
+  metrics[metric_key::kBandwidth] =
       gb_per_s(static_cast<double>(blocks_per_call * block), median_time_us(point));
   metrics["operations_per_s"] = static_cast<double>(blocks_per_call) / median_time_us(point) * 1e6;
   context.report(std::move(point));
@@ -196,18 +196,18 @@ Benchmark storage_benchmark() {
               {.name = "storage",
                .description = "File I/O in the directory that the agent's operator allowed",
                .scope = pb::SCOPE_NODE,
-               .backends = {pb::BACKEND_CPU},
+               .only_on = Processor::host,
                .params = {{.name = "access",
                            .type = pb::PARAM_TYPE_CHOICE,
                            .description = "metadata creates, inspects and removes empty files",
-                           .cpu_default =
+                           .host_default =
                                "sequential_write,sequential_read,random_write,random_read,metadata",
                            .choices = {"sequential_write", "sequential_read", "random_write",
                                        "random_read", "metadata"}},
                           {.name = "size",
                            .type = pb::PARAM_TYPE_SIZE,
                            .description = "of the file, which must also fit in memory",
-                           .cpu_default = "512M",
+                           .host_default = "512M",
                            .minimum = kSectorBytes},
                           {.name = "block",
                            .type = pb::PARAM_TYPE_SIZE,
@@ -217,14 +217,14 @@ Benchmark storage_benchmark() {
                           {.name = "streams",
                            .type = pb::PARAM_TYPE_INTEGER,
                            .description = "threads, each with one transfer in flight",
-                           .cpu_default = "8",
+                           .host_default = "8",
                            .minimum = 1,
                            .maximum = 256},
                           {.name = "direct",
                            .type = pb::PARAM_TYPE_FLAG,
                            .description = "bypass the page cache",
-                           .cpu_default = "true"}},
-               .metrics = {{.name = "bandwidth_gb_per_s",
+                           .host_default = "true"}},
+               .metrics = {{.name = metric_key::kBandwidth,
                             .description = "buffered writes include their flush"},
                            {.name = "operations_per_s",
                             .description = "transfers, or metadata calls",

@@ -2,11 +2,14 @@
 #pragma once
 
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
+#include "domain/backend.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "kernels/harness/device.h"
 #include "proto/worker_pipe.pb.h"
 
@@ -32,6 +35,7 @@ class Context : public Interface {
   virtual void report_empty(const std::string& reason) = 0;
 
   const pb::TaskSpec& task() const { return launch().task(); }
+  bool on_gpu() const { return runs_on_gpus(task().backend()); }
   // Well mixed, the same on every rank, and different for each `stream`.
   std::uint64_t seed(std::uint64_t stream = 0) const {
     return scramble(sequence_word(task().seed(), (stream + 1) << 32));
@@ -49,32 +53,52 @@ struct Benchmark {
   bool overlaps_collectives = false;
 };
 
+// The fields of these three mean what they do in proto/job.proto.
 struct ParamDeclaration {
   std::string name;
   pb::ParamType type = pb::PARAM_TYPE_UNSPECIFIED;
   std::string description;
-  std::string cpu_default;
-  std::string cuda_default;
+  std::string host_default;
+  std::string gpu_default;
   std::vector<std::string> choices;
   double minimum = 0;
   double maximum = 1e15;
+  std::string coverage_metric;
+  bool names_model = false;
 };
 
 struct MetricDeclaration {
+  struct Decay {
+    std::string start_metric;
+    std::string end_metric;
+  };
+  struct Largest {
+    std::string param;
+    std::map<std::string, std::string> objectives;
+    std::string remark_if_none;
+  };
+
   std::string name;
   std::string description;
   bool higher_is_better = true;
   std::optional<double> peer_tolerance;
   bool per_watt = false;
   bool headline = true;
+  bool sustained = false;
+  std::optional<pb::Ceiling> measures;
+  // From a choice parameter to those of its values at which the metric measures that ceiling.
+  std::map<std::string, std::vector<std::string>> measures_only_at;
+  std::optional<Decay> decay;
+  std::optional<Largest> largest;
 };
 
-// The fields mean what they do in BenchmarkSpec.
 struct BenchmarkDeclaration {
   std::string name;
   std::string description;
   pb::Scope scope = pb::SCOPE_DEVICE;
-  std::vector<pb::Backend> backends = {pb::BACKEND_CPU, pb::BACKEND_CUDA};
+  // It runs on the backends with this kind of processor. Absent: on all.
+  std::optional<Processor> only_on;
+  std::optional<pb::Resource> resource;
   std::vector<ParamDeclaration> params;
   std::vector<MetricDeclaration> metrics;
   // Its points come from the sampler, and so also have time_us and its statistics.
@@ -87,6 +111,7 @@ struct BenchmarkDeclaration {
   bool probes_fabric = false;
   bool spans_nodes = false;
   bool runs_alone = false;
+  bool is_training_step = false;
 };
 
 pb::BenchmarkSpec declare(const BenchmarkDeclaration& declaration);

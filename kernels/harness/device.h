@@ -11,6 +11,7 @@
 #include <string>
 #include <vector>
 
+#include "domain/collectives.h"
 #include "kernels/harness/operations.h"
 #include "kernels/harness/pattern.h"
 
@@ -171,16 +172,6 @@ Value download(Device& device, Bytes from) {
   device.synchronize();
   return value;
 }
-
-enum class Collective : std::uint8_t {
-  all_reduce,
-  all_gather,
-  reduce_scatter,
-  broadcast,
-  reduce,
-  alltoall,
-  sendrecv,
-};
 
 // Reductions are sums, and sendrecv sends to the next rank of a ring. As in NCCL, an operation is
 // in place when the smaller buffer is this rank's part of the larger.

@@ -4,7 +4,7 @@
 #include <cstddef>
 #include <cstdint>
 
-#include "kernels/harness/dtype.h"
+#include "kernels/harness/encoding.h"
 
 namespace fabricbench {
 
@@ -52,16 +52,6 @@ struct GemmWork {
   const void* b = nullptr;
   void* c = nullptr;
 };
-
-FB_HOST_DEVICE inline Dtype gemm_output_dtype(Dtype input) {
-  if (input == Dtype::int8) {
-    return Dtype::int32;
-  }
-  if (input == Dtype::tf32) {
-    return Dtype::fp32;
-  }
-  return input == Dtype::fp8 ? Dtype::bf16 : input;
-}
 
 // The type in which the reference product is summed and stored.
 FB_HOST_DEVICE inline Dtype gemm_reference_dtype(Dtype input) {

@@ -4,7 +4,7 @@
 
 #include <cstdint>
 
-#include "kernels/harness/dtype.h"
+#include "kernels/harness/encoding.h"
 
 namespace fabricbench {
 

@@ -197,16 +197,16 @@ pb::Point to_point(const Context& context, const Measurement& measurement) {
   const Summary summary = summarize(measurement.samples_us);
   pb::Point point;
   auto& metrics = *point.mutable_metrics();
-  metrics["time_us"] = summary.median;
+  metrics[metric_key::kTime] = summary.median;
   metrics["time_p95_us"] = summary.p95;
   metrics["time_p99_us"] = summary.p99;
   metrics["time_min_us"] = summary.min;
   metrics["time_max_us"] = summary.max;
   // One sample has no spread, which is not the same as a spread of zero.
   if (measurement.samples_us.size() > 1) {
-    metrics["time_ci_low_us"] = summary.ci_low;
-    metrics["time_ci_high_us"] = summary.ci_high;
-    metrics["spread_percent"] = 100 * summary.spread;
+    metrics[metric_key::kTimeCiLow] = summary.ci_low;
+    metrics[metric_key::kTimeCiHigh] = summary.ci_high;
+    metrics[metric_key::kSpread] = 100 * summary.spread;
   }
   auto& sampling = *point.mutable_sampling();
   sampling.set_samples(measurement.samples_us.size());

@@ -58,6 +58,8 @@ void set_wrong(const Context& context, const Mismatches& wrong, const std::strin
 void keep_samples(const Context& context, const std::vector<double>& samples_us,
                   google::protobuf::RepeatedField<double>& kept);
 
-inline double median_time_us(const pb::Point& point) { return point.metrics().at("time_us"); }
+inline double median_time_us(const pb::Point& point) {
+  return point.metrics().at(metric_key::kTime);
+}
 
 }  // namespace fabricbench

@@ -23,7 +23,7 @@ constexpr double kBusiestGenerator = 0.9;
 class LoadTest {
  public:
   LoadTest(Context& context, const Params& params)
-      : context_(context), params_(params), duration_s_(params.at("duration_s").number()) {
+      : context_(context), params_(params), duration_s_(params.at(param_key::kDuration).number()) {
     settings_ = {.target = allowed_target(),
                  .lengths = {number("prompt_tokens"), number("output_tokens"),
                              number("length_spread_percent") / 100},
@@ -76,7 +76,7 @@ class LoadTest {
 
   pb::LoadTarget allowed_target() const {
     const auto& targets = context_.launch().config().targets();
-    const std::string wanted = lookup(params_, "target").value_or(pb::Value()).text();
+    const std::string wanted = lookup(params_, param_key::kTarget).value_or(pb::Value()).text();
     std::vector<std::string> names;
     const pb::LoadTarget* chosen = nullptr;
     for (const pb::LoadTarget& target : targets) {
@@ -328,7 +328,7 @@ class LoadTest {
 
   void report(pb::Point point) const {
     if (context_.launch().rank() == 0) {
-      (*point.mutable_params())["target"] = text_value(settings_.target.name());
+      (*point.mutable_params())[param_key::kTarget] = text_value(settings_.target.name());
       // A reply that is not right counts among the errors.
       point.set_wrong(0);
       point.set_merged(true);
@@ -349,17 +349,17 @@ std::vector<ParamDeclaration> load_test_params() {
     return ParamDeclaration{.name = name,
                             .type = type,
                             .description = description,
-                            .cpu_default = fallback,
+                            .host_default = fallback,
                             .minimum = least,
                             .maximum = most};
   };
   return {
-      param("target", pb::PARAM_TYPE_TEXT, "", 0, 0,
+      param(param_key::kTarget, pb::PARAM_TYPE_TEXT, "", 0, 0,
             "the name that the agents' operator gave it; by default the only one"),
       {.name = "profile",
        .type = pb::PARAM_TYPE_CHOICE,
        .description = "how the load changes",
-       .cpu_default = "constant",
+       .host_default = "constant",
        .choices = {"constant", "ramp", "spike", "stress", "endurance"}},
       param("rate", pb::PARAM_TYPE_NUMBER, "10", 1e-3, 1e7,
             "requests a second from all agents together; a ramp ends there, and a stress test "
@@ -426,7 +426,7 @@ Benchmark load_test_benchmark() {
            .description =
                "Requests from all agents to an inference endpoint that their operator has allowed",
            .scope = pb::SCOPE_NODE,
-           .backends = {pb::BACKEND_CPU},
+           .only_on = Processor::host,
            .params = load_test_params(),
            .metrics = load_test_metrics(),
            .timed = false,

@@ -39,19 +39,19 @@ class RankRun final : public Context {
     const Benchmark benchmark = benchmark_for(launch_);
     launch_.set_overlaps_collectives(benchmark.overlaps_collectives);
     if (benchmark.needs_device) {
-      enter("opening the device", false);
+      enter(pb::PHASE_KIND_STARTING, "opening the device");
       devices_ = backend_.open(launch_);
     }
     if (task().scope() == pb::SCOPE_COLLECTIVE) {
       join_communicator();
     } else if (task().ranks_cooperate()) {
-      enter("waiting at the rendezvous", false);
+      enter(pb::PHASE_KIND_RENDEZVOUS, "waiting at the rendezvous");
       exchange("");
     }
     for (; case_index_ < task().cases_size(); ++case_index_) {
       run_case(benchmark);
     }
-    enter("finishing", true);
+    enter(pb::PHASE_KIND_FINISHING, "finishing");
     if (communicator_) {
       communicator_->finish();
     }
@@ -93,11 +93,11 @@ class RankRun final : public Context {
 
  private:
   void join_communicator() {
-    enter("preparing to connect", false);
+    enter(pb::PHASE_KIND_STARTING, "preparing to connect");
     communicator_ = backend_.join(launch_, device(0), [this](const std::string& blob) {
-      enter("waiting at the rendezvous", false);
+      enter(pb::PHASE_KIND_RENDEZVOUS, "waiting at the rendezvous");
       auto blobs = exchange(blob);
-      enter("connecting to the other ranks", false);
+      enter(pb::PHASE_KIND_RENDEZVOUS, "connecting to the other ranks");
       return blobs;
     });
     // A library that failed to find its peers may run alone and report a fine number.
@@ -113,7 +113,7 @@ class RankRun final : public Context {
   void run_case(const Benchmark& benchmark) {
     const Params& params = task().cases(case_index_).params();
     const std::string name = format_params(params);
-    enter(trim("measuring " + name), true);
+    enter(pb::PHASE_KIND_MEASURING, trim("measuring " + name));
     backend_.begin_range(task().benchmark() + " " + name);
     try {
       benchmark.run_case(*this, params);
@@ -126,11 +126,13 @@ class RankRun final : public Context {
     backend_.end_range();
   }
 
-  void enter(const std::string& phase, bool started) {
+  void enter(pb::PhaseKind kind, const std::string& name) {
     pb::FromWorker message;
-    message.mutable_phase()->set_name(phase);
-    message.mutable_phase()->set_started(started);
-    message.mutable_phase()->set_cases_done(case_index_);
+    pb::Phase& phase = *message.mutable_phase();
+    phase.set_kind(kind);
+    phase.set_name(name);
+    phase.set_started(kind == pb::PHASE_KIND_MEASURING || kind == pb::PHASE_KIND_FINISHING);
+    phase.set_cases_done(case_index_);
     pipe_.send(message);
   }
 

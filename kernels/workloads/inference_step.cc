@@ -167,7 +167,7 @@ void run_inference_step(Context& context, const Params& params) {
   // Tunes the products.
   model.prefill();
   model.decode();
-  const double duration_s = params.at("duration_s").number();
+  const double duration_s = params.at(param_key::kDuration).number();
   const Measurement prefill = measure_steps(context,
                                             {.device = &device,
                                              .poison = [&] { model.poison_prefill(); },
@@ -187,13 +187,12 @@ void run_inference_step(Context& context, const Params& params) {
   metrics["tokens_per_s"] = static_cast<double>(batch) / decode_us * 1e6;
   metrics["prefill_tokens_per_s"] =
       static_cast<double>(batch * length) / metrics.at("first_token_us") * 1e6;
-  metrics["bandwidth_gb_per_s"] = gb_per_s(model.weight_bytes() + model.cache_bytes(), decode_us);
+  metrics[metric_key::kBandwidth] = gb_per_s(model.weight_bytes() + model.cache_bytes(), decode_us);
   metrics["cache_bytes"] = model.cache_bytes();
   // A GPU reads a smaller block about as fast as the host can launch its seven products.
-  if (context.task().backend() == pb::BACKEND_CUDA &&
-      (model.weight_bytes() + model.cache_bytes()) /
-              static_cast<double>(params.at("layers").integer()) <
-          256.0 * kMiB) {
+  if (context.on_gpu() && (model.weight_bytes() + model.cache_bytes()) /
+                                  static_cast<double>(params.at("layers").integer()) <
+                              256.0 * kMiB) {
     point.set_peer_group("");
     point.add_remarks(
         "so small a step may wait for the host's launches, and is not judged against peers");
@@ -209,22 +208,22 @@ Benchmark inference_step_benchmark() {
                 {{.name = "context",
                   .type = pb::PARAM_TYPE_INTEGER,
                   .description = "tokens in each sequence",
-                  .cpu_default = "64,256",
-                  .cuda_default = "512,2048",
+                  .host_default = "64,256",
+                  .gpu_default = "512,2048",
                   .minimum = 1,
                   .maximum = 1 << 20},
                  {.name = "batch",
                   .type = pb::PARAM_TYPE_INTEGER,
                   .description = "sequences",
-                  .cpu_default = "1,4,16",
-                  .cuda_default = "1,8,32",
+                  .host_default = "1,4,16",
+                  .gpu_default = "1,8,32",
                   .minimum = 1,
                   .maximum = 1 << 16},
                  {.name = "objective",
                   .type = pb::PARAM_TYPE_DURATION,
                   .description = "the longest time for each output token, for largest_batch_count",
-                  .cpu_default = "50ms",
-                  .cuda_default = "50ms",
+                  .host_default = "50ms",
+                  .gpu_default = "50ms",
                   .maximum = 60},
                  {.name = "first_token_objective",
                   .type = pb::PARAM_TYPE_DURATION,
@@ -233,39 +232,45 @@ Benchmark inference_step_benchmark() {
                  {.name = "duration",
                   .type = pb::PARAM_TYPE_DURATION,
                   .description = "of the timed decoding",
-                  .cpu_default = "300ms",
-                  .cuda_default = "2s",
+                  .host_default = "300ms",
+                  .gpu_default = "2s",
                   .maximum = 86400}});
-  return {.spec = declare(
-              {.name = "inference_step",
-               .description =
-                   "A transformer's prefill and decoding on one device, with a key-value cache",
-               .params = params,
-               .metrics = {{.name = "tokens_per_s",
-                            .description = "decoded, for the whole batch",
-                            .peer_tolerance = 0.10,
-                            .per_watt = true},
-                           {.name = "first_token_us",
-                            .description = "until the whole batch is prefilled",
-                            .higher_is_better = false},
-                           {.name = "per_token_us",
-                            .description = "one step of decoding",
-                            .higher_is_better = false},
-                           {.name = "largest_batch_count",
-                            .description = "given by the largest batch that meets the objectives"},
-                           {.name = "tokens_per_j",
-                            .description = "decoded, by the GPU board's own energy counter",
-                            .headline = false},
-                           {.name = "prefill_tokens_per_s",
-                            .description = "the batch's tokens over first_token_us",
-                            .headline = false},
-                           {.name = "bandwidth_gb_per_s",
-                            .description = "weights and cache over per_token_us",
-                            .headline = false},
-                           {.name = "cache_bytes",
-                            .description = "the key-value cache",
-                            .headline = false}}}),
-          .run_case = run_inference_step};
+  return {
+      .spec = declare(
+          {.name = "inference_step",
+           .description =
+               "A transformer's prefill and decoding on one device, with a key-value cache",
+           .params = params,
+           .metrics =
+               {{.name = "tokens_per_s",
+                 .description = "decoded, for the whole batch",
+                 .peer_tolerance = 0.10,
+                 .per_watt = true},
+                {.name = "first_token_us",
+                 .description = "until the whole batch is prefilled",
+                 .higher_is_better = false},
+                {.name = "per_token_us",
+                 .description = "one step of decoding",
+                 .higher_is_better = false},
+                {.name = "largest_batch_count",
+                 .description = "given by the largest batch that meets the objectives",
+                 .largest =
+                     {{.param = "batch",
+                       .objectives = {{"per_token_us", "objective_s"},
+                                      {"first_token_us", "first_token_objective_s"}},
+                       .remark_if_none =
+                           "at some context, not even the smallest batch met the objective"}}},
+                {.name = "tokens_per_j",
+                 .description = "decoded, by the GPU board's own energy counter",
+                 .headline = false},
+                {.name = "prefill_tokens_per_s",
+                 .description = "the batch's tokens over first_token_us",
+                 .headline = false},
+                {.name = metric_key::kBandwidth,
+                 .description = "weights and cache over per_token_us",
+                 .headline = false},
+                {.name = "cache_bytes", .description = "the key-value cache", .headline = false}}}),
+      .run_case = run_inference_step};
 }
 
 }  // namespace fabricbench

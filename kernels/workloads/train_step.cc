@@ -3,6 +3,7 @@
 #include "common/error.h"
 #include "common/statistics.h"
 #include "common/units.h"
+#include "domain/training_step.h"
 #include "kernels/harness/benchmark.h"
 #include "kernels/workloads/training_rank.h"
 
@@ -30,8 +31,8 @@ TrainingPlan training_plan(const Params& params, std::int64_t ranks) {
   TrainingPlan plan{.shape = transformer_shape(params),
                     .sequence = params.at("sequence").integer(),
                     .batch = params.at("batch").integer(),
-                    .tensor_parallel = params.at("tensor_parallel").integer(),
-                    .bucket_bytes = params.at("bucket_bytes").integer()};
+                    .tensor_parallel = params.at(training_key::kTensorParallel).integer(),
+                    .bucket_bytes = params.at(training_key::kBucket).integer()};
   if (ranks % plan.tensor_parallel != 0 || plan.shape.kv_heads % plan.tensor_parallel != 0 ||
       plan.shape.ffn % plan.tensor_parallel != 0) {
     fail(ErrorKind::unsupported,
@@ -39,7 +40,7 @@ TrainingPlan training_plan(const Params& params, std::int64_t ranks) {
          ranks, plan.shape.kv_heads, plan.shape.ffn);
   }
   plan.replicas = ranks / plan.tensor_parallel;
-  if (params.at("scaling").text() == "strong") {
+  if (params.at(training_key::kScaling).text() == training_key::kStrongScaling) {
     if (plan.batch % plan.replicas != 0) {
       fail(ErrorKind::unsupported, "a batch of {} does not divide among {} replicas", plan.batch,
            plan.replicas);
@@ -59,8 +60,7 @@ TrainingPlan training_plan(const Params& params, std::int64_t ranks) {
 
 // What the device reaches on one large square product. It stands in for a datasheet's peak.
 double measure_peak_tflops(Context& context, Dtype dtype, std::int64_t hidden) {
-  const std::int64_t side = std::min<std::int64_t>(
-      4 * hidden, context.task().backend() == pb::BACKEND_CUDA ? 8192 : 1024);
+  const std::int64_t side = std::min<std::int64_t>(4 * hidden, context.on_gpu() ? 8192 : 1024);
   Device& device = context.device(0);
   MatrixPool pool(device, [&](std::uint64_t bytes) { context.require_device_memory(bytes); });
   const Matrix factor = pool.make(dtype, side, side);
@@ -82,7 +82,7 @@ void run_train_step(Context& context, const Params& params) {
   const double peak_tflops = measure_peak_tflops(context, plan.shape.dtype, plan.shape.hidden);
   TrainingRank rank(context, plan);
   Device& device = context.device(0);
-  const double duration_s = params.at("duration_s").number();
+  const double duration_s = params.at(param_key::kDuration).number();
   const double side_s = std::min(duration_s / 4, kLongestSideMeasurementS);
   const auto step = [&](bool communicate) {
     rank.forward(communicate);
@@ -108,17 +108,17 @@ void run_train_step(Context& context, const Params& params) {
   point.set_continuous_load(true);
   const double step_us = median_time_us(point);
   auto& metrics = *point.mutable_metrics();
-  metrics["tokens_per_s"] =
+  metrics[training_key::kTokenRate] =
       static_cast<double>(plan.replicas * plan.batch * plan.sequence) / step_us * 1e6;
-  metrics["rank_tokens_per_s"] = metrics.at("tokens_per_s") / static_cast<double>(ranks);
-  metrics["tflops"] = rank.operations() / step_us / 1e6;
-  metrics["peak_tflops"] = peak_tflops;
-  metrics["mfu_percent"] = 100 * metrics.at("tflops") / peak_tflops;
-  metrics["compute_time_us"] = median(compute.samples_us);
-  metrics["backward_time_us"] = median(backward.samples_us);
+  metrics["rank_tokens_per_s"] = metrics.at(training_key::kTokenRate) / static_cast<double>(ranks);
+  metrics[training_key::kTflops] = rank.operations() / step_us / 1e6;
+  metrics[training_key::kPeakTflops] = peak_tflops;
+  metrics[training_key::kMfu] = 100 * metrics.at(training_key::kTflops) / peak_tflops;
+  metrics[training_key::kComputeTime] = median(compute.samples_us);
+  metrics[training_key::kBackwardTime] = median(backward.samples_us);
   metrics["exposed_communication_us"] =
-      ranks > 1 ? std::max(0.0, step_us - metrics.at("compute_time_us")) : 0;
-  metrics["gradient_bytes"] = static_cast<double>(rank.reduced_bytes());
+      ranks > 1 ? std::max(0.0, step_us - metrics.at(training_key::kComputeTime)) : 0;
+  metrics[training_key::kGradientBytes] = static_cast<double>(rank.reduced_bytes());
   context.report(std::move(point));
 }
 
@@ -134,35 +134,35 @@ std::vector<ParamDeclaration> train_step_params() {
        {.name = "batch",
         .type = pb::PARAM_TYPE_INTEGER,
         .description = "sequences for each replica; with strong scaling, for all together",
-        .cpu_default = "2",
-        .cuda_default = "4",
+        .host_default = "2",
+        .gpu_default = "4",
         .minimum = 1,
         .maximum = 1 << 20},
-       {.name = "scaling",
+       {.name = training_key::kScaling,
         .type = pb::PARAM_TYPE_CHOICE,
         .description = "whether the work grows with the ranks",
-        .cpu_default = "weak",
-        .cuda_default = "weak",
-        .choices = {"weak", "strong"}},
-       {.name = "tensor_parallel",
+        .host_default = training_key::kWeakScaling,
+        .gpu_default = training_key::kWeakScaling,
+        .choices = {training_key::kWeakScaling, training_key::kStrongScaling}},
+       {.name = training_key::kTensorParallel,
         .type = pb::PARAM_TYPE_INTEGER,
         .description = "neighbouring ranks that share a replica",
-        .cpu_default = "1",
-        .cuda_default = "1",
+        .host_default = "1",
+        .gpu_default = "1",
         .minimum = 1,
         .maximum = 1024},
        {.name = "bucket",
         .type = pb::PARAM_TYPE_SIZE,
         .description = "gradients in one all-reduce",
-        .cpu_default = "4M",
-        .cuda_default = "128M",
+        .host_default = "4M",
+        .gpu_default = "128M",
         .minimum = 64 * kKiB,
         .maximum = 4 * kGiB},
        {.name = "experts",
         .type = pb::PARAM_TYPE_FLAG,
         .description = "each rank's MLP is an expert, reached by all-to-all",
-        .cpu_default = "false",
-        .cuda_default = "false"},
+        .host_default = "false",
+        .gpu_default = "false"},
        {.name = "imbalance",
         .type = pb::PARAM_TYPE_PERCENT,
         .description = "how much more than its share the first expert gets",
@@ -170,8 +170,8 @@ std::vector<ParamDeclaration> train_step_params() {
        {.name = "duration",
         .type = pb::PARAM_TYPE_DURATION,
         .description = "of the timed steps",
-        .cpu_default = "2s",
-        .cuda_default = "10s",
+        .host_default = "2s",
+        .gpu_default = "10s",
         .maximum = 86400}});
   return params;
 }
@@ -191,31 +191,35 @@ Benchmark train_step_benchmark() {
            .scope = pb::SCOPE_COLLECTIVE,
            .params = train_step_params(),
            .metrics =
-               {{.name = "tokens_per_s",
+               {{.name = training_key::kTokenRate,
                  .description = "of all ranks together",
                  .peer_tolerance = 0.10,
                  .per_watt = true},
-                {.name = "mfu_percent", .description = "tflops over peak_tflops"},
-                time("time_us", "median time of a step", true),
+                {.name = training_key::kMfu, .description = "tflops over peak_tflops"},
+                time(metric_key::kTime, "median time of a step", true),
                 time("exposed_communication_us", "the step's time less compute_time_us", true),
                 {.name = "tokens_per_j", .description = "by the GPU boards' own energy counters"},
-                {.name = "tflops",
+                {.name = training_key::kTflops,
                  .description = "the model's operations, for each rank",
                  .headline = false},
-                {.name = "peak_tflops",
+                {.name = training_key::kPeakTflops,
                  .description =
                      "the datasheet's, or else the best that a rank reached on one large product",
                  .headline = false},
                 {.name = "rank_tokens_per_s",
                  .description = "tokens_per_s over the ranks",
                  .headline = false},
-                time("compute_time_us", "a step without its collectives, on the slowest rank"),
-                time("backward_time_us", "the backward part of that"),
-                time("mean_rank_time_us", "the mean over ranks of a step without its collectives"),
-                time("gradient_bytes", "what each rank sums over the replicas in a step")},
+                time(training_key::kComputeTime,
+                     "a step without its collectives, on the slowest rank"),
+                time(training_key::kBackwardTime, "the backward part of that"),
+                time(metric_key::kMeanRankTime,
+                     "the mean over ranks of a step without its collectives"),
+                time(training_key::kGradientBytes,
+                     "what each rank sums over the replicas in a step")},
            .scaling_metric = "rank_tokens_per_s",
            .algorithms = {"ring", "tree"},
-           .runs_alone = true}),
+           .runs_alone = true,
+           .is_training_step = true}),
       .run_case = run_train_step,
       .overlaps_collectives = true};
 }

@@ -1,6 +1,7 @@
 #include "kernels/workloads/transformer.h"
 
 #include "common/error.h"
+#include "domain/training_step.h"
 
 namespace fabricbench {
 namespace {
@@ -21,19 +22,20 @@ std::vector<ParamDeclaration> transformer_params() {
       {.name = "model",
        .type = pb::PARAM_TYPE_TEXT,
        .description = "a built-in shape, which gives the figures below that are not set",
-       .cpu_default = "tiny",
-       .cuda_default = "gpt3-1.3b"},
-      dimension("layers", "transformer blocks", 1024),
+       .host_default = "tiny",
+       .gpu_default = "gpt3-1.3b",
+       .names_model = true},
+      dimension(training_key::kLayers, "transformer blocks", 1024),
       dimension("hidden", "the width of a token"),
       dimension("heads", "query heads"),
       dimension("kv_heads", "key and value heads; by default as many"),
       dimension("ffn", "the width of the MLP"),
       {.name = "gated", .type = pb::PARAM_TYPE_FLAG, .description = "the MLP has three matrices"},
-      {.name = "dtype",
+      {.name = param_key::kDtype,
        .type = pb::PARAM_TYPE_CHOICE,
        .description = "of weights and activations; the CPU has fp32",
-       .cpu_default = "fp32",
-       .cuda_default = "bf16",
+       .host_default = "fp32",
+       .gpu_default = "bf16",
        .choices = {"fp32", "tf32", "fp16", "bf16"}}};
 }
 
@@ -45,14 +47,14 @@ TransformerShape transformer_shape(const Params& params) {
     fail(ErrorKind::unsupported, "kv_heads ({}) must divide heads ({}), and heads hidden ({})",
          kv_heads, heads, hidden);
   }
-  return {.layers = params.at("layers").integer(),
+  return {.layers = params.at(training_key::kLayers).integer(),
           .hidden = hidden,
           .kv_heads = kv_heads,
           .group = heads / kv_heads,
           .head_size = hidden / heads,
           .ffn = params.at("ffn").integer() *
                  (lookup(params, "gated").value_or(pb::Value()).flag() ? 3 : 2) / 2,
-          .dtype = parse_dtype(params.at("dtype").text())};
+          .dtype = parse_dtype(params.at(param_key::kDtype).text())};
 }
 
 Matrix MatrixPool::make(Dtype dtype, std::int64_t rows, std::int64_t columns) {

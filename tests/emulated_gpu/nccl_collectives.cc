@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "common/text.h"
-#include "kernels/harness/dtype.h"
+#include "kernels/harness/encoding.h"
 #include "tests/emulated_gpu/gpu_model.h"
 #include "tests/emulated_gpu/nccl_comm.h"
 

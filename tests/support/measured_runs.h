@@ -12,6 +12,7 @@ using MetricValues = std::map<std::string, double>;
 inline pb::Run measured_run(int nodes, int gpus, const std::string& model = "NVIDIA H200") {
   pb::Run run;
   run.set_id("7");
+  *run.mutable_manifest()->mutable_catalog() = built_in_catalog();
   for (int i = 1; i <= nodes; ++i) {
     *run.mutable_manifest()->add_nodes() = test_node(fmt::format("n{}", i), gpus, model);
   }

@@ -1,39 +1,12 @@
-// Element types and their bit layouts. nvcc compiles this too, so it is C++17 and library-free.
+// The bits of each element type. nvcc compiles this too, so it is C++17 and library-free.
 #pragma once
 
 #include <cstdint>
 #include <cstring>
-#include <string>
 
-#ifdef __CUDACC__
-#define FB_HOST_DEVICE __host__ __device__
-#else
-#define FB_HOST_DEVICE
-#endif
+#include "domain/dtype.h"
 
 namespace fabricbench {
-
-// tf32 is stored as fp32 with ten mantissa bits; fp8 is E4M3; int32 is only int8 GEMM's output.
-enum class Dtype : std::uint8_t { fp64, fp32, tf32, fp16, bf16, fp8, int8, int32 };
-
-// Throws bad_input.
-Dtype parse_dtype(const std::string& name);
-std::string dtype_name(Dtype dtype);
-
-FB_HOST_DEVICE inline unsigned element_bytes(Dtype dtype) {
-  switch (dtype) {
-    case Dtype::fp64:
-      return 8;
-    case Dtype::fp16:
-    case Dtype::bf16:
-      return 2;
-    case Dtype::fp8:
-    case Dtype::int8:
-      return 1;
-    default:
-      return 4;
-  }
-}
 
 template <typename To, typename From>
 FB_HOST_DEVICE To same_bits(From from) {
