@@ -1,4 +1,8 @@
+#include <absl/cleanup/cleanup.h>
 #include <absl/strings/escaping.h>
+#include <unistd.h>
+
+#include <cstdio>
 
 #include "agent/inventory/inventory.h"
 #include "cli/commands.h"
@@ -30,28 +34,19 @@ struct Order {
   std::vector<std::string> hosts;
 };
 
-std::vector<Order> orders_for(const CertsOptions& options, bool first_time) {
-  std::vector<Order> orders;
-  const bool names_clients =
-      !options.nodes.empty() || !options.operators.empty() || !options.viewers.empty();
-  if (first_time || !options.hosts.empty()) {
-    orders.push_back({"controller",
-                      {.name = "controller"},
-                      options.hosts.empty()
-                          ? std::vector<std::string>{default_node_name(), "localhost", "127.0.0.1"}
-                          : options.hosts});
+Order controller_order(const CertsOptions& options) {
+  Order order{.folder = "controller", .identity = {.name = "controller"}, .hosts = options.hosts};
+  if (order.hosts.empty()) {
+    order.hosts = {default_node_name(), "localhost", "127.0.0.1"};
   }
-  if (first_time || (!names_clients && options.hosts.empty())) {
-    orders.push_back({"operator", {"operator", {Role::operate}}});
-    orders.push_back({"viewer", {"viewer", {Role::view}}});
-  }
-  // One that any node can use would undo the point of one for each node.
-  if (first_time
-          ? options.nodes.empty()
-          : !names_clients && options.hosts.empty() && fs::exists(options.directory / "agent")) {
-    orders.push_back({"agent", {"agent", {Role::agent}}});
-  }
-  const auto add_named = [&](const char* folder, Role role, const std::vector<std::string>& names) {
+  return order;
+}
+
+// A credential that all who have the role share.
+Order shared_order(Role role) { return {role_name(role), {role_name(role), {role}}}; }
+
+void add_named_orders(const CertsOptions& options, std::vector<Order>& orders) {
+  const auto add = [&](const char* folder, Role role, const std::vector<std::string>& names) {
     for (const std::string& name : names) {
       if (name.empty() || name.starts_with('.') || name.find('/') != std::string::npos) {
         fail(ErrorKind::bad_input, "'{}' cannot name a folder", printable(name));
@@ -59,19 +54,68 @@ std::vector<Order> orders_for(const CertsOptions& options, bool first_time) {
       orders.push_back({fs::path(folder) / name, {name, {role}}});
     }
   };
-  add_named("nodes", Role::node,
-            options.nodes.empty() ? std::vector<std::string>{} : expand_host_list(options.nodes));
-  add_named("operators", Role::operate, options.operators);
-  add_named("viewers", Role::view, options.viewers);
+  if (!options.nodes.empty()) {
+    add("nodes", Role::node, expand_host_list(options.nodes));
+  }
+  add("operators", Role::operate, options.operators);
+  add("viewers", Role::view, options.viewers);
+}
+
+std::vector<Order> first_orders(const CertsOptions& options) {
+  std::vector<Order> orders = {controller_order(options), shared_order(Role::operate),
+                               shared_order(Role::view)};
+  // One that any node can use would undo the point of one for each node.
+  if (options.nodes.empty()) {
+    orders.push_back(shared_order(Role::agent));
+  }
+  add_named_orders(options, orders);
   return orders;
 }
 
+// What the options name; if that is nothing, the shared credentials again.
+std::vector<Order> renewal_orders(const CertsOptions& options) {
+  std::vector<Order> orders;
+  if (!options.hosts.empty()) {
+    orders.push_back(controller_order(options));
+  }
+  add_named_orders(options, orders);
+  if (orders.empty()) {
+    orders = {shared_order(Role::operate), shared_order(Role::view)};
+    if (fs::exists(options.directory / "agent")) {
+      orders.push_back(shared_order(Role::agent));
+    }
+  }
+  return orders;
+}
+
+void move_into_place(const fs::path& from, const fs::path& to) {
+  if (::rename(from.c_str(), to.c_str()) != 0) {
+    fail(ErrorKind::unavailable, "cannot write {}: {}", to.string(), errno_text());
+  }
+}
+
+KeyedCertificate read_pair(const fs::path& stem) {
+  return {read_file(stem.string() + ".crt", kMiB), read_file(stem.string() + ".key", kMiB)};
+}
+
+// Both files are on disk before either is replaced, so a full disk cannot leave a new key beside an
+// old certificate.
 void write_pair(const fs::path& stem, const KeyedCertificate& pair) {
   if (std::error_code error; !fs::create_directories(stem.parent_path(), error) && error) {
     fail(ErrorKind::bad_input, "cannot make {}: {}", stem.parent_path().string(), error.message());
   }
-  replace_file(stem.string() + ".key", pair.key, kPrivateFile);
-  replace_file(stem.string() + ".crt", pair.certificate, kPublicFile);
+  const std::string key = stem.string() + ".key";
+  const std::string new_key = key + ".new";
+  const std::string certificate = stem.string() + ".crt";
+  const std::string new_certificate = certificate + ".new";
+  const absl::Cleanup remove_drafts = [&] {
+    ::unlink(new_key.c_str());
+    ::unlink(new_certificate.c_str());
+  };
+  replace_file(new_key, pair.key, kPrivateFile);
+  replace_file(new_certificate, pair.certificate, kPublicFile);
+  move_into_place(new_key, key);
+  move_into_place(new_certificate, certificate);
 }
 
 // A viewer also gets a token for browsers and Prometheus, of which the controller keeps the hash.
@@ -81,7 +125,10 @@ void write_token(const fs::path& directory, const Order& order) {
   if (order.identity.roles.contains(Role::view) && !fs::exists(file)) {
     const std::string token = make_token();
     const fs::path hashes = directory / "controller/http-tokens";
-    const std::string earlier = fs::exists(hashes) ? trim(read_file(hashes, kMiB)) + "\n" : "";
+    std::string earlier;
+    if (fs::exists(hashes)) {
+      earlier = trim(read_file(hashes, kMiB)) + "\n";
+    }
     replace_file(hashes,
                  fmt::format("{}{}  {}\n", earlier, absl::BytesToHexString(sha256(token)),
                              join(words(order.identity.name), " ")),
@@ -90,29 +137,21 @@ void write_token(const fs::path& directory, const Order& order) {
   }
 }
 
-int run_certs(const CertsOptions& options) {
-  const fs::path stem = options.directory / "authority/ca";
-  const bool first_time = !fs::exists(stem.parent_path());
-  if (first_time && fs::exists(options.directory / "controller")) {
-    fail(ErrorKind::bad_input,
-         "{} has credentials but no authority; put that back, or name a new directory",
-         options.directory.string());
-  }
-  const KeyedCertificate authority =
-      first_time ? make_authority(std::max(kAuthorityDays, options.days))
-                 : KeyedCertificate{read_file(stem.string() + ".crt", kMiB),
-                                    read_file(stem.string() + ".key", kMiB)};
-  require_usable(authority, stem.string() + ".crt");
-  // All are made before any is written, so that a bad name leaves nothing behind.
-  std::map<fs::path, KeyedCertificate> issued;
-  const std::vector<Order> orders = orders_for(options, first_time);
+// By folder. All are made before any is written, so that a bad name leaves nothing behind.
+using Issued = std::map<fs::path, KeyedCertificate>;
+
+Issued issue_all(const CertsOptions& options, const KeyedCertificate& authority,
+                 const std::vector<Order>& orders) {
+  Issued issued;
   for (const Order& order : orders) {
     issued[options.directory / order.folder] =
         issue_certificate(authority, order.identity, order.hosts, options.days);
   }
-  if (first_time) {
-    write_pair(stem, authority);
-  }
+  return issued;
+}
+
+void write_credentials(const CertsOptions& options, const KeyedCertificate& authority,
+                       const std::vector<Order>& orders, const Issued& issued) {
   for (const auto& [folder, pair] : issued) {
     write_pair(folder / "tls", pair);
     replace_file(folder / "ca.crt", authority.certificate, kPublicFile);
@@ -120,6 +159,44 @@ int run_certs(const CertsOptions& options) {
   }
   for (const Order& order : orders) {
     write_token(options.directory, order);
+  }
+}
+
+// The authority's folder gets its name last. So after a failure the next try starts over, with the
+// same authority if that was written.
+void make_first_credentials(const CertsOptions& options) {
+  const fs::path unfinished = options.directory / "authority.unfinished";
+  const bool is_retry = fs::exists(unfinished / "ca.crt");
+  if (!is_retry && fs::exists(options.directory / "controller")) {
+    fail(ErrorKind::bad_input,
+         "{} has credentials but no authority; put that back, or name a new directory",
+         options.directory.string());
+  }
+  const KeyedCertificate authority = is_retry
+                                         ? read_pair(unfinished / "ca")
+                                         : make_authority(std::max(kAuthorityDays, options.days));
+  require_usable(authority, unfinished / "ca.crt");
+  const std::vector<Order> orders = first_orders(options);
+  const Issued issued = issue_all(options, authority, orders);
+  write_pair(unfinished / "ca", authority);
+  write_credentials(options, authority, orders, issued);
+  move_into_place(unfinished, options.directory / "authority");
+}
+
+void renew_credentials(const CertsOptions& options) {
+  const KeyedCertificate authority = read_pair(options.directory / "authority/ca");
+  require_usable(authority, options.directory / "authority/ca.crt");
+  const std::vector<Order> orders = renewal_orders(options);
+  write_credentials(options, authority, orders, issue_all(options, authority, orders));
+}
+
+int run_certs(const CertsOptions& options) {
+  const fs::path authority = options.directory / "authority";
+  // An older release left the folder empty when it failed.
+  if (!fs::exists(authority) || fs::is_empty(authority)) {
+    make_first_credentials(options);
+  } else {
+    renew_credentials(options);
   }
   return kExitPass;
 }
