@@ -1,9 +1,8 @@
-#include <fcntl.h>
-#include <unistd.h>
+#include <fmt/format.h>
+
 #include "cli/commands.h"
-#include "common/error.h"
 #include "common/units.h"
-#include "controller/store/store.h"
+#include "controller/store/backup.h"
 
 namespace fabricbench {
 namespace {
@@ -14,24 +13,17 @@ struct BackupOptions {
 };
 
 int run_backup(const BackupOptions& options) {
-  if (std::error_code ignored; fs::exists(fs::symlink_status(options.file, ignored))) {
-    fail(ErrorKind::bad_input, "{} exists already, and a backup replaces nothing",
-         options.file.string());
-  }
-  // The file gets its name only once it is whole.
-  const TemporaryDirectory directory(fs::absolute(options.file).parent_path(), ".backup-");
-  const fs::path draft = directory.path() / "copy";
-  const FileDescriptor file(::open(draft.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0600));
+  BackupFile file(options.file);
+  const auto append = [&](std::string_view bytes) {
+    file.append(bytes);
+    return true;
+  };
   if (options.client.is_remote()) {
-    Client(options.client.controller).backup([&](std::string_view bytes) {
-      write_all(file, bytes, options.file);
-    });
+    Client(options.client.controller).backup(append);
   } else {
-    StoreReader(options.client.store_path()).copy_to(draft);
+    read_backup(options.client.store_path(), fs::absolute(options.file).parent_path(), append);
   }
-  if (::fsync(file.get()) != 0 || ::rename(draft.c_str(), options.file.c_str()) != 0) {
-    fail(ErrorKind::unavailable, "cannot write {}: {}", options.file.string(), errno_text());
-  }
+  file.finish();
   fmt::print(stderr, "Wrote {} ({}).\n", options.file.string(),
              format_bytes(static_cast<double>(fs::file_size(options.file))));
   return kExitPass;

@@ -1,6 +1,9 @@
+#include <spdlog/spdlog.h>
+
 #include <latch>
 
 #include "cli/commands.h"
+#include "cli/retention_options.h"
 #include "cli/session/signals.h"
 #include "controller/service/controller.h"
 #include "domain/topology/topology.h"
@@ -9,10 +12,13 @@
 namespace fabricbench {
 namespace {
 
+constexpr std::int64_t kHighestNextRunId = 1'000'000'000;
+
 struct ControllerCommandOptions {
   ClientOptions client;
   std::string topology_file;
-  std::optional<std::string> keep_samples;
+  RetentionPolicy retention;
+  std::int64_t next_run_id = 1;
   std::string http_address;
   std::string http_tokens;
   WebhookOptions webhook;
@@ -21,21 +27,23 @@ struct ControllerCommandOptions {
 
 int serve_controller(const ControllerCommandOptions& options) {
   log_activity();
+  if (options.retention.shortest_s()) {
+    spdlog::info("keeping {}", describe_retention(options.retention));
+  }
   std::latch stopped(1);
   const OnInterrupt stop([&] { stopped.count_down(); });
-  const Controller controller(
-      {.listen = options.client.controller,
-       .store = options.client.store_path(),
-       .catalog = built_in_catalog(),
-       .topology =
-           options.topology_file.empty() ? pb::Topology() : read_topology(options.topology_file),
-       .keep_samples_s = options.keep_samples
-                             ? std::optional(parse_age_s(*options.keep_samples, "--keep-samples"))
-                             : std::nullopt,
-       .http_address = options.http_address,
-       .http_tokens = options.http_tokens,
-       .webhook = options.webhook,
-       .quarantine = options.quarantine});
+  const Controller controller({.listen = options.client.controller,
+                               .store = options.client.store_path(),
+                               .catalog = built_in_catalog(),
+                               .topology = options.topology_file.empty()
+                                               ? pb::Topology()
+                                               : read_topology(options.topology_file),
+                               .retention = options.retention,
+                               .next_run_id = options.next_run_id,
+                               .http_address = options.http_address,
+                               .http_tokens = options.http_tokens,
+                               .webhook = options.webhook,
+                               .quarantine = options.quarantine});
   stopped.wait();
   return kExitPass;
 }
@@ -56,10 +64,12 @@ Command controller_command(CLI::App& program) {
                    "The store, on a local disk (default: under XDG_STATE_HOME)")
       ->type_name("FILE");
   add_topology_option(*parser, options->topology_file);
+  add_retention_options(*parser, options->retention);
   parser
-      ->add_option("--keep-samples", options->keep_samples,
-                   "Thin the raw samples of older runs (default: keep all)")
-      ->option_text("AGE");
+      ->add_option("--next-run-id", options->next_run_id,
+                   "Give no new run a lower id, as after restoring a backup")
+      ->check(CLI::Range(std::int64_t{1}, kHighestNextRunId))
+      ->option_text("N");
   parser->add_option("--http", options->http_address, "Serve the dashboard and the metrics here")
       ->option_text("HOST:PORT");
   parser

@@ -1,4 +1,4 @@
-fb_folder(store LINK fb_domain fb_common_clock fb_common_json SQLite::SQLite3)
+fb_folder(store LINK fb_domain fb_common_clock fb_common_json SQLite::SQLite3 spdlog::spdlog)
 fb_folder(history BATCH 16 LINK fb_controller_store fb_engine_analysis)
 fb_folder(schedule BATCH 24 LINK fb_controller_history fb_engine_plan spdlog::spdlog)
 fb_folder(alert LINK fb_controller_store fb_common_http spdlog::spdlog)

@@ -9,9 +9,6 @@
 
 namespace fabricbench {
 
-// Runs its argument as one transaction of the store's one writer.
-using StoreWriter = std::function<void(const std::function<void(Store&)>&)>;
-
 // Keeps the nodes that are out of service in step with the confirmed faults.
 class Quarantine {
  public:

@@ -27,7 +27,6 @@ void ProgressBoard::update(pb::RunState state, const std::string& activity, doub
     progress_.set_activity(activity);
     progress_.set_fraction_done(std::max(progress_.fraction_done(), fraction_done));
     ++version_;
-    changed_.notify_all();
   }
 }
 
@@ -35,7 +34,6 @@ void ProgressBoard::add_event(const std::string& event) {
   const std::scoped_lock lock(mutex_);
   events_.push_back(event);
   ++version_;
-  changed_.notify_all();
 }
 
 void ProgressBoard::show_problem(const std::string& message) {
@@ -49,12 +47,16 @@ void ProgressBoard::show_failure(const std::string& message) {
   const std::scoped_lock lock(mutex_);
   failure_ = message;
   ++version_;
-  changed_.notify_all();
 }
 
-std::optional<pb::RunProgress> ProgressBoard::next(Cursor& cursor, Clock::duration wait) {
-  std::unique_lock lock(mutex_);
-  if (!changed_.wait_for(lock, wait, [&] { return version_ != cursor.version; })) {
+bool ProgressBoard::is_final() const {
+  const std::scoped_lock lock(mutex_);
+  return has_ended(progress_.state()) || !failure_.empty();
+}
+
+std::optional<pb::RunProgress> ProgressBoard::poll(Cursor& cursor) const {
+  const std::scoped_lock lock(mutex_);
+  if (version_ == cursor.version) {
     return std::nullopt;
   }
   if (!failure_.empty()) {

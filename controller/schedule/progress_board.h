@@ -1,13 +1,11 @@
 #pragma once
 
-#include <condition_variable>
-#include <map>
-#include <memory>
+#include <cstdint>
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
-#include "common/clock/clock.h"
 #include "common/names.h"
 #include "proto/client_api.pb.h"
 
@@ -33,14 +31,15 @@ class ProgressBoard {
   // The run cannot go on, and its end could not be stored.
   void show_failure(const std::string& message);
 
-  // What has changed since the cursor; nothing if the wait passes first. Throws after a failure.
-  std::optional<pb::RunProgress> next(Cursor& cursor, Clock::duration wait);
+  // What has changed since the cursor, if anything has. Throws after a failure.
+  std::optional<pb::RunProgress> poll(Cursor& cursor) const;
+  // True once the run has ended or failed.
+  bool is_final() const;
 
  private:
   void update(pb::RunState state, const std::string& activity, double fraction_done);
 
-  std::mutex mutex_;
-  std::condition_variable changed_;
+  mutable std::mutex mutex_;
   std::uint64_t version_ = 0;
   pb::RunProgress progress_;
   std::vector<std::string> events_;

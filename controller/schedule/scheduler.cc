@@ -285,11 +285,6 @@ void Scheduler::tick() {
     drop_node(node, "its agent stopped answering");
   }
   queue_changed_ = true;
-  if (options_.keep_samples_s && !stopped_ && Clock::now() >= next_write_at_) {
-    try_writing([&] {
-      store_.thin_some(now_unix_ms() - static_cast<std::int64_t>(*options_.keep_samples_s * 1e3));
-    });
-  }
 }
 
 void Scheduler::drop_unreachable_nodes() {

@@ -18,8 +18,6 @@ struct SchedulerOptions {
   // A standing controller remembers its nodes and resumes the store's unfinished runs. One that
   // lives for a single command does neither, and closes those runs as interrupted.
   bool standing = true;
-  // Runs that ended longer ago are thinned.
-  std::optional<double> keep_samples_s;
 };
 
 // The queue of runs and the table of nodes. Every method is called on the controller's one event

@@ -1,11 +1,12 @@
 #include "controller/service/client_service.h"
 
-#include <fstream>
 #include "common/rpc/rpc.h"
 #include "common/units.h"
 #include "controller/history/history.h"
 #include "controller/schedule/draft_run.h"
 #include "controller/service/message_parts.h"
+#include "controller/service/streams.h"
+#include "controller/store/backup.h"
 #include "engine/import/imported_run.h"
 #include "engine/plan/planner.h"
 
@@ -13,9 +14,18 @@ namespace fabricbench {
 namespace {
 
 constexpr size_t kMaxImportBytes = 256 * kMiB;
+// A client that stops reading holds one of these, and delays only other long replies.
+constexpr size_t kMaxLongReplies = 256;
 
-class ClientService final : public pb::Controller::Service {
+// The calls that last long, and Cancel, which must never wait behind them, use gRPC's callback API.
+using ClientMethods =
+    pb::Controller::WithCallbackMethod_Cancel<pb::Controller::WithCallbackMethod_Watch<
+        pb::Controller::WithCallbackMethod_Show<pb::Controller::WithCallbackMethod_Plan<
+            pb::Controller::WithCallbackMethod_Backup<pb::Controller::Service>>>>>;
+
+class ClientService final : public ClientMethods {
   using Context = grpc::ServerContext;
+  using CallbackContext = grpc::CallbackServerContext;
 
  public:
   explicit ClientService(const Serving& serving)
@@ -29,14 +39,15 @@ class ClientService final : public pb::Controller::Service {
     });
   }
 
-  grpc::Status Plan(Context* context, const pb::SubmitRequest* request,
-                    grpc::ServerWriter<pb::RunPart>* writer) override {
-    return serve(*context, Role::operate, [&](const Caller&) {
-      pb::Run run = draft(*request);
-      send_in_parts(
-          plan_whole_run(serving_.loop.call([&] { return scheduler_.place(std::move(run)); })),
-          [&](const pb::RunPart& part) { return writer->Write(part); });
-    });
+  grpc::ServerWriteReactor<pb::RunPart>* Plan(CallbackContext* context,
+                                              const pb::SubmitRequest* request) override {
+    return stream<pb::RunPart>(
+        *context, Role::operate, [this, request](const Caller&, const Send<pb::RunPart>& send) {
+          pb::Run run = draft(*request);
+          send_in_parts(
+              plan_whole_run(serving_.loop.call([&] { return scheduler_.place(std::move(run)); })),
+              send);
+        });
   }
 
   grpc::Status Import(Context* context, grpc::ServerReader<pb::ImportPart>* reader,
@@ -64,11 +75,18 @@ class ClientService final : public pb::Controller::Service {
     });
   }
 
-  grpc::Status Cancel(Context* context, const pb::RunRequest* request,
-                      pb::RunSummary* reply) override {
-    return on_loop(*context, Role::operate, [&](const Caller& caller) {
-      *reply = scheduler_.cancel(request->id(), caller);
+  grpc::ServerUnaryReactor* Cancel(CallbackContext* context, const pb::RunRequest* request,
+                                   pb::RunSummary* reply) override {
+    grpc::ServerUnaryReactor* reactor = context->DefaultReactor();
+    const grpc::Status admission = serve(*context, Role::operate, [&](const Caller& caller) {
+      serving_.loop.post([this, reactor, request, reply, caller] {
+        reactor->Finish(status_of([&] { *reply = scheduler_.cancel(request->id(), caller); }));
+      });
     });
+    if (!admission.ok()) {
+      reactor->Finish(admission);
+    }
+    return reactor;
   }
 
   grpc::Status ListNodes(Context* context, const pb::ListNodesRequest* request,
@@ -144,64 +162,69 @@ class ClientService final : public pb::Controller::Service {
                  [&](const Caller&) { *reply = reader().audit(request->limit()); });
   }
 
-  grpc::Status Watch(Context* context, const pb::RunRequest* request,
-                     grpc::ServerWriter<pb::RunProgress>* writer) override {
-    return serve(*context, Role::view, [&](const Caller&) {
-      const auto board = serving_.loop.call([&] { return scheduler_.board(request->id()); });
-      ProgressBoard::Cursor cursor;
-      while (!context->IsCancelled()) {
-        const auto progress = board->next(cursor, std::chrono::milliseconds(100));
-        if (progress && (!writer->Write(*progress) || has_ended(progress->state()))) {
-          return;
-        }
-        // Thousands of nodes report their phases, and no one reads that fast.
-        std::this_thread::sleep_for(std::chrono::milliseconds(progress ? 20 : 0));
-      }
-    });
+  grpc::ServerWriteReactor<pb::RunProgress>* Watch(CallbackContext* context,
+                                                   const pb::RunRequest* request) override {
+    if (const grpc::Status admission = serve(*context, Role::view, [](const Caller&) {});
+        !admission.ok()) {
+      auto* refusal = BlockingStream<pb::RunProgress>::open();
+      refusal->Finish(admission);
+      return refusal;
+    }
+    return serving_.watchers.open(serving_.loop,
+                                  [this, run = request->id()] { return scheduler_.board(run); });
   }
 
-  grpc::Status Show(Context* context, const pb::RunRequest* request,
-                    grpc::ServerWriter<pb::RunPart>* writer) override {
-    return serve(*context, Role::view, [&](const Caller&) {
-      const StoreReader store = reader();
-      pb::Run run = store.load_without_points(request->id());
-      // Task by task, so that the client decodes one while the next is read.
-      const auto add_points = store.undecoded_points_of(run);
-
-      send_in_parts(
-          std::move(run), [&](const pb::RunPart& part) { return writer->Write(part); }, add_points);
-    });
+  grpc::ServerWriteReactor<pb::RunPart>* Show(CallbackContext* context,
+                                              const pb::RunRequest* request) override {
+    return stream<pb::RunPart>(*context, Role::view,
+                               [this, request](const Caller&, const Send<pb::RunPart>& send) {
+                                 send_stored_run(request->id(), send);
+                               });
   }
 
-  grpc::Status Backup(Context* context, const pb::BackupRequest* /*request*/,
-                      grpc::ServerWriter<pb::FileChunk>* writer) override {
-    return serve(*context, Role::operate, [&](const Caller& caller) {
-      serving_.loop.call([&] { serving_.store.record(caller, "backup", "the store"); });
-      std::ifstream copy = open_copy();
-      pb::FileChunk chunk;
-      for (bool is_heard = true; is_heard && copy.good(); is_heard = writer->Write(chunk)) {
-        chunk.mutable_data()->resize(kMiB);
-        chunk.mutable_data()->resize(copy.read(chunk.mutable_data()->data(), kMiB).gcount());
-      }
-      if (!copy.eof()) {
-        fail(ErrorKind::unavailable, "the copy of the store could not be read to its end");
-      }
-    });
+  grpc::ServerWriteReactor<pb::FileChunk>* Backup(CallbackContext* context,
+                                                  const pb::BackupRequest* /*request*/) override {
+    return stream<pb::FileChunk>(
+        *context, Role::operate, [this](const Caller& caller, const Send<pb::FileChunk>& send) {
+          serving_.loop.call([&] { serving_.store.record(caller, "backup", "the store"); });
+          pb::FileChunk chunk;
+          read_backup(serving_.store_path, fs::absolute(serving_.store_path).parent_path(),
+                      [&](std::string_view bytes) {
+                        chunk.mutable_data()->assign(bytes);
+                        return send(chunk);
+                      });
+        });
   }
 
  private:
   using Request = std::function<void(const Caller&)>;
+  // False if the client has gone.
+  template <typename Message>
+  using Send = std::function<bool(const Message&)>;
 
   // Every call comes through here.
-  grpc::Status serve(const Context& context, Role role, const Request& request) const {
-    try {
-      request(serving_.access.require(context, role));
-      return grpc::Status::OK;
-    } catch (const Error& error) {
-      return to_status(error);
-    } catch (const std::exception& error) {
-      return to_status(Error(ErrorKind::failed, error.what()));
+  grpc::Status serve(const grpc::ServerContextBase& context, Role role,
+                     const Request& request) const {
+    return status_of([&] { request(serving_.access.require(context, role)); });
+  }
+
+  // `produce` runs later, on a thread that may wait. The call's context and request outlast it.
+  template <typename Message>
+  grpc::ServerWriteReactor<Message>* stream(
+      const CallbackContext& context, Role role,
+      const std::function<void(const Caller&, const Send<Message>&)>& produce) {
+    auto* reply = BlockingStream<Message>::open();
+    const grpc::Status admission = serve(context, role, [&](const Caller& caller) {
+      stream_threads_.post([&context, reply, caller, produce] {
+        const auto send = [reply](const Message& message) { return reply->write(message); };
+        reply->Finish(context.IsCancelled() ? grpc::Status::CANCELLED
+                                            : status_of([&] { produce(caller, send); }));
+      });
+    });
+    if (!admission.ok()) {
+      reply->Finish(admission);
     }
+    return reply;
   }
 
   grpc::Status on_loop(const Context& context, Role role, const Request& request) const {
@@ -216,15 +239,24 @@ class ClientService final : public pb::Controller::Service {
                      scheduler_.options().topology, serving_.store_path);
   }
 
-  // It has no name any more, so it goes when it is closed.
-  std::ifstream open_copy() const {
-    const TemporaryDirectory directory(fs::absolute(serving_.store_path).parent_path(), ".backup-");
-    reader().copy_to(directory.path() / "copy");
-    return {directory.path() / "copy", std::ios::binary};
+  // Task by task, so that the client decodes one while the next is read. It is not one transaction,
+  // in which a client that stops reading would make the write-ahead log grow without end.
+  void send_stored_run(const std::string& name, const Send<pb::RunPart>& send) const {
+    const StoreReader store = reader();
+    pb::Run run = store.load_without_points(name);
+    const std::string id = run.id();
+    const bool was_summarised = run.summarised();
+    const auto add_points = store.undecoded_points_of(run);
+    send_in_parts(std::move(run), send, add_points);
+    if (!was_summarised && store.summary(id).summarised()) {
+      fail(ErrorKind::unavailable,
+           "retention dropped the results of run {} while they were being sent; ask again", id);
+    }
   }
 
   const Serving& serving_;
   Scheduler& scheduler_;
+  StreamThreads stream_threads_{kMaxLongReplies};
 };
 
 }  // namespace

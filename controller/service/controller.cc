@@ -2,23 +2,32 @@
 
 #include <grpcpp/ext/proto_server_reflection_plugin.h>
 #include <grpcpp/health_check_service_interface.h>
-#include <spdlog/spdlog.h>
-
 #include <grpcpp/resource_quota.h>
+#include <spdlog/spdlog.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+
+#include <optional>
+
 #include "common/rpc/rpc.h"
 #include "controller/alert/notifier.h"
 #include "controller/schedule/draft_run.h"
 #include "controller/service/agent_service.h"
+#include "controller/service/background_pruner.h"
 #include "controller/service/client_service.h"
+#include "controller/store/backup.h"
 #include "controller/web/web_service.h"
 
 namespace fabricbench {
 namespace {
 
-// Each has a thread while it lasts. Agents have none.
+// For the short calls, each of which has a thread while it lasts. Agents, watchers, long replies
+// and Cancel take none of these.
 constexpr int kMaxClientCalls = 256;
+// Agents' streams never end by themselves, so a controller that leaves cuts them off after this
+// long. It is for replies that are on their way, and for dismissed agents to hang up.
+constexpr std::chrono::milliseconds kShutdownDelay(100);
+constexpr std::chrono::milliseconds kDismissalDelay(2000);
 constexpr double kScheduleDelayS = 2;
 
 std::unique_ptr<grpc::ServerBuilder> make_builder(const Endpoint& listen, int* bound_port) {
@@ -47,8 +56,7 @@ class Controller::State {
         store_(options.store),
         scheduler_(store_, {.catalog = options.catalog,
                             .topology = options.topology,
-                            .standing = options.standing,
-                            .keep_samples_s = options.keep_samples_s}),
+                            .standing = options.standing}),
         timetable_(
             store_,
             [this, path = options.store](const pb::SubmitRequest& request, const Caller& caller) {
@@ -56,16 +64,18 @@ class Controller::State {
                   draft_run(request, scheduler_.catalog(), scheduler_.options().topology, path),
                   caller);
             }),
-        loop_([this] { tick(); }, [this] { scheduler_.settle(); }),
+        loop_([this] { tick(); }, [this] { settle(); }),
         serving_{.loop = loop_,
                  .scheduler = scheduler_,
                  .timetable = timetable_,
+                 .watchers = watchers_,
                  .store = store_,
                  .store_path = options.store,
                  .access = Access(options.listen)},
         clients_(make_client_service(serving_)),
         agents_(make_agent_service(serving_)),
         address_(options.listen.address) {
+    loop_.call([&] { prepare_store(options); });
     start_notifier(options);
     start_web_service(options);
     builder_->RegisterService(clients_.get());
@@ -88,27 +98,53 @@ class Controller::State {
     store_.lock().announce(address_);
     loop_.call([&] { keeps_schedules_ = options.standing; });
     spdlog::info("listening on {}, with the store {}", address_, options.store.string());
+    pruner_.emplace(options.retention, options.store, store_writer());
   }
 
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 
   ~State() {
+    pruner_.reset();
     web_.reset();
     loop_.call([this] {
       keeps_schedules_ = false;
       scheduler_.stop();
     });
     notifier_.reset();
-    // Agents' streams never end by themselves; the delay is for replies that are on their way.
-    server_->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
+    if (dismissal_) {
+      loop_.call([this] { scheduler_.dismiss_agents(*dismissal_); });
+    }
+    server_->Shutdown(std::chrono::system_clock::now() +
+                      (dismissal_ ? kDismissalDelay : kShutdownDelay));
     // What the streams have posted refers to the services.
     loop_.call([] {});
   }
 
   const std::string& address() const { return address_; }
+  void dismiss_agents_on_exit(pb::Dismissal dismissal) { dismissal_ = std::move(dismissal); }
 
  private:
+  void prepare_store(const ControllerOptions& options) {
+    store_.skip_to_run_id(options.next_run_id);
+    store_.announce_restore();
+    for (const fs::path& folder : abandoned_backups(fs::absolute(options.store).parent_path())) {
+      spdlog::warn("{} is from a backup that was interrupted, and can be deleted", folder.string());
+    }
+  }
+
+  // For other threads.
+  StoreWriter store_writer() {
+    return [this](const std::function<void(Store&)>& write) {
+      loop_.call([&] { store_.together([&] { write(store_); }); });
+    };
+  }
+
+  void settle() {
+    scheduler_.settle();
+    watchers_.send_news();
+  }
+
   void tick() {
     scheduler_.tick();
     // Not at once, so that a run which is caught up finds its agents connected again.
@@ -122,10 +158,7 @@ class Controller::State {
         options.webhook, options.quarantine,
         Notifier::Sources{
             .store_path = options.store,
-            .write =
-                [this](const std::function<void(Store&)>& write) {
-                  loop_.call([&] { store_.together([&] { write(store_); }); });
-                },
+            .write = store_writer(),
             // Read on the loop, where no transaction is half done.
             .revision = [this] { return loop_.call([this] { return store_.records_saved(); }); },
             .node_count =
@@ -140,20 +173,22 @@ class Controller::State {
     }
     Endpoint listen = options.listen;
     listen.address = options.http_address;
-    const fs::path tokens = options.http_tokens.empty()
-                                ? fs::path(listen.credentials_directory) / "http-tokens"
-                                : options.http_tokens;
+    fs::path tokens = options.http_tokens;
+    if (tokens.empty() && !listen.credentials_directory.empty()) {
+      tokens = fs::path(listen.credentials_directory) / "http-tokens";
+    }
     const auto progress_of = [this](const std::string& run) {
       ProgressBoard::Cursor cursor;
       return loop_.call([&] { return scheduler_.board(run); })
-          ->next(cursor, {})
+          ->poll(cursor)
           .value_or(pb::RunProgress());
     };
     web_.emplace(
         listen,
         make_web_service(
             {.store_path = options.store,
-             .tokens_file = listen.credentials_directory.empty() ? options.http_tokens : tokens,
+             .catalog = options.catalog,
+             .tokens_file = tokens,
              .nodes = [this] { return loop_.call([this] { return scheduler_.outline_nodes(); }); },
              .progress = progress_of}));
     spdlog::info("the dashboard is at {}/", web_->url());
@@ -167,6 +202,7 @@ class Controller::State {
   Store store_;
   Scheduler scheduler_;
   Timetable timetable_;
+  Watchers watchers_;
   EventLoop loop_;
   Serving serving_;
 
@@ -176,11 +212,17 @@ class Controller::State {
   std::optional<Notifier> notifier_;
   std::optional<HttpServer> web_;
   std::unique_ptr<grpc::Server> server_;
+  std::optional<BackgroundPruner> pruner_;
+  std::optional<pb::Dismissal> dismissal_;
 };
 
 Controller::Controller(const ControllerOptions& options)
     : state_(std::make_unique<State>(options)) {}
 Controller::~Controller() = default;
 const std::string& Controller::address() const { return state_->address(); }
+
+void Controller::dismiss_agents_on_exit(pb::Dismissal dismissal) {
+  state_->dismiss_agents_on_exit(std::move(dismissal));
+}
 
 }  // namespace fabricbench

@@ -1,13 +1,15 @@
 #pragma once
 
+#include <cstdint>
 #include <memory>
 #include <string>
 
-#include <optional>
 #include "common/endpoint.h"
 #include "common/files.h"
 #include "common/names.h"
 #include "controller/alert/options.h"
+#include "controller/store/retention.h"
+#include "proto/agent_stream.pb.h"
 
 namespace fabricbench {
 
@@ -19,7 +21,9 @@ struct ControllerOptions {
   pb::Topology topology;
   // False for a controller that lives for one command; see Scheduler.
   bool standing = true;
-  std::optional<double> keep_samples_s;
+  RetentionPolicy retention;
+  // No new run gets a lower id.
+  std::int64_t next_run_id = 1;
   // HOST:PORT for the dashboard and the metrics, protected as `listen` is. Empty: none.
   std::string http_address;
   // Empty: http-tokens among the credentials.
@@ -39,6 +43,10 @@ class Controller {
 
   // With the port that was chosen, where port 0 was asked for.
   const std::string& address() const;
+
+  // When this controller is destroyed, and after its alerts have gone out, its agents are told to
+  // leave too. The latest call counts.
+  void dismiss_agents_on_exit(pb::Dismissal dismissal);
 
  private:
   class State;

@@ -43,10 +43,11 @@ void move_out_undecoded(Message& whole, Pieces& pieces) {
       pieces.emplace_back(whole.New());
       bytes = 0;
     }
-    whole.GetReflection()->MutableUnknownFields(pieces.back().get())->AddField(fields.field(i));
-    bytes += fields.field(i).type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED
-                 ? fields.field(i).length_delimited().size()
-                 : 0;
+    const google::protobuf::UnknownField& field = fields.field(i);
+    whole.GetReflection()->MutableUnknownFields(pieces.back().get())->AddField(field);
+    if (field.type() == google::protobuf::UnknownField::TYPE_LENGTH_DELIMITED) {
+      bytes += field.length_delimited().size();
+    }
   }
   fields.Clear();
 }
@@ -94,23 +95,28 @@ void send_in_parts(pb::Run run, const std::function<bool(const pb::RunPart&)>& s
   pb::RunPart batch;
   size_t batch_bytes = 0;
   const auto send_batch = [&] {
-    is_heard = is_heard && (!batch.has_tasks() || send(batch));
+    if (is_heard && batch.has_tasks()) {
+      is_heard = send(batch);
+    }
     batch.Clear();
     batch_bytes = 0;
   };
-  for (auto task = tasks.begin(); is_heard && task != tasks.end(); ++task) {
-    if (complete) {
-      complete(*task);
+  for (pb::Task& task : tasks) {
+    if (!is_heard) {
+      return;
     }
-    const size_t bytes = task->ByteSizeLong();
+    if (complete) {
+      complete(task);
+    }
+    const size_t bytes = task.ByteSizeLong();
     if (batch_bytes + bytes > kBatchBytes) {
       send_batch();
     }
     if (bytes > kBatchBytes) {
       is_heard = is_heard &&
-                 send_split(*task, &pb::RunPart::mutable_task, &pb::RunPart::mutable_more_of_task);
+                 send_split(task, &pb::RunPart::mutable_task, &pb::RunPart::mutable_more_of_task);
     } else {
-      batch.mutable_tasks()->add_tasks()->Swap(&*task);
+      batch.mutable_tasks()->add_tasks()->Swap(&task);
       batch_bytes += bytes;
     }
   }

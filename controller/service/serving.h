@@ -4,6 +4,7 @@
 #include "controller/schedule/scheduler.h"
 #include "controller/schedule/timetable.h"
 #include "controller/service/access.h"
+#include "controller/service/watchers.h"
 
 namespace fabricbench {
 
@@ -12,6 +13,7 @@ struct Serving {
   EventLoop& loop;
   Scheduler& scheduler;
   Timetable& timetable;
+  Watchers& watchers;
   Store& store;
   fs::path store_path;
   Access access;

@@ -1,104 +1,262 @@
-// Thins the raw samples of old runs. Metrics, judgements and findings stay.
-#include <algorithm>
+#include "controller/store/retention.h"
 
-#include "controller/store/store.h"
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/text.h"
+#include "common/units.h"
+#include "controller/store/dropping.h"
+#include "proto/fleet.pb.h"
 
 namespace fabricbench {
 namespace {
 
-constexpr int kSamplesKept = 8;
-// About a tenth of a second, for which the controller does nothing else.
-constexpr int kRowsPerShare = 5000;
+using RunIds = std::set<std::int64_t>;
 
-// Keeps the first, the last, and evenly spaced ones between. False if there were no more than that.
-template <typename Repeated>
-bool thin(Repeated& samples) {
-  if (samples.size() <= kSamplesKept) {
-    return false;
-  }
-  Repeated kept;
-  for (int i = 0; i < kSamplesKept; ++i) {
-    *kept.Add() =
-        samples[static_cast<int>(std::int64_t{i} * (samples.size() - 1) / (kSamplesKept - 1))];
-  }
-  samples.Swap(&kept);
-  return true;
+std::int64_t run_number(const std::string& id) { return to_integer(id).value_or(0); }
+
+// Nothing has ended before the cut-off of an absent age.
+std::int64_t cut_off_unix_ms(std::optional<double> age_s, std::int64_t now_unix_ms) {
+  return age_s ? now_unix_ms - static_cast<std::int64_t>(*age_s * 1e3) : INT64_MIN;
 }
 
-// Returns how many points it has.
-int thin_points(const Database& database, const std::string& run_id, std::int64_t task_id) {
-  // Written anew, since rows that shrink in place leave their pages half empty.
-  database.execute(
-      "CREATE TEMP TABLE IF NOT EXISTS thinning AS SELECT * FROM points WHERE 0; DELETE FROM "
-      "thinning");
-  database.prepare("INSERT INTO thinning SELECT * FROM points WHERE run_id = ? AND task_id = ?")
-      .with(run_id, task_id)
-      .step();
-  database.prepare("DELETE FROM points WHERE run_id = ? AND task_id = ?")
-      .with(run_id, task_id)
-      .step();
-  Statement insert = database.prepare(
-      "INSERT INTO points SELECT run_id, task_id, position, node, device, params, metrics, wrong, "
-      "? "
-      "FROM thinning WHERE rowid = ?");
-  int count = 0;
-  for (Statement row = database.prepare("SELECT rowid, detail FROM thinning"); row.step();
-       ++count) {
-    pb::Point point;
-    merge_stored(row.bytes(1), point);
-    thin(*point.mutable_samples_us());
-    thin(*point.mutable_sustained_samples_us());
-    insert.with(Blob{point.SerializeAsString()}, row.integer(0)).step();
+struct EndedRun {
+  std::int64_t id = 0;
+  std::int64_t ended_unix_ms = 0;
+  bool is_thinned = false;
+  bool is_summarised = false;
+  bool has_tasks = false;
+};
+
+// Oldest first, without the baselines.
+std::vector<EndedRun> runs_ended_before(const Database& database, std::int64_t unix_ms) {
+  Statement row = database.prepare(
+      "SELECT id, coalesce(finished_unix_ms, submitted_unix_ms) AS ended, thinned_tasks IS NULL, "
+      "EXISTS (SELECT 1 FROM summarised WHERE run_id = runs.id), "
+      "EXISTS (SELECT 1 FROM tasks WHERE run_id = runs.id) "
+      "FROM runs WHERE verdict IS NOT NULL AND NOT baseline AND ended < ? ORDER BY id");
+  std::vector<EndedRun> runs;
+  for (row.with(unix_ms); row.step();) {
+    runs.push_back({.id = row.integer(0).value_or(0),
+                    .ended_unix_ms = row.integer(1).value_or(0),
+                    .is_thinned = row.integer(2) == 1,
+                    .is_summarised = row.integer(3) == 1,
+                    .has_tasks = row.integer(4) == 1});
   }
-  return count;
+  return runs;
 }
 
-// Returns how many rows it went through; 0 if there is no such task.
-int thin_task(const Database& database, const std::string& run_id, std::int64_t task_id) {
-  pb::Task task;
-  if (Statement row = database.prepare("SELECT detail FROM tasks WHERE run_id = ? AND id = ?");
-      row.with(run_id, task_id).step()) {
-    merge_stored(row.bytes(0), task);
-  } else {
-    return 0;
+struct NeededRuns {
+  // With their tasks and points.
+  RunIds whole;
+  RunIds as_summary;
+};
+
+void add_runs_of_open_faults(const StoreReader& store, NeededRuns& needed) {
+  for (const pb::Fault& fault : store.records<pb::Fault>()) {
+    if (fault.has_resolved_run()) {
+      continue;
+    }
+    needed.as_summary.insert({run_number(fault.last_run()), run_number(fault.finding().since_run()),
+                              run_number(fault.finding().drift().since_run())});
+    for (const std::string& run : fault.limits_in_runs()) {
+      needed.whole.insert(run_number(run));
+    }
   }
-  bool changed = false;
-  for (pb::PartTelemetry& part : *task.mutable_telemetry()) {
-    changed |= thin(*part.mutable_samples());
-  }
-  if (changed) {
-    database.prepare("UPDATE tasks SET detail = ? WHERE run_id = ? AND id = ?")
-        .with(Blob{task.SerializeAsString()}, run_id, task_id)
-        .step();
-  }
-  return 10 + thin_points(database, run_id, task_id);
 }
+
+// A fall is explained by the manifests of the runs around it, which may be any in the series. A
+// series that ends in an outdated run needs none, or a replaced GPU would hold its runs for ever.
+void add_runs_of_trends(const Database& database, const RunIds& outdated, RunIds& needed) {
+  // One at a time, since a large cluster's trends take hundreds of megabytes once decoded.
+  Statement row = database.prepare("SELECT detail FROM records WHERE kind = ?");
+  for (row.with(pb::Trend::descriptor()->name()); row.step();) {
+    pb::Trend trend;
+    merge_stored(row.bytes(0), trend);
+    for (const pb::Series& series : trend.series()) {
+      if (!series.runs().empty() && !outdated.contains(*series.runs().rbegin())) {
+        needed.insert(series.runs().begin(), series.runs().end());
+        needed.insert(run_number(series.drift().since_run()));
+      }
+    }
+  }
+}
+
+void add_originals_of_reruns(const StoreReader& store, RunIds& needed) {
+  for (const pb::Schedule& schedule : store.records<pb::Schedule>()) {
+    needed.insert(run_number(schedule.request().rerun_of()));
+  }
+  for (Statement row = store.database().prepare("SELECT detail FROM runs WHERE verdict IS NULL");
+       row.step();) {
+    pb::Run unfinished;
+    merge_stored(row.bytes(0), unfinished);
+    needed.insert(run_number(unfinished.rerun_of()));
+  }
+}
+
+// The metrics that say how long ago a suite last ran come from these.
+void add_latest_run_of_each_name(const Database& database, RunIds& needed) {
+  for (Statement row = database.prepare("SELECT id, max(finished_unix_ms) FROM runs WHERE origin = "
+                                        "'measured' AND state = 'finished' GROUP BY name");
+       row.step();) {
+    needed.insert(row.integer(0).value_or(0));
+  }
+}
+
+// `outdated` are those that are old enough to delete.
+NeededRuns needed_runs(const StoreReader& store, const RunIds& outdated) {
+  NeededRuns needed;
+  add_runs_of_open_faults(store, needed);
+  if (!outdated.empty()) {
+    add_runs_of_trends(store.database(), outdated, needed.as_summary);
+    add_originals_of_reruns(store, needed.as_summary);
+    add_latest_run_of_each_name(store.database(), needed.as_summary);
+  }
+  return needed;
+}
+
+void add_expired_runs(const StoreReader& store, const RetentionPolicy& policy,
+                      std::int64_t now_unix_ms, Expired& expired) {
+  const std::int64_t thin_before = cut_off_unix_ms(policy.samples_s, now_unix_ms);
+  const std::int64_t delete_before = cut_off_unix_ms(policy.runs_s, now_unix_ms);
+  const std::int64_t summarise_before =
+      std::max(delete_before, cut_off_unix_ms(policy.results_s, now_unix_ms));
+  const std::vector<EndedRun> runs =
+      runs_ended_before(store.database(), std::max(thin_before, summarise_before));
+  RunIds outdated;
+  for (const EndedRun& run : runs) {
+    if (run.ended_unix_ms < delete_before) {
+      outdated.insert(run.id);
+    }
+  }
+  const NeededRuns needed = needed_runs(store, outdated);
+  for (const EndedRun& run : runs) {
+    const bool is_needed_whole = needed.whole.contains(run.id);
+    if (outdated.contains(run.id)) {
+      if (!is_needed_whole && !needed.as_summary.contains(run.id)) {
+        expired.to_delete.push_back(run.id);
+        continue;
+      }
+      ++expired.spared_runs;
+    }
+    const bool is_half_summarised = run.is_summarised && run.has_tasks;
+    const bool may_be_summarised =
+        !run.is_summarised && !is_needed_whole && run.ended_unix_ms < summarise_before;
+    if (is_half_summarised || may_be_summarised) {
+      expired.to_summarise.push_back(run.id);
+    } else if (!run.is_thinned && run.ended_unix_ms < thin_before) {
+      expired.to_thin.push_back(run.id);
+    }
+  }
+}
+
+class Pruning {
+ public:
+  Pruning(const StoreReader& reader, const StoreWriter& write, std::stop_token stop)
+      : reader_(reader), write_(write), stop_(std::move(stop)) {}
+
+  // Each is true if it has finished.
+  bool thin(std::int64_t run) const {
+    return in_shares([&](const Database& database) { return thin_share(database, run); });
+  }
+
+  bool summarise(std::int64_t run) const {
+    // Counted beforehand, so that the writer does not wait for it.
+    const pb::Run summary = count_tasks(reader_.database(), run);
+    return in_shares(
+        [&](const Database& database) { return summarise_share(database, run, summary); });
+  }
+
+  // By way of a summary, so that no reader sees a run that has lost only some of its tasks.
+  bool erase(std::int64_t run) const {
+    return summarise(run) &&
+           in_shares([&](const Database& database) { return delete_summarised(database, run); });
+  }
+
+  bool erase_audit(std::int64_t before_unix_ms) const {
+    return in_shares(
+        [&](const Database& database) { return delete_audit_share(database, before_unix_ms); });
+  }
+
+ private:
+  bool in_shares(const std::function<Dropping(const Database&)>& share) const {
+    Dropping state = Dropping::unfinished;
+    while (state == Dropping::unfinished && !stop_.stop_requested()) {
+      write_([&](Store& store) { state = share(store.database()); });
+    }
+    return state == Dropping::finished;
+  }
+
+  const StoreReader& reader_;
+  const StoreWriter& write_;
+  std::stop_token stop_;
+};
 
 }  // namespace
 
-bool Store::thin_some(std::int64_t before_unix_ms) {
-  std::string run_id;
-  std::optional<std::int64_t> done;
-  if (Statement due = database().prepare(
-          "SELECT id, thinned_tasks FROM runs WHERE thinned_tasks IS NOT NULL AND NOT baseline AND "
-          "verdict IS NOT NULL "
-          "AND coalesce(finished_unix_ms, submitted_unix_ms) < ? ORDER BY id LIMIT 1");
-      due.with(before_unix_ms).step()) {
-    run_id = due.bytes(0);
-    done = due.integer(1);
-  }
-  if (!done) {
-    return false;
-  }
-  together([&] {
-    for (int rows = 0; done && rows < kRowsPerShare;) {
-      const int more = thin_task(database(), run_id, *done + 1);
-      done = more > 0 ? std::optional(*done + 1) : std::nullopt;
-      rows += more;
+std::optional<double> RetentionPolicy::shortest_s() const {
+  std::optional<double> shortest;
+  for (const std::optional<double>& age_s : {samples_s, results_s, runs_s, audit_s}) {
+    if (age_s && (!shortest || *age_s < *shortest)) {
+      shortest = age_s;
     }
-    database().prepare("UPDATE runs SET thinned_tasks = ? WHERE id = ?").with(done, run_id).step();
+  }
+  return shortest;
+}
+
+Expired find_expired(const StoreReader& store, const RetentionPolicy& policy,
+                     std::int64_t now_unix_ms) {
+  Expired expired{.audit_before_unix_ms = cut_off_unix_ms(policy.audit_s, now_unix_ms)};
+  store.database().in_transaction([&] {
+    add_expired_runs(store, policy, now_unix_ms, expired);
+    if (policy.audit_s) {
+      Statement count = store.database().prepare("SELECT count(*) FROM audit WHERE unix_ms < ?");
+      count.with(expired.audit_before_unix_ms).step();
+      expired.audit_entries = static_cast<size_t>(count.integer(0).value_or(0));
+    }
   });
-  return true;
+  return expired;
+}
+
+std::string describe_pruning(const Expired& expired) {
+  std::vector<std::string> parts;
+  const auto add = [&](const char* verb, const std::vector<std::int64_t>& runs) {
+    if (runs.size() == 1) {
+      parts.push_back(fmt::format("{} run {}", verb, runs.front()));
+    } else if (!runs.empty()) {
+      parts.push_back(
+          fmt::format("{} {} runs from {} to {}", verb, runs.size(), runs.front(), runs.back()));
+    }
+  };
+  add("deleted", expired.to_delete);
+  add("summarised", expired.to_summarise);
+  add("thinned", expired.to_thin);
+  if (expired.audit_entries > 0) {
+    parts.push_back("deleted " + count_of(expired.audit_entries, "audit record"));
+  }
+  return join(parts, ", ");
+}
+
+Expired prune(const Expired& expired, const StoreReader& reader, const StoreWriter& write,
+              const Caller& caller, const std::stop_token& stop) {
+  const Pruning pruning(reader, write, stop);
+  Expired done{.spared_runs = expired.spared_runs};
+  // What frees the most room comes first.
+  std::ranges::copy_if(expired.to_delete, std::back_inserter(done.to_delete),
+                       [&](std::int64_t run) { return pruning.erase(run); });
+  std::ranges::copy_if(expired.to_summarise, std::back_inserter(done.to_summarise),
+                       [&](std::int64_t run) { return pruning.summarise(run); });
+  std::ranges::copy_if(expired.to_thin, std::back_inserter(done.to_thin),
+                       [&](std::int64_t run) { return pruning.thin(run); });
+  if (expired.audit_entries > 0 && pruning.erase_audit(expired.audit_before_unix_ms)) {
+    done.audit_entries = expired.audit_entries;
+  }
+  if (!done.empty()) {
+    write([&](Store& store) { store.record(caller, "prune", describe_pruning(done)); });
+  }
+  return done;
 }
 
 }  // namespace fabricbench

@@ -177,10 +177,41 @@ CREATE VIEW v_scaling AS
   FROM scaling JOIN runs ON runs.id = run_id;
 )sql";
 
+constexpr const char* kVersion3 = R"sql(
+-- Runs whose tasks retention has dropped, or is dropping. The blob is a Run with `dropped_tasks`.
+CREATE TABLE summarised (
+  run_id INTEGER PRIMARY KEY REFERENCES runs,
+  detail BLOB NOT NULL
+) STRICT;
+
+-- A node's results in a summarised run that was the last to measure it. The blob is a NodeHistory.
+CREATE TABLE last_results (
+  node TEXT NOT NULL,
+  run_id INTEGER NOT NULL,
+  task_id INTEGER NOT NULL,
+  detail BLOB NOT NULL,
+  PRIMARY KEY (node, run_id, task_id)
+) STRICT;
+
+-- markers.h lists the kinds.
+CREATE TABLE markers (
+  kind INTEGER PRIMARY KEY,
+  run_id INTEGER NOT NULL
+) STRICT;
+
+DROP INDEX runs_to_thin;
+
+CREATE VIEW v_retention AS
+  SELECT id AS run_id, thinned_tasks IS NOT 0 AS thinned,
+         id IN (SELECT run_id FROM summarised) AS summarised
+  FROM runs;
+)sql";
+
 }  // namespace
 
-std::span<const char* const> schema_migrations() {
-  static constexpr std::array kMigrations = {kVersion1, kVersion2};
+std::span<const Migration> schema_migrations() {
+  static constexpr auto kMigrations =
+      std::to_array<Migration>({{.sql = kVersion1}, {.sql = kVersion2}, {.sql = kVersion3}});
   return kMigrations;
 }
 
@@ -201,15 +232,30 @@ size_t schema_version(const Database& database, const std::string& path, size_t 
 }
 
 void migrate(const Database& database, const std::string& path,
-             std::span<const char* const> migrations) {
+             std::span<const Migration> migrations) {
   for (size_t version = schema_version(database, path, migrations.size());
        version < migrations.size(); ++version) {
     database.in_transaction([&] {
-      database.execute(migrations[version]);
+      const Migration& migration = migrations[version];
+      database.execute(migration.sql);
+      if (migration.convert != nullptr) {
+        migration.convert(database);
+      }
       database.execute(fmt::format("PRAGMA application_id = {}; PRAGMA user_version = {}",
                                    kApplicationId, version + 1));
     });
   }
+}
+
+Database open_as_it_is(const fs::path& path) {
+  if (std::error_code error; !fs::exists(path, error) && !error) {
+    fail(ErrorKind::not_found, "there is no store at {}", path.string());
+  }
+  Database database(fs::absolute(path), SQLITE_OPEN_READONLY);
+  if (schema_version(database, path, schema_migrations().size()) == 0) {
+    fail(ErrorKind::not_found, "the store {} is empty", path.string());
+  }
+  return database;
 }
 
 }  // namespace fabricbench

@@ -3,12 +3,19 @@
 #include <span>
 #include <string>
 
+#include "common/files.h"
 #include "controller/store/sqlite.h"
 
 namespace fabricbench {
 
+struct Migration {
+  const char* sql;
+  // What SQL cannot do. It follows the SQL, in the same transaction.
+  void (*convert)(const Database&) = nullptr;
+};
+
 // Entry i takes a store from version i to version i + 1. Released entries never change.
-std::span<const char* const> schema_migrations();
+std::span<const Migration> schema_migrations();
 
 // 0 for a new file. Throws, having changed nothing, for another program's database or a version
 // beyond `latest`.
@@ -16,6 +23,9 @@ size_t schema_version(const Database& database, const std::string& path, size_t 
 
 // Applies those of `migrations` that the store lacks, each in a transaction of its own.
 void migrate(const Database& database, const std::string& path,
-             std::span<const char* const> migrations);
+             std::span<const Migration> migrations);
+
+// Opens a store for reading, in whichever known format it has. Throws not_found if there is none.
+Database open_as_it_is(const fs::path& path);
 
 }  // namespace fabricbench

@@ -1,34 +1,63 @@
 #include "controller/store/sqlite.h"
 
+#include <sys/resource.h>
+
 #include "common/error.h"
+#include "common/files.h"
+#include "common/units.h"
 
 namespace fabricbench {
 namespace {
 
 constexpr int kBusyTimeoutMs = 10'000;
 
-std::string advice_on(sqlite3* database) {
+// With less room than this, a failed write is put down to a full disk.
+constexpr std::uintmax_t kLeastFreeBytes = kMiB;
+constexpr const char* kFullDiskAdvice =
+    "; free some space there, and see 'fabricbench prune --help'";
+
+// SQLite reports a full disk as an I/O error when it is the shared-memory file that cannot grow.
+std::string advice_on_failed_io(sqlite3* database, const fs::path& file) {
+  std::error_code error;
+  const fs::space_info disk = fs::space(file.parent_path(), error);
+  const int cause = sqlite3_system_errno(database);
+  if (cause == ENOSPC || (!error && disk.available < kLeastFreeBytes)) {
+    return std::string(" (the disk is full)") + kFullDiskAdvice;
+  }
+  if (cause == EDQUOT) {
+    return "; the disk quota is used up";
+  }
+  if (rlimit limit{}; ::getrlimit(RLIMIT_FSIZE, &limit) == 0 && limit.rlim_cur != RLIM_INFINITY) {
+    return fmt::format("; this process may write no file larger than {} (ulimit -f)",
+                       format_bytes(static_cast<double>(limit.rlim_cur)));
+  }
+  return cause != 0 ? fmt::format(" ({})", errno_text(cause)) : "";
+}
+
+std::string advice_on(sqlite3* database, const fs::path& file) {
   switch (sqlite3_errcode(database)) {
     case SQLITE_FULL:
-      return "; free some space, or prune it";
+      return kFullDiskAdvice;
     case SQLITE_CORRUPT:
       return "; it is damaged: restore a backup, or salvage a copy with sqlite3's .recover";
     case SQLITE_NOTADB:
       return "; if it was a store, it is damaged: restore a backup";
     case SQLITE_READONLY:
       return "; it and its directory must be writable";
+    case SQLITE_CANTOPEN:
     case SQLITE_IOERR:
-      return "; the disk is failing, or a quota or a limit on file size is reached";
+      return advice_on_failed_io(database, file);
     default:
       return "";
   }
 }
 
 [[noreturn]] void fail_sqlite(sqlite3* database) {
-  const char* path = sqlite3_db_filename(database, "main");
+  const char* name = sqlite3_db_filename(database, "main");
+  const std::string path = name != nullptr ? name : "";
   const bool wrong_file = sqlite3_errcode(database) == SQLITE_NOTADB;
-  fail(wrong_file ? ErrorKind::bad_input : ErrorKind::unavailable, "the store {}: {}{}",
-       path != nullptr ? path : "", sqlite3_errmsg(database), advice_on(database));
+  fail(wrong_file ? ErrorKind::bad_input : ErrorKind::unavailable, "the store {}: {}{}", path,
+       sqlite3_errmsg(database), advice_on(database, path));
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ class Statement {
   // Starts the statement afresh with these values for its placeholders.
   template <typename... Values>
   Statement& with(const Values&... values) {
-    sqlite3_reset(statement_.get());
+    reset();
     [[maybe_unused]] int index = 0;
     (bind(++index, values), ...);
     return *this;
@@ -30,6 +30,8 @@ class Statement {
 
   // True while there is a row to read.
   bool step();
+  // Lets go of the rows that were not read.
+  void reset() { sqlite3_reset(statement_.get()); }
 
   std::optional<std::int64_t> integer(int column) const;
   // Text or a blob; empty for NULL.
@@ -65,9 +67,12 @@ class Database {
   // Any number of statements, without placeholders.
   void execute(const std::string& sql) const;
   std::int64_t single_integer(const char* sql) const;
+  // By the latest INSERT, UPDATE or DELETE.
+  int changed_rows() const { return sqlite3_changes(handle_.get()); }
   // All of `work` takes effect, or none of it; and all that it reads is from one moment. Within
   // another transaction, it is part of that one.
   void in_transaction(const std::function<void()>& work) const;
+  // Replaces all that `target` holds.
   void copy_to(const Database& target) const;
 
  private:

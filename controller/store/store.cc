@@ -1,13 +1,16 @@
 #include "controller/store/store.h"
 
 #include <google/protobuf/util/field_mask_util.h>
+#include <spdlog/spdlog.h>
 
 #include <future>
+
 #include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/json/json.h"
 #include "common/text.h"
 #include "controller/store/local_disk.h"
+#include "controller/store/markers.h"
 #include "controller/store/schema.h"
 #include "proto/fleet.pb.h"
 
@@ -35,17 +38,37 @@ StoreLock lock_store(const fs::path& path) {
   return StoreLock(path);
 }
 
+std::int64_t last_run_id(const Database& database) {
+  return database.single_integer("SELECT seq FROM sqlite_sequence WHERE name = 'runs'");
+}
+
+constexpr const char* kWriterSettings = R"sql(
+PRAGMA page_size = 16384;
+PRAGMA journal_mode = WAL;
+PRAGMA synchronous = FULL;
+PRAGMA foreign_keys = ON;
+-- Debian's SQLite would otherwise overwrite every page that retention frees.
+PRAGMA secure_delete = OFF;
+-- A cache of 32 MiB, and a write-ahead log of about 64 MiB.
+PRAGMA cache_size = -32768;
+PRAGMA wal_autocheckpoint = 4096;
+PRAGMA journal_size_limit = 67108864;
+)sql";
+
 Database open_for_writing(const fs::path& path) {
   // An absolute path is never taken for a URI or for ":memory:".
   Database database(fs::absolute(path), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
   // Checked before the journal mode, which would already change a file that is not ours.
-  schema_version(database, path, schema_migrations().size());
-  database.execute(
-      "PRAGMA page_size = 16384; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL; PRAGMA "
-      "foreign_keys = ON; "
-      "PRAGMA journal_size_limit = 67108864; PRAGMA cache_size = -32768; PRAGMA wal_autocheckpoint "
-      "= 4096");
+  const bool is_new = schema_version(database, path, schema_migrations().size()) == 0;
+  // Every release writes in WAL mode, and takes only its backups out of it.
+  const bool is_backup =
+      !is_new &&
+      database.single_integer("SELECT journal_mode != 'wal' FROM pragma_journal_mode") == 1;
+  database.execute(kWriterSettings);
   migrate(database, path, schema_migrations());
+  if (is_backup) {
+    raise_marker(database, Marker::restored_after_run, last_run_id(database));
+  }
   return database;
 }
 
@@ -94,13 +117,10 @@ struct EncodedTask {
 std::vector<EncodedTask> encode(std::span<const pb::Task* const> tasks) {
   std::vector<EncodedTask> encoded;
   for (const pb::Task* task : tasks) {
-    auto& points =
-        encoded
-            .emplace_back(EncodedTask{task->points().empty() ? blob_of(*task)
-                                                             : blob_without(*task, {"points"})})
-            .points;
+    EncodedTask& rows = encoded.emplace_back();
+    rows.detail = task->points().empty() ? blob_of(*task) : blob_without(*task, {"points"});
     for (const pb::Point& point : task->points()) {
-      points.push_back(
+      rows.points.push_back(
           {params_to_json(point.params()), metrics_to_json(point.metrics()), blob_of(point)});
     }
   }
@@ -199,6 +219,7 @@ Store::Store(const fs::path& path, StoreLock lock)
 
 void Store::create_run(pb::Run& run) {
   together([&] {
+    announce_restore();
     write_run(database(), run);
     run.set_id(std::to_string(database().single_integer("SELECT last_insert_rowid()")));
     save_manifest(run);
@@ -253,10 +274,43 @@ pb::RunSummary Store::add_ended_run(pb::Run& run, const Caller& caller) {
   return summary(run.id());
 }
 
+void Store::skip_to_run_id(std::int64_t next_id) {
+  together([&] {
+    if (last_run_id(database()) < next_id - 1) {
+      database().execute("DELETE FROM sqlite_sequence WHERE name = 'runs'");
+      database().prepare("INSERT INTO sqlite_sequence VALUES ('runs', ?)").with(next_id - 1).step();
+    }
+  });
+}
+
+void Store::announce_restore() {
+  const auto last_of_backup = read_marker(database(), Marker::restored_after_run);
+  if (!last_of_backup) {
+    return;
+  }
+  const std::int64_t next_id = last_run_id(database()) + 1;
+  const std::string event =
+      fmt::format("a backup that ends with run {} was restored, and the next run is {}",
+                  *last_of_backup, next_id);
+  together([&] {
+    record({.name = user_name()}, "restore", event);
+    clear_marker(database(), Marker::restored_after_run);
+  });
+  spdlog::warn(
+      "{}. If the original store got that far, its run ids are now reused for other runs; "
+      "'controller --next-run-id N' skips them",
+      event);
+}
+
 pb::RunSummary Store::set_baseline(const std::string& run, bool baseline, const Caller& caller) {
   const std::string id = resolve(run);
-  if (!summary(id).has_verdict()) {
+  const pb::RunSummary before = summary(id);
+  if (!before.has_verdict()) {
     fail(ErrorKind::unavailable, "run {} has not ended", id);
+  }
+  if (baseline && before.summarised()) {
+    fail(ErrorKind::bad_input,
+         "retention has dropped the results of run {}, so it cannot be a baseline", id);
   }
   together([&] {
     database().prepare("UPDATE runs SET baseline = ? WHERE id = ?").with(baseline, id).step();
@@ -272,6 +326,8 @@ void Store::record(const Caller& caller, const std::string& action, const std::s
             printable(subject.substr(0, kLongestSubject)))
       .step();
 }
+
+void Store::compact() { database().execute("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)"); }
 
 void Store::save_node(const pb::Node& node) {
   database()

@@ -1,6 +1,9 @@
 // Runs and nodes in SQLite. Each object is one connection, for one thread at a time.
 #pragma once
 
+#include <functional>
+#include <map>
+#include <optional>
 #include <set>
 #include <span>
 #include <string>
@@ -31,12 +34,13 @@ class StoreReader {
 
   // Turns "latest" into an id. Throws not_found.
   std::string resolve(const std::string& run) const;
-  // Whole, with its points and samples. A task that is still running has no status.
+  // Whole, with its points and samples. A task that is still running has no status, and a
+  // summarised run has no tasks.
   pb::Run load(const std::string& run) const;
   pb::Run load_without_points(const std::string& run) const;
-  // For sending on: it gives a task of that run its points as stored, in unknown fields, which
-  // whoever parses the task
-  // gets as points. Decoding them would take most of the time. The reader must outlast it.
+  // For sending a run on, where decoding its points would take most of the time. The function puts
+  // a task's stored points into its unknown fields, and whoever parses the task gets them as
+  // points. The reader must outlast the function.
   std::function<void(pb::Task&)> undecoded_points_of(const pb::Run& run) const;
   // With its manifest, but no tasks, findings or scaling.
   pb::Run load_header(const std::string& run) const;
@@ -51,8 +55,6 @@ class StoreReader {
   // The node's results in its latest `runs` runs; in all if that is 0. Throws not_found.
   pb::NodeHistory history(const std::string& node, std::uint32_t runs) const;
   pb::AuditLog audit(std::uint32_t limit) const;
-  // Writes the store as of one moment into an empty or new file, and checks the copy.
-  void copy_to(const fs::path& file) const;
 
   // Records are faults, trends, holds, alerts and schedules: messages kept under a key of their
   // own. These come in the order of their keys.
@@ -77,9 +79,11 @@ class StoreReader {
   // Nothing for a node that has never connected to a standing controller.
   std::optional<pb::Node> node(const std::string& name) const;
 
+  // For the code in this folder, which alone knows the tables.
+  const Database& database() const { return database_; }
+
  protected:
   explicit StoreReader(Database database) : database_(std::move(database)) {}
-  const Database& database() const { return database_; }
 
  private:
   void read_records(const std::string& kind, const std::optional<std::string>& key,
@@ -110,11 +114,17 @@ class Store : public StoreReader {
   // All of the above at once, for a run that was imported or simulated.
   pb::RunSummary add_ended_run(pb::Run& run, const Caller& caller);
 
+  // Gives no later run an id below this one.
+  void skip_to_run_id(std::int64_t next_id);
+  // If the store is a backup that has not been used before, says in the log and the audit log which
+  // run ids the original may have given out too. create_run() does so in any case.
+  void announce_restore();
+
+  // Throws bad_input for a run that is to be pinned and has been summarised.
   pb::RunSummary set_baseline(const std::string& run, bool baseline, const Caller& caller);
   void record(const Caller& caller, const std::string& action, const std::string& subject);
-  // Does a small share of the thinning of runs that ended before that time and are no baseline.
-  // False if none was left to do.
-  bool thin_some(std::int64_t before_unix_ms);
+  // Gives the file's unused room back. It needs about twice the room of what the store holds.
+  void compact();
 
   void save_node(const pb::Node& node);
   void forget_node(const std::string& name);
@@ -139,5 +149,8 @@ class Store : public StoreReader {
   StoreLock lock_;
   std::uint64_t records_saved_ = 0;
 };
+
+// Runs its argument as one transaction of the store's one writer.
+using StoreWriter = std::function<void(const std::function<void(Store&)>&)>;
 
 }  // namespace fabricbench

@@ -1,43 +1,69 @@
-#include "common/error.h"
+#include <spdlog/spdlog.h>
 
+#include <algorithm>
+
+#include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "controller/store/markers.h"
 #include "controller/store/schema.h"
 #include "controller/store/store.h"
+#include "domain/older_runs.h"
 
 namespace fabricbench {
 namespace {
 
 // Keeps a reply within the 4 MiB that any gRPC client accepts.
-constexpr size_t kMaxHistoryBytes = 3 * kMiB;
 constexpr std::uint32_t kMaxAuditEntries = 5000;
 
+// SQLite keeps it in a temporary file, which goes when it is closed.
+Database upgraded_copy(const Database& original, const fs::path& path) {
+  Database copy("", SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
+  original.copy_to(copy);
+  migrate(copy, path, schema_migrations());
+  return copy;
+}
+
 Database open_for_reading(const fs::path& path) {
-  if (std::error_code error; !fs::exists(path, error) && !error) {
-    fail(ErrorKind::not_found, "there is no store at {}", path.string());
-  }
-  Database database(fs::absolute(path), SQLITE_OPEN_READONLY);
+  Database database = open_as_it_is(path);
   const size_t version = schema_version(database, path, schema_migrations().size());
-  if (version == 0) {
-    fail(ErrorKind::not_found, "the store {} is empty", path.string());
+  if (version == schema_migrations().size()) {
+    return database;
   }
-  if (version < schema_migrations().size()) {
-    try {
-      const Store upgraded(path);
-    } catch (const Error& error) {
-      fail(ErrorKind::unavailable,
-           "the store {} has the older format {}, and cannot be upgraded now: {}", path.string(),
-           version, error.what());
-    }
+  try {
+    const Store upgraded(path);
+    return database;
+  } catch (const Error& error) {
+    // It is read-only, or a controller of an older release is using it.
+    spdlog::warn(
+        "the store has the older format {} and cannot be upgraded now, so a temporary copy "
+        "of it is read: {}",
+        version, error.what());
   }
-  return database;
+  return upgraded_copy(database, path);
+}
+
+// Every client prints a run's notes, including one that knows nothing of summaries.
+void mark_as_summarised(pb::Run& run) {
+  size_t tasks = 0;
+  size_t points = 0;
+  for (const pb::DroppedTasks& group : run.dropped_tasks()) {
+    tasks += group.tasks();
+    points += group.points();
+  }
+  run.set_summarised(true);
+  run.add_notes(
+      fmt::format("retention has dropped this run's {} and {}; its verdict and findings are as "
+                  "they were when it ended",
+                  count_of(tasks, "task"), count_of(points, "result")));
 }
 
 // The runs with ids up to `last_id`, newest first. A negative limit is none.
 pb::RunList summaries(const Database& database, std::int64_t last_id, std::int64_t limit) {
   Statement row = database.prepare(
       "SELECT id, name, state, verdict, priority, node_count, submitted_unix_ms, started_unix_ms, "
-      "finished_unix_ms, (SELECT count(*) FROM findings WHERE run_id = runs.id), origin, baseline "
+      "finished_unix_ms, (SELECT count(*) FROM findings WHERE run_id = runs.id), origin, baseline, "
+      "EXISTS (SELECT 1 FROM summarised WHERE run_id = runs.id) "
       "FROM runs WHERE id <= ? ORDER BY id DESC LIMIT ?");
   pb::RunList list;
   for (row.with(last_id, limit); row.step();) {
@@ -60,6 +86,9 @@ pb::RunList summaries(const Database& database, std::int64_t last_id, std::int64
     run.set_finding_count(static_cast<std::uint32_t>(row.integer(9).value_or(0)));
     run.set_origin(parse_enum<pb::Origin>(row.bytes(10), "origin"));
     run.set_baseline(row.integer(11) == 1);
+    if (row.integer(12) == 1) {
+      run.set_summarised(true);
+    }
   }
   return list;
 }
@@ -92,26 +121,6 @@ void load_points(const Database& database, pb::Run& run) {
   }
 }
 
-// `task` is the entry without a point. Of a task on many nodes, the node's points are those of all.
-void add_history(Statement& points, const pb::HistoryEntry& task, pb::NodeHistory& history,
-                 size_t& bytes) {
-  const int first = history.entries_size();
-  while (bytes < kMaxHistoryBytes && points.step()) {
-    pb::Point point;
-    merge_stored(points.bytes(0), point);
-    pb::HistoryEntry& entry = *history.add_entries() = task;
-    if (point.has_device()) {
-      entry.set_device(point.device());
-    }
-    entry.mutable_params()->swap(*point.mutable_params());
-    entry.mutable_metrics()->swap(*point.mutable_metrics());
-    bytes += entry.ByteSizeLong();
-  }
-  if (history.entries_size() == first) {
-    bytes += (*history.add_entries() = task).ByteSizeLong();
-  }
-}
-
 }  // namespace
 
 void merge_stored(const std::string& bytes, google::protobuf::Message& message) {
@@ -126,18 +135,24 @@ StoreReader::StoreReader(const fs::path& path) : database_(open_for_reading(path
 std::string StoreReader::resolve(const std::string& run) const {
   const std::int64_t newest = database_.single_integer("SELECT max(id) FROM runs");
   const std::int64_t id = to_lower(run) == "latest" ? newest : to_integer(run).value_or(0);
-  if (!database_.prepare("SELECT 1 FROM runs WHERE id = ?").with(id).step()) {
-    fail(ErrorKind::not_found, "there is no run '{}'; {}", printable(run.substr(0, 80)),
-         newest == 0 ? "none has been stored" : fmt::format("the latest is {}", newest));
+  if (database_.prepare("SELECT 1 FROM runs WHERE id = ?").with(id).step()) {
+    return std::to_string(id);
   }
-  return std::to_string(id);
+  const auto deleted = read_marker(database_, Marker::deleted_through_run);
+  std::string hint = fmt::format("the latest is {}", newest);
+  if (deleted && (newest == 0 || (id > 0 && id <= *deleted))) {
+    hint = fmt::format("retention has deleted old runs, up to run {}", *deleted);
+  } else if (newest == 0) {
+    hint = "none has been stored";
+  }
+  fail(ErrorKind::not_found, "there is no run '{}'; {}", printable(run.substr(0, 80)), hint);
 }
 
 pb::Run StoreReader::load_header(const std::string& run) const {
   const std::string id = resolve(run);
   Statement row = database_.prepare(
-      "SELECT runs.detail, manifests.detail, thinned_tasks FROM runs JOIN manifests ON run_id = id "
-      "WHERE id = ?");
+      "SELECT runs.detail, m.detail, thinned_tasks, s.run_id, s.detail FROM runs JOIN manifests m "
+      "ON m.run_id = id LEFT JOIN summarised s ON s.run_id = id WHERE id = ?");
   if (!row.with(id).step()) {
     fail(ErrorKind::unavailable, "the store has lost the manifest of run {}; restore a backup", id);
   }
@@ -145,8 +160,13 @@ pb::Run StoreReader::load_header(const std::string& run) const {
   merge_stored(row.bytes(0), header);
   merge_stored(row.bytes(1), *header.mutable_manifest());
   header.set_id(id);
+  complete_older_run(header);
   if (row.integer(2) != 0) {
     header.set_thinned(true);
+  }
+  if (row.integer(3)) {
+    merge_stored(row.bytes(4), header);
+    mark_as_summarised(header);
   }
   return header;
 }
@@ -176,9 +196,11 @@ std::function<void(pb::Task&)> StoreReader::undecoded_points_of(const pb::Run& r
           judged_later = run.origin() == pb::ORIGIN_MEASURED](pb::Task& task) {
     auto& fields = *pb::Task::GetReflection()->MutableUnknownFields(&task);
     for (row->with(id, task.id()); row->step();) {
-      // Messages merge when their bytes are joined.
-      *fields.AddLengthDelimited(pb::Task::kPointsFieldNumber) =
-          row->bytes(0) + (judged_later ? row->bytes(1) : "");
+      std::string& point = *fields.AddLengthDelimited(pb::Task::kPointsFieldNumber) = row->bytes(0);
+      if (judged_later) {
+        // Messages merge when their bytes are joined.
+        point += row->bytes(1);
+      }
     }
   };
 }
@@ -188,8 +210,12 @@ pb::Run StoreReader::load_without_points(const std::string& run) const {
   database_.in_transaction([&] {
     loaded = load_header(run);
     const std::string& id = loaded.id();
-    load_details(database_, "SELECT detail FROM tasks WHERE run_id = ? ORDER BY id", id,
-                 *loaded.mutable_tasks());
+    // Some of a summarised run's tasks may still be waiting to be deleted.
+    if (!loaded.summarised()) {
+      load_details(database_, "SELECT detail FROM tasks WHERE run_id = ? ORDER BY id", id,
+                   *loaded.mutable_tasks());
+      std::ranges::for_each(*loaded.mutable_tasks(), complete_older_task);
+    }
     load_details(database_, "SELECT detail FROM scaling WHERE run_id = ? ORDER BY position", id,
                  *loaded.mutable_scaling());
     load_details(database_, "SELECT detail FROM findings WHERE run_id = ? ORDER BY position", id,
@@ -199,7 +225,10 @@ pb::Run StoreReader::load_without_points(const std::string& run) const {
 }
 
 pb::RunSummary StoreReader::summary(const std::string& run) const {
-  return summaries(database_, to_integer(resolve(run)).value_or(0), 1).runs(0);
+  pb::RunSummary found;
+  database_.in_transaction(
+      [&] { found = summaries(database_, to_integer(resolve(run)).value_or(0), 1).runs(0); });
+  return found;
 }
 
 pb::RunList StoreReader::list(std::uint32_t limit) const {
@@ -223,39 +252,6 @@ std::vector<pb::Node> StoreReader::nodes() const {
   return nodes;
 }
 
-pb::NodeHistory StoreReader::history(const std::string& node, std::uint32_t runs) const {
-  pb::NodeHistory history;
-  history.set_node(printable(node.substr(0, 253)));
-  Statement row = database_.prepare(
-      "SELECT t.run_id, t.id, submitted_unix_ms, benchmark, status, t.node_count, origin FROM "
-      "task_nodes n "
-      "CROSS JOIN tasks t ON t.run_id = n.run_id AND t.id = n.task_id CROSS JOIN runs ON runs.id = "
-      "n.run_id "
-      "WHERE node = ?1 AND status IS NOT NULL AND n.run_id >= (SELECT min(run_id) FROM "
-      "(SELECT DISTINCT run_id FROM task_nodes WHERE node = ?1 ORDER BY run_id DESC LIMIT ?2)) "
-      "ORDER BY n.run_id DESC, n.task_id");
-  Statement points = database_.prepare(
-      "SELECT detail FROM points WHERE run_id = ? AND task_id = ? AND (node IS "
-      "NULL OR node = ?) ORDER BY position");
-  size_t bytes = 0;
-  for (row.with(node, runs == 0 ? -1 : std::int64_t{runs});
-       bytes < kMaxHistoryBytes && row.step();) {
-    pb::HistoryEntry task;
-    task.set_run(row.bytes(0));
-    task.set_submitted_unix_ms(row.integer(2).value_or(0));
-    task.set_benchmark(row.bytes(3));
-    task.set_status(parse_enum<pb::TaskStatus>(row.bytes(4), "status"));
-    task.set_node_count(static_cast<std::uint32_t>(row.integer(5).value_or(0)));
-    task.set_origin(parse_enum<pb::Origin>(row.bytes(6), "origin"));
-    add_history(points.with(task.run(), row.integer(1), node), task, history, bytes);
-  }
-  if (history.entries().empty()) {
-    fail(ErrorKind::not_found, "no result of a node named '{}' is stored", history.node());
-  }
-  history.set_truncated(bytes >= kMaxHistoryBytes);
-  return history;
-}
-
 pb::AuditLog StoreReader::audit(std::uint32_t limit) const {
   pb::AuditLog log;
   Statement row = database_.prepare(
@@ -269,18 +265,6 @@ pb::AuditLog StoreReader::audit(std::uint32_t limit) const {
     entry.set_subject(row.bytes(4));
   }
   return log;
-}
-
-void StoreReader::copy_to(const fs::path& file) const {
-  const Database copy(fs::absolute(file), SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE);
-  database_.copy_to(copy);
-  // One file, which also opens where it cannot be written.
-  copy.execute("PRAGMA journal_mode = DELETE");
-  if (Statement check = copy.prepare("PRAGMA quick_check(1)");
-      check.step() && check.bytes(0) != "ok") {
-    fail(ErrorKind::unavailable, "the store is damaged, so no backup was made: {}",
-         printable(check.bytes(0)));
-  }
 }
 
 }  // namespace fabricbench

@@ -82,8 +82,8 @@ class ServerIdentities {
     const std::scoped_lock lock(only().mutex_);
     try {
       only().refresh();
-    } catch (const Error&) {  // NOLINT(bugprone-empty-catch): halfway through a renewal, the old
-                              // one serves.
+    } catch (const Error&) {  // NOLINT(bugprone-empty-catch)
+      // The last good pair serves. The gRPC server reads the same files, and logs the problem.
     }
     only().all_.back().lend(chain, length, key);
     return 0;
@@ -136,7 +136,9 @@ class HttpServer::State {
     }
     // Not select(), which cannot take the descriptors of a controller with thousands of agents.
     unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_ITC;
-    flags |= address->ai_family == AF_INET6 ? MHD_USE_DUAL_STACK : 0;
+    if (address->ai_family == AF_INET6) {
+      flags |= MHD_USE_DUAL_STACK;
+    }
     if (!listen.insecure) {
       ServerIdentities::only().read_from(listen.credentials_directory);
       flags |= MHD_USE_TLS;

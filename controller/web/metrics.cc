@@ -8,6 +8,7 @@
 #include "common/version.h"
 #include "controller/schedule/timetable.h"
 #include "domain/job/request.h"
+#include "domain/params.h"
 
 namespace fabricbench {
 namespace {
@@ -94,8 +95,9 @@ void add_suites(const StoreReader& store, Exposition& out) {
   }
 }
 
-void add_test_ages(const StoreReader& store, const std::vector<pb::Node>& nodes, Exposition& out) {
-  const auto probed = store.last_tested_unix_ms("fabric_probe");
+void add_probe_ages(const StoreReader& store, const pb::BenchmarkSpec& probe,
+                    const std::vector<pb::Node>& nodes, Exposition& out) {
+  const auto probed = store.last_tested_unix_ms(probe.name());
   std::vector<std::int64_t> times;
   for (const pb::Node& node : nodes) {
     if (const auto time = lookup(probed, node.name())) {
@@ -113,7 +115,8 @@ void add_test_ages(const StoreReader& store, const std::vector<pb::Node>& nodes,
 
 }  // namespace
 
-std::string render_metrics(const StoreReader& store, const std::vector<pb::Node>& nodes) {
+std::string render_metrics(const StoreReader& store, const pb::Catalog& catalog,
+                           const std::vector<pb::Node>& nodes) {
   Exposition out;
   out.begin("build_info", "The controller's version.");
   out.add({{"version", build_version()}}, 1);
@@ -126,7 +129,9 @@ std::string render_metrics(const StoreReader& store, const std::vector<pb::Node>
   out.add({}, store.unfinished_runs().size());
   add_faults(store, out);
   add_suites(store, out);
-  add_test_ages(store, nodes, out);
+  if (const pb::BenchmarkSpec* probe = find_probe_benchmark(catalog)) {
+    add_probe_ages(store, *probe, nodes, out);
+  }
   const pb::ScheduleList list = list_schedules(store);
   out.begin("schedule_next_timestamp_seconds", "When the schedule is next due.");
   for (const pb::Schedule& schedule : list.schedules()) {

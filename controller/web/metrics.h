@@ -6,6 +6,7 @@ namespace fabricbench {
 
 // Prometheus's text format. No label has more values than a stated limit; docs/alerts.md lists
 // them.
-std::string render_metrics(const StoreReader& store, const std::vector<pb::Node>& nodes);
+std::string render_metrics(const StoreReader& store, const pb::Catalog& catalog,
+                           const std::vector<pb::Node>& nodes);
 
 }  // namespace fabricbench

@@ -48,8 +48,9 @@ HttpResponse route(const WebSources& sources, const std::string& path) {
     return path.starts_with(prefix) ? std::optional(path.substr(prefix.size())) : std::nullopt;
   };
   if (path == "/metrics") {
-    return {.content_type = "text/plain; version=0.0.4; charset=utf-8",
-            .body = render_metrics(StoreReader(sources.store_path), sources.nodes())};
+    return {
+        .content_type = "text/plain; version=0.0.4; charset=utf-8",
+        .body = render_metrics(StoreReader(sources.store_path), sources.catalog, sources.nodes())};
   }
   if (path == "/") {
     return page(overview_page(overview_of(sources)));

@@ -8,6 +8,7 @@ namespace fabricbench {
 // The dashboard, the metrics and the health check. All of it only reads.
 struct WebSources {
   fs::path store_path;
+  pb::Catalog catalog;
   // Has a line for each viewer: the SHA-256 of a token, and a name. Empty: anyone may read.
   fs::path tokens_file;
   // With states and labels alone. It waits for the scheduler, and so shows that that is alive.

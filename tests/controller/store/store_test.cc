@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "controller/store/backup.h"
 #include "controller/store/schema.h"
 #include "tests/support/runs.h"
 
@@ -13,6 +14,15 @@ namespace {
 class StoreFile : public ::testing::Test {
  protected:
   Database raw() const { return {path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE}; }
+
+  void back_up_to(const fs::path& copy) const {
+    BackupFile file(copy);
+    read_backup(path, directory.path(), [&](std::string_view bytes) {
+      file.append(bytes);
+      return true;
+    });
+    file.finish();
+  }
 
   TemporaryDirectory directory{fs::temp_directory_path()};
   fs::path path = directory.path() / "results.db";
@@ -59,12 +69,50 @@ TEST_F(StoreFile, HasOneWriterByAnyPath) {
 }
 
 TEST_F(StoreFile, MigrationsKeepDataAndAFailedOneChangesNothing) {
-  constexpr std::array kSteps = {"CREATE TABLE t (a); INSERT INTO t VALUES (7)",
-                                 "ALTER TABLE t ADD b DEFAULT 1", "DELETE FROM t; nonsense"};
+  constexpr auto kSteps =
+      std::to_array<Migration>({{.sql = "CREATE TABLE t (a); INSERT INTO t VALUES (7)"},
+                                {.sql = "ALTER TABLE t ADD b DEFAULT 1"},
+                                {.sql = "DELETE FROM t", .convert = [](const Database& database) {
+                                   database.execute("nonsense");
+                                 }}});
   migrate(raw(), path, std::span(kSteps).first(1));
   refusal([&] { migrate(raw(), path, kSteps); }, ErrorKind::unavailable);
   EXPECT_EQ(raw().single_integer("PRAGMA user_version"), 2);
   EXPECT_EQ(raw().single_integer("SELECT a + b FROM t"), 8);
+}
+
+TEST_F(StoreFile, AnOlderFormatIsBackedUpAsItIsAndReadWhileItsWriterIsRunning) {
+  raw().execute("PRAGMA page_size = 16384; PRAGMA journal_mode = WAL");
+  migrate(raw(), path, schema_migrations().first(2));
+  raw().execute("INSERT INTO audit VALUES (1, 0, 'alice', '', 'submit', '')");
+  const fs::path copy = directory.path() / "copy.db";
+  back_up_to(copy);
+  EXPECT_EQ(open_as_it_is(copy).single_integer("PRAGMA user_version"), 2);
+  {
+    const StoreLock older_controller(path);
+    EXPECT_EQ(StoreReader(path).audit(1).entries(0).who(), "alice");
+    EXPECT_THAT(StoreReader(path).list(0).runs(), IsEmpty());
+    EXPECT_EQ(raw().single_integer("PRAGMA user_version"), 2);
+  }
+  EXPECT_EQ(StoreReader(path).audit(1).entries(0).who(), "alice");
+  EXPECT_EQ(raw().single_integer("PRAGMA user_version"), schema_migrations().size());
+}
+
+TEST_F(StoreFile, ABackupHasNoNameUntilItIsWhole) {
+  const Store store(path);
+  const std::vector<std::string> before = list_directory(directory.path());
+  BackupFile file(directory.path() / "copy.db");
+  read_backup(path, directory.path(), [&](std::string_view bytes) {
+    file.append(bytes);
+    std::vector<std::string> during = list_directory(directory.path());
+    // Only some file systems have files without a name.
+    std::erase(during, "copy.db.partial");
+    EXPECT_EQ(during, before);
+    return true;
+  });
+  file.finish();
+  EXPECT_EQ(list_directory(directory.path()).size(), before.size() + 1);
+  EXPECT_THAT(StoreReader(directory.path() / "copy.db").list(0).runs(), IsEmpty());
 }
 
 TEST_F(StoreFile, LeavesANewerOrForeignFileAsItIs) {
