@@ -150,12 +150,13 @@ std::vector<CoverageParam> coverage_params(const pb::BenchmarkSpec& benchmark) {
 }
 
 bool same_params(const Params& a, const Params& b) {
-  size_t matches = 0;
   for (const auto& [key, value] : a) {
     const auto other = b.find(key);
-    matches += other != b.end() && same_value(value, other->second) ? 1 : 0;
+    if (other == b.end() || !same_value(value, other->second)) {
+      return false;
+    }
   }
-  return matches == a.size() && matches == b.size();
+  return a.size() == b.size();
 }
 
 }  // namespace fabricbench

@@ -52,9 +52,9 @@ Accelerator read_accelerator(const YamlNode& node) {
     entry.aliases = split(fields.at("aliases").text_list(), ",");
   }
   if (fields.contains("floors")) {
-    entry.floors = read_figures(fields.at("floors"), {"gemm", "memory", "nvlink"}, 1);
+    entry.floors = read_figures(fields.at("floors"), {kGemmFloor, "memory", "nvlink"}, 1);
   }
-  entry.floors.try_emplace("gemm", kDefaultGemmFloor);
+  entry.floors.try_emplace(kGemmFloor, kDefaultGemmFloor);
   entry.floors.try_emplace("memory", kDefaultTransferFloor);
   if (entry.peaks.contains("nvlink")) {
     entry.floors.try_emplace("nvlink", kDefaultTransferFloor);
@@ -110,9 +110,11 @@ void add_accelerators(std::vector<Accelerator> added) {
       entries.push_back(std::move(entry));
       continue;
     }
-    // Plans that name the old entry go on working.
+    // Files that call the old entry by an alias go on working.
     entry.aliases.insert(entry.aliases.end(), old->aliases.begin(), old->aliases.end());
-    entry.vendor = entry.vendor.empty() ? old->vendor : entry.vendor;
+    if (entry.vendor.empty()) {
+      entry.vendor = old->vendor;
+    }
     *old = std::move(entry);
   }
 }
@@ -147,9 +149,9 @@ const Accelerator& accelerator_called(const std::string& given) {
   }
   if (found == nullptr) {
     fail(ErrorKind::bad_input,
-         "unknown accelerator '{}'; did you mean '{}'? `fabricbench catalog` lists them, and "
-         "--catalog adds your own",
-         printable(given.substr(0, 80)), nearest(given, names));
+         "unknown accelerator '{}'{} (`fabricbench catalog` lists them, and --catalog adds your "
+         "own)",
+         printable(given.substr(0, 80)), did_you_mean(given, names));
   }
   return *found;
 }

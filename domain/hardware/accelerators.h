@@ -7,6 +7,9 @@
 
 namespace fabricbench {
 
+// The key in Accelerator::floors of the floor under a dense matrix product of any type.
+inline constexpr const char* kGemmFloor = "gemm";
+
 // An entry of accelerators.yaml, which explains the fields.
 struct Accelerator {
   std::string name;

@@ -6,36 +6,23 @@
 
 #include "common/host_list.h"
 #include "common/text.h"
-#include "common/units.h"
 #include "common/yaml/yaml_node.h"
-#include "domain/job/models.h"
+#include "domain/backend.h"
 #include "domain/job/param_values.h"
 #include "domain/job/request.h"
-#include "domain/job/steps.h"
+#include "domain/job/threshold_entry.h"
+#include "domain/job/variant.h"
 
 namespace fabricbench {
 namespace {
 
 constexpr size_t kMaxSteps = 256;
+constexpr double kLongestTimeBudgetS = 7 * 86400;
 
 using Entries = std::map<std::string, YamlNode>;
 
-// A parameter's text, and what to put in front of a complaint about it.
-struct Setting {
-  std::string text;
-  std::string origin;
-};
-using Settings = std::map<std::string, Setting>;
-
-std::vector<std::string> settable_names(const pb::BenchmarkSpec& benchmark) {
-  std::vector<std::string> names;
-  std::ranges::transform(benchmark.params(), std::back_inserter(names), &pb::ParamSpec::name);
-  std::ranges::transform(control_specs(benchmark), std::back_inserter(names), &pb::ParamSpec::name);
-  return names;
-}
-
-Settings read_overrides(const std::vector<std::string>& overrides) {
-  Settings settings;
+ParamSettings read_overrides(const std::vector<std::string>& overrides) {
+  ParamSettings settings;
   for (const std::string& pair : overrides) {
     const size_t equals = pair.find('=');
     if (equals == std::string::npos) {
@@ -47,139 +34,9 @@ Settings read_overrides(const std::vector<std::string>& overrides) {
   return settings;
 }
 
-// A benchmark's `model` stands for those of its figures that are not set.
-void add_model_figures(const pb::BenchmarkSpec& benchmark, pb::Backend backend,
-                       Settings& settings) {
-  const auto param = std::ranges::find(benchmark.params(), "model", &pb::ParamSpec::name);
-  if (param == benchmark.params().end() || benchmark.custom()) {
-    return;
-  }
-  Setting& model =
-      settings
-          .try_emplace("model", Setting{.text = backend == pb::BACKEND_CPU ? param->cpu_default()
-                                                                           : param->cuda_default()})
-          .first->second;
-  model.text = to_lower(trim(model.text));
-  const auto yaml = lookup(built_in_models(), model.text);
-  if (!yaml) {
-    std::vector<std::string> names;
-    std::ranges::transform(built_in_models(), std::back_inserter(names),
-                           [](const auto& entry) { return entry.first; });
-    fail(ErrorKind::bad_input, "{}: {}", model.origin, unknown_name("model", model.text, names));
-  }
-  for (const auto& [name, value] : YamlNode::parse(model.text, *yaml).entries()) {
-    settings.try_emplace(name, Setting{.text = value.text(), .origin = model.text});
-  }
-}
-
-pb::Variant resolve_variant(const pb::BenchmarkSpec& benchmark, pb::Backend backend,
-                            Settings settings) {
-  add_model_figures(benchmark, backend, settings);
-  pb::Variant variant;
-  variant.set_backend(backend);
-  variant.mutable_controls()->set_algorithm("auto");
-  size_t cases = 1;
-  const auto resolve = [&](const pb::ParamSpec& spec, bool is_control) {
-    const auto given = lookup(settings, spec.name());
-    const Setting setting = given.value_or(
-        Setting{.text = backend == pb::BACKEND_CPU ? spec.cpu_default() : spec.cuda_default(),
-                .origin = benchmark.name()});
-    if (!given && setting.text.empty()) {
-      return;
-    }
-    try {
-      if (is_control) {
-        set_control(spec.name(), parse_single_value(spec, setting.text),
-                    *variant.mutable_controls());
-        return;
-      }
-      const auto values = parse_values(spec, setting.text);
-      cases *= values.size();
-      if (cases > kMaxCasesPerStep) {
-        fail(ErrorKind::bad_input, "the sweeps multiply to more than {} cases", kMaxCasesPerStep);
-      }
-      pb::Sweep& sweep = *variant.add_sweeps();
-      sweep.set_key(stored_key(spec));
-      sweep.mutable_values()->Add(values.begin(), values.end());
-    } catch (const Error& error) {
-      fail(ErrorKind::bad_input, "{}: {}", setting.origin, error.what());
-    }
-  };
-  for (const auto& param : benchmark.params()) {
-    resolve(param, false);
-  }
-  for (const auto& control : control_specs(benchmark)) {
-    resolve(control, true);
-  }
-  return variant;
-}
-
 double read_duration_s(const YamlNode& node, double longest_s) {
   const auto spec = param_spec("", pb::PARAM_TYPE_DURATION, 0, longest_s);
   return node.checked([&] { return parse_single_value(spec, node.text()).number(); });
-}
-
-double read_limit(const YamlNode& node) {
-  const auto number = to_finite_number(node.text());
-  if (!number) {
-    node.refuse(fmt::format("'{}' is not a number; the metric's name gives the unit", node.text()));
-  }
-  return *number;
-}
-
-std::vector<std::string> metric_names(const pb::BenchmarkSpec& benchmark, const pb::Step& step) {
-  std::vector<std::string> names;
-  for (const auto& metric : benchmark.metrics()) {
-    names.push_back(metric.name());
-    if (metric.per_watt()) {
-      names.insert(names.end(), {per_watt_name(metric.name()), "power_w", "energy_j"});
-    }
-  }
-  if (step.placement() == pb::PLACEMENT_SCALING) {
-    names.insert(names.end(), {kEfficiency, kRelativeEfficiency});
-  }
-  return names;
-}
-
-void read_where(const YamlNode& node, const pb::BenchmarkSpec& benchmark,
-                pb::Threshold& threshold) {
-  std::vector<std::string> names;
-  for (const auto& param : benchmark.params()) {
-    names.push_back(param.name());
-  }
-  for (const auto& entry : node.entries(names, "parameter")) {
-    const pb::ParamSpec& spec =
-        *std::ranges::find(benchmark.params(), entry.first, &pb::ParamSpec::name);
-    (*threshold.mutable_where())[stored_key(spec)] =
-        entry.second.checked([&] { return parse_single_value(spec, entry.second.text()); });
-  }
-}
-
-pb::Threshold read_threshold(const YamlNode& node, const pb::BenchmarkSpec& benchmark,
-                             const pb::Step& step) {
-  const Entries entries = node.entries({"metric", "min", "max", "where"});
-  if (!entries.contains("metric") || (!entries.contains("min") && !entries.contains("max"))) {
-    node.refuse("each needs a metric, and a min or a max");
-  }
-  pb::Threshold threshold;
-  threshold.set_metric(to_lower(entries.at("metric").text()));
-  if (const auto names = metric_names(benchmark, step);
-      std::ranges::count(names, threshold.metric()) == 0) {
-    entries.at("metric").refuse(unknown_name("metric", threshold.metric(), names));
-  }
-  if (const auto min = lookup(entries, "min")) {
-    threshold.set_min(read_limit(*min));
-  }
-  if (const auto max = lookup(entries, "max")) {
-    threshold.set_max(read_limit(*max));
-  }
-  if (threshold.has_min() && threshold.has_max() && threshold.min() > threshold.max()) {
-    node.refuse("min is above max");
-  }
-  if (const auto where = lookup(entries, "where")) {
-    read_where(*where, benchmark, threshold);
-  }
-  return threshold;
 }
 
 const pb::BenchmarkSpec& read_benchmark(const YamlNode& name, const pb::Catalog& catalog) {
@@ -192,7 +49,7 @@ const pb::BenchmarkSpec& read_benchmark(const YamlNode& name, const pb::Catalog&
 }
 
 void read_where_it_runs(const Entries& entries, const pb::BenchmarkSpec& benchmark,
-                        pb::Step& step) {
+                        const pb::Catalog& catalog, pb::Step& step) {
   const bool collective = benchmark.scope() == pb::SCOPE_COLLECTIVE || benchmark.spans_nodes();
   step.set_placement(collective ? pb::PLACEMENT_ALL_NODES : pb::PLACEMENT_EACH_NODE);
   if (benchmark.probes_fabric()) {
@@ -202,7 +59,9 @@ void read_where_it_runs(const Entries& entries, const pb::BenchmarkSpec& benchma
     step.set_placement(
         node->checked([&] { return parse_enum<pb::Placement>(node->text(), "placement"); }));
     if (benchmark.probes_fabric() != (step.placement() == pb::PLACEMENT_DIAGNOSIS)) {
-      node->refuse("a diagnosis runs fabric_probe, and nothing else does");
+      const pb::BenchmarkSpec* probe = find_probe_benchmark(catalog);
+      node->refuse(fmt::format("a diagnosis runs {}, and nothing else does",
+                               probe != nullptr ? probe->name() : "the fabric's probe"));
     }
     if (step.placement() == pb::PLACEMENT_SCALING && collective &&
         benchmark.scaling_metric().empty()) {
@@ -221,50 +80,66 @@ void read_where_it_runs(const Entries& entries, const pb::BenchmarkSpec& benchma
   }
 }
 
-pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Catalog& catalog) {
-  const Entries entries = node.is_scalar()
-                              ? Entries{{"name", node}}
-                              : node.entries({"name", "params", "cpu", "cuda", "thresholds",
-                                              "placement", "backend", "optional", "informational"});
+// Besides `params`, a step may have parameters for each backend, under that backend's name.
+std::vector<std::string> step_keys() {
+  std::vector<std::string> keys = {"name", "params"};
+  for (const BackendTraits& traits : all_backends()) {
+    keys.push_back(name_of(traits.backend));
+  }
+  keys.insert(keys.end(), {"thresholds", "placement", "backend", "optional", "informational"});
+  return keys;
+}
+
+// An override wins over the backend's own parameters, and those over `params`.
+pb::Variant read_variant(const Entries& entries, const ParamSettings& overrides,
+                         const pb::BenchmarkSpec& benchmark, pb::Backend backend) {
+  const auto names = settable_names(benchmark);
+  ParamSettings settings;
+  for (const std::string& section : {std::string("params"), name_of(backend)}) {
+    if (const auto params = lookup(entries, section)) {
+      for (const auto& [name, value] : params->entries(names, "parameter")) {
+        settings[name] = {.text = value.text_list(), .origin = value.where() + ": " + name};
+      }
+    }
+  }
+  // What the file says must be right even where an override replaces it.
+  resolve_variant(benchmark, backend, settings);
+  for (const auto& [name, setting] : overrides) {
+    if (std::ranges::count(names, name) > 0) {
+      settings[name] = setting;
+    }
+  }
+  return resolve_variant(benchmark, backend, settings);
+}
+
+pb::Step read_step(const YamlNode& node, const ParamSettings& overrides,
+                   const pb::Catalog& catalog) {
+  const Entries entries = node.is_scalar() ? Entries{{"name", node}} : node.entries(step_keys());
   if (!entries.contains("name")) {
     node.refuse("each needs a name, such as 'name: all_reduce'");
   }
   const pb::BenchmarkSpec& benchmark = read_benchmark(entries.at("name"), catalog);
   pb::Step step;
   step.set_benchmark(benchmark.name());
-  read_where_it_runs(entries, benchmark, step);
+  read_where_it_runs(entries, benchmark, catalog, step);
   if (const auto optional = lookup(entries, "optional")) {
     step.set_optional(optional->flag());
   }
   if (const auto informational = lookup(entries, "informational")) {
     step.set_informational(informational->flag());
   }
-
-  const auto names = settable_names(benchmark);
-  for (const pb::Backend backend : {pb::BACKEND_CPU, pb::BACKEND_CUDA}) {
-    if (std::ranges::count(benchmark.backends(), backend) == 0 ||
-        (step.has_backend() && step.backend() != backend)) {
-      if (const auto unused = lookup(entries, name_of(backend))) {
-        unused->refuse("this step never runs on that backend");
-      }
-      continue;
+  for (const BackendTraits& traits : all_backends()) {
+    const bool may_run = std::ranges::count(benchmark.backends(), traits.backend) > 0 &&
+                         (!step.has_backend() || step.backend() == traits.backend);
+    if (may_run) {
+      *step.add_variants() = read_variant(entries, overrides, benchmark, traits.backend);
+    } else if (const auto unused = lookup(entries, name_of(traits.backend))) {
+      unused->refuse("this step never runs on that backend");
     }
-    Settings settings;
-    for (const std::string& section : {std::string("params"), name_of(backend)}) {
-      if (const auto params = lookup(entries, section)) {
-        for (const auto& [name, value] : params->entries(names, "parameter")) {
-          settings[name] = {.text = value.text_list(), .origin = value.where() + ": " + name};
-        }
-      }
-    }
-    // What the file says must be right even where an override replaces it.
-    resolve_variant(benchmark, backend, settings);
-    for (const auto& [name, setting] : overrides) {
-      if (std::ranges::count(names, name) > 0) {
-        settings[name] = setting;
-      }
-    }
-    *step.add_variants() = resolve_variant(benchmark, backend, settings);
+  }
+  // A newer controller may offer a benchmark for a backend that this program does not know.
+  if (step.variants().empty()) {
+    entries.at("name").refuse(benchmark.name() + " runs on no backend that this version has");
   }
   if (const auto thresholds = lookup(entries, "thresholds")) {
     const auto items = thresholds->items();
@@ -280,7 +155,7 @@ pb::Step read_step(const YamlNode& node, const Settings& overrides, const pb::Ca
 
 // A step, or a suite that stands for its steps. A suite's own keys, such as `strict`, are added to
 // `job_keys` unless they are there already.
-void read_steps(const YamlNode& node, const Settings& overrides, const pb::Catalog& catalog,
+void read_steps(const YamlNode& node, const ParamSettings& overrides, const pb::Catalog& catalog,
                 Entries& job_keys, pb::Job& job) {
   const bool is_suite =
       !node.is_scalar() && std::ranges::any_of(node.entries(), [](const auto& entry) {
@@ -329,7 +204,7 @@ void read_job_settings(const Entries& entries, pb::Job& job) {
     } else if (key == "track_drift") {
       job.set_track_drift(node.flag());
     } else if (key == "time_budget") {
-      job.set_time_budget_s(read_duration_s(node, 7 * 86400));
+      job.set_time_budget_s(read_duration_s(node, kLongestTimeBudgetS));
     } else if (key == "cross_switch_flows") {
       job.set_cross_switch_flows(static_cast<std::uint32_t>(node.integer(1, 1e6)));
     } else if (key == "seed") {
@@ -342,20 +217,21 @@ void read_job_settings(const Entries& entries, pb::Job& job) {
   }
 }
 
-// These two belong to the job, and no benchmark has them.
-void take_job_overrides(Settings& overrides, pb::Job& job) {
+// Moves the overrides that are settings of the whole job, and of no benchmark, into `job`.
+void take_job_overrides(ParamSettings& overrides, pb::Job& job) {
   const auto take = [&](const char* name, pb::ParamType type, double least,
                         double most) -> std::optional<pb::Value> {
     const auto entry = overrides.extract(name);
+    if (!entry) {
+      return std::nullopt;
+    }
     try {
-      return entry ? std::optional(parse_single_value(param_spec(name, type, least, most),
-                                                      entry.mapped().text))
-                   : std::nullopt;
+      return parse_single_value(param_spec(name, type, least, most), entry.mapped().text);
     } catch (const Error& error) {
       fail(ErrorKind::bad_input, "{}: {}", entry.mapped().origin, error.what());
     }
   };
-  if (const auto budget = take("time_budget", pb::PARAM_TYPE_DURATION, 0, 7 * 86400)) {
+  if (const auto budget = take("time_budget", pb::PARAM_TYPE_DURATION, 0, kLongestTimeBudgetS)) {
     job.set_time_budget_s(budget->number());
   }
   if (const auto flows = take("cross_switch_flows", pb::PARAM_TYPE_INTEGER, 1, 1e6)) {
@@ -363,7 +239,7 @@ void take_job_overrides(Settings& overrides, pb::Job& job) {
   }
 }
 
-void require_overrides_apply(const Settings& overrides, const pb::Job& job,
+void require_overrides_apply(const ParamSettings& overrides, const pb::Job& job,
                              const pb::Catalog& catalog) {
   std::set<std::string> known;
   for (const pb::Step& step : job.steps()) {
@@ -404,7 +280,7 @@ pb::Job parse_job(const std::string& file_name, const std::string& yaml,
   }
   pb::Job job;
   job.set_name(printable(std::filesystem::path(file_name).stem().string()));
-  Settings settings = read_overrides(overrides);
+  ParamSettings settings = read_overrides(overrides);
   pb::Job overridden;
   take_job_overrides(settings, overridden);
   for (const YamlNode& step : steps) {

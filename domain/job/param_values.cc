@@ -70,7 +70,8 @@ std::vector<std::string> expand_range(const pb::ParamSpec& spec, const std::stri
          sizes ? "8..1G, or 8..1G:4 to step by a factor of 4" : "1024..8192");
   }
   std::vector<std::string> values = {std::to_string(first)};
-  for (std::uint64_t value = first; value <= last / factor;) {
+  std::uint64_t value = first;
+  while (value <= last / factor) {
     value *= factor;
     values.push_back(std::to_string(value));
   }
@@ -86,10 +87,10 @@ pb::ParamSpec control_spec(pb::ParamSpec spec, const std::string& fallback,
 }
 
 void adapt_to_diagnosis(std::vector<pb::ParamSpec>& specs) {
-  const auto set_defaults = [&](const char* name, const char* cpu, const char* cuda) {
+  const auto set_defaults = [&](const char* name, const char* on_host, const char* on_gpus) {
     const auto spec = std::ranges::find(specs, name, &pb::ParamSpec::name);
-    spec->set_cpu_default(cpu);
-    spec->set_cuda_default(cuda);
+    spec->set_cpu_default(on_host);
+    spec->set_cuda_default(on_gpus);
   };
   set_defaults("budget", "600ms", "2s");
   // A dead link costs this much in each round that tests it.
@@ -118,8 +119,11 @@ std::vector<pb::Value> parse_values(const pb::ParamSpec& spec, const std::string
       fail(ErrorKind::bad_input, "commas separate values; write '{}' without thousands separators",
            printable(text));
     }
-    const bool is_range = has_ranges && item.find("..") != std::string::npos;
-    for (const std::string& single : is_range ? expand_range(spec, item) : std::vector{item}) {
+    std::vector<std::string> singles = {item};
+    if (has_ranges && item.find("..") != std::string::npos) {
+      singles = expand_range(spec, item);
+    }
+    for (const std::string& single : singles) {
       pb::Value value = parse_bounded(spec, single);
       if (std::ranges::none_of(values,
                                [&](const pb::Value& seen) { return same_value(seen, value); })) {

@@ -12,7 +12,7 @@ pb::JobFile job_file_named(const std::string& given, const pb::Catalog& catalog)
   const std::string name = given.empty() ? "quick" : to_lower(given);
   pb::JobFile file;
   file.set_name(name);
-  // The burn suite takes the name that it shares with its benchmark.
+  // Where a suite and a benchmark have one name, it means the suite.
   if (const auto suite = lookup(built_in_suites(), name)) {
     file.set_yaml(*suite);
   } else if (find_benchmark(catalog, name) != nullptr) {
@@ -53,7 +53,9 @@ void apply_request_options(const pb::SubmitRequest& request, pb::Job& job) {
   if (request.has_seed()) {
     job.set_seed(request.seed());
   }
-  job.set_strict(job.strict() || request.strict());
+  if (request.strict()) {
+    job.set_strict(true);
+  }
 }
 
 pb::Job resolve_job(const pb::SubmitRequest& request, const pb::Catalog& catalog) {

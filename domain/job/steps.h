@@ -14,7 +14,7 @@ inline bool is_on_efficiency(const pb::Threshold& threshold) {
   return threshold.metric() == kEfficiency || threshold.metric() == kRelativeEfficiency;
 }
 
-// The node's own backend, if the step runs on it.
+// The node's own backend if the step runs on it, and otherwise the first that the step runs on.
 inline pb::Backend backend_for(const pb::Step& step, const pb::Node& node) {
   const bool has_own =
       std::ranges::count(step.variants(), node.inventory().backend(), &pb::Variant::backend) > 0;

@@ -71,7 +71,8 @@ void read_slurm_statement(const std::string& statement, pb::Topology& topology, 
          "Include is not followed; give the output of "
          "'scontrol show topology' instead");
   }
-  // The second row is what only `scontrol show topology` prints. Slurm gives LinkSpeed no unit.
+  // Only `scontrol show topology` prints Level and the keys after it. LinkSpeed is accepted but not
+  // used, since Slurm gives it no unit.
   const auto values = read_assignments(
       statement, {"SwitchName", "BlockName", "Nodes", "Switches", "LinkSpeed", "BlockSizes",
                   "Level", "BlockIndex", "BlockSize", "AggregatedBlock"});
@@ -96,11 +97,15 @@ void read_slurm_statement(const std::string& statement, pb::Topology& topology, 
     const std::string list = lookup(values, key).value_or("");
     return list.empty() || list == "(null)" ? std::vector<std::string>{} : expand_host_list(list);
   };
-  // scontrol lists an upper switch's nodes too.
   const auto switches = list_of("switches");
-  const auto nodes =
-      !switches.empty() && values.contains("level") ? std::vector<std::string>{} : list_of("nodes");
-  require_within_topology_limit(names += 1 + nodes.size() + switches.size());
+  // scontrol, whose lines have a Level, also lists all the nodes beneath an upper switch.
+  const bool lists_indirect_nodes = !switches.empty() && values.contains("level");
+  std::vector<std::string> nodes;
+  if (!lists_indirect_nodes) {
+    nodes = list_of("nodes");
+  }
+  names += 1 + nodes.size() + switches.size();
+  require_within_topology_limit(names);
   // Slurm allows a block that is kept for nodes to come.
   if (block && nodes.empty()) {
     return;

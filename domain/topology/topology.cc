@@ -63,14 +63,15 @@ void require_sound(const pb::Switch& entry, const SwitchIndex& switches) {
       for (const auto& [name, other] : switches) {
         names.push_back(name);
       }
-      fail(ErrorKind::bad_input, "switch {} lists {}, which is not defined; did you mean {}?",
-           entry.name(), child, nearest(child, names));
+      fail(ErrorKind::bad_input, "switch {} lists {}, which is not defined{}", entry.name(), child,
+           did_you_mean(child, names));
     }
   }
 }
 
 void assign_levels(const SwitchIndex& switches) {
-  for (bool changed = true; changed;) {
+  bool changed = true;
+  while (changed) {
     changed = false;
     for (const auto& [name, entry] : switches) {
       for (const std::string& child : entry->switches()) {
@@ -179,7 +180,8 @@ pb::Topology topology_from_labels(const std::vector<const pb::Node*>& nodes) {
         break;
       }
       levels_by_value[value].insert(level);
-      children[{level, value}].insert(std::exchange(child, value));
+      children[{level, value}].insert(child);
+      child = value;
     }
   }
   const auto switch_name = [&](size_t level, const std::string& value) {

@@ -23,7 +23,8 @@ double read_oversubscription(const YamlNode& node) {
 std::vector<std::string> read_names(const YamlNode& node, size_t& total) {
   return node.checked([&] {
     auto names = expand_host_list(node.text_list());
-    require_within_topology_limit(total += names.size());
+    total += names.size();
+    require_within_topology_limit(total);
     return names;
   });
 }
@@ -84,13 +85,14 @@ pb::Topology parse_yaml_topology(const std::string& file_name, const std::string
     topology.set_rail_optimised(flag->flag());
   }
   const auto ratio = lookup(keys, "oversubscription");
-  const auto switches = lookup(keys, "switches");
-  for (const YamlNode& item : switches ? switches->items() : std::vector<YamlNode>{}) {
-    pb::Switch& entry = *topology.add_switches();
-    if (ratio) {
-      entry.set_oversubscription(read_oversubscription(*ratio));
+  if (const auto switches = lookup(keys, "switches")) {
+    for (const YamlNode& item : switches->items()) {
+      pb::Switch& entry = *topology.add_switches();
+      if (ratio) {
+        entry.set_oversubscription(read_oversubscription(*ratio));
+      }
+      read_switch(item, entry, total);
     }
-    read_switch(item, entry, total);
   }
   return topology;
 }

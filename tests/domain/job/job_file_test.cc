@@ -75,6 +75,12 @@ TEST(JobFile, RefusalsNameFileLineAndTheNearestName) {
       {step + "---\n" + step, "after the end of the first"},
       {"benchmarks: [{name: all_gather, params: {algorithm: tree}}]", "unknown algorithm 'tree'"},
       {"benchmarks: [{name: gemm, placement: scaling}]", "not a collective"},
+      {"benchmarks: [{name: gemm, placement: diagnosis}]", "a diagnosis runs fabric_probe"},
+      {"benchmarks: [{name: storage, cuda: {size: 1G}}]", "never runs on that backend"},
+      {"benchmarks: [{name: train_step, params: {model: tinny}}]", "did you mean 'tiny'?"},
+      {"benchmarks: [{name: gemm, params: {shape: 1..65536, dtype: [fp32, fp16, bf16, fp8],\n"
+       "  sustain: [1s, 2s, 3s, 4s, 5s, 6s, 7s, 8s, 9s, 10s, 11s, 12s, 13s, 14s, 15s]}}]",
+       "more than 1000 cases"},
       {"benchmarks: [{name: storage, backend: cuda}]", "does not run on cuda"},
       {"benchmarks: []", "1 to 256"},
       {"benchmarks: [gemm", "not valid YAML"},

@@ -55,7 +55,7 @@ TEST(Topology, MistakesAreNamed) {
               AllOf(HasSubstr("t.conf:2"), HasSubstr("Nodes")));
   EXPECT_THAT(error("SwitchName=a Nodes=n[1-"), HasSubstr("t.conf:1"));
   EXPECT_THAT(error("SwitchName=leaf1 Nodes=n1\nSwitchName=b Switches=laef1"),
-              HasSubstr("did you mean leaf1"));
+              HasSubstr("did you mean 'leaf1'"));
   EXPECT_THAT(error("SwitchName=a Switches=b\nSwitchName=b Switches=a"), HasSubstr("loop"));
   EXPECT_THAT(error("SwitchName=a Nodes=n1\nSwitchName=a Nodes=n2"), HasSubstr("twice"));
   EXPECT_THAT(error("Include /etc/passwd"), HasSubstr("not followed"));
