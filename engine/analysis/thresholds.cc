@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "domain/job/steps.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/passes.h"
 #include "engine/analysis/standard.h"
 
@@ -14,11 +15,14 @@ namespace {
 constexpr double kShortestHeatingS = 30;
 
 bool is_covered(const pb::Threshold& threshold, const Params& params) {
+  if (threshold.where().empty()) {
+    return true;
+  }
+  // A collective rounds or grows its size, but a job can name only the size that it asked for.
+  const Params asked = with_requested_size(params);
   return std::all_of(threshold.where().begin(), threshold.where().end(),
                      [&](const auto& condition) {
-                       // A collective rounds or grows its size. A job knows only what it asked for.
-                       const auto asked = lookup(params, "requested_" + condition.first);
-                       const auto value = asked ? asked : lookup(params, condition.first);
+                       const auto value = lookup(asked, condition.first);
                        return value && same_value(*value, condition.second);
                      });
 }
@@ -29,46 +33,64 @@ bool apply_threshold(const pb::Threshold& threshold, std::optional<double> value
     return false;
   }
   if (threshold.has_min()) {
-    *judged.add_judgements() = judge(
-        threshold.metric(), *value,
-        {pb::REFERENCE_THRESHOLD, threshold.min(), threshold.min(), true, "the job's minimum"});
+    *judged.add_judgements() = judge(threshold.metric(), *value,
+                                     {.reference = pb::REFERENCE_THRESHOLD,
+                                      .expected = threshold.min(),
+                                      .limit = threshold.min(),
+                                      .higher_is_better = true,
+                                      .basis = "the job's minimum"});
   }
   if (threshold.has_max()) {
-    *judged.add_judgements() = judge(
-        threshold.metric(), *value,
-        {pb::REFERENCE_THRESHOLD, threshold.max(), threshold.max(), false, "the job's maximum"});
+    *judged.add_judgements() = judge(threshold.metric(), *value,
+                                     {.reference = pb::REFERENCE_THRESHOLD,
+                                      .expected = threshold.max(),
+                                      .limit = threshold.max(),
+                                      .higher_is_better = false,
+                                      .basis = "the job's maximum"});
   }
   return true;
 }
 
-// A retest begins on a part that the first burn has heated, and so has nothing left to lose. Its
-// decay counts from where the first burn began.
-std::optional<double> decay_since_first_start(const pb::Run& run, const pb::Task& retest,
-                                              const pb::Point& again) {
+// A retest begins on a part that the first task has heated, and that has already lost what it will
+// lose. So its decay counts from the start of the first task.
+std::optional<double> decay_since_first_start(const pb::Run& run, const pb::DecaySpec& decay,
+                                              const pb::Task& retest, const pb::Point& again) {
   const auto first = std::ranges::find(run.tasks(), retest.retest_of(), &pb::Task::id);
-  const auto end = lookup(again.metrics(), "end_tflops");
-  const auto duration_s = lookup(again.params(), "duration_s").value_or(pb::Value()).number();
+  const auto end = lookup(again.metrics(), decay.end_metric());
+  const double own_start = lookup(again.metrics(), decay.start_metric()).value_or(0);
+  const double duration_s = param_or_empty(again.params(), param_key::kDuration).number();
   if (first == run.tasks().end() || !end || duration_s < kShortestHeatingS) {
     return std::nullopt;
   }
   for (const pb::Point& point : first->points()) {
-    const auto start = lookup(point.metrics(), "start_tflops");
+    const auto start = lookup(point.metrics(), decay.start_metric());
     if (start && point.case_index() == again.case_index() && point.device() == again.device()) {
-      return 100 * (1 - (*end / std::max(*start, again.metrics().at("start_tflops"))));
+      return 100 * (1 - (*end / std::max(*start, own_start)));
     }
   }
   return std::nullopt;
+}
+
+// What the threshold is applied to.
+std::optional<double> value_to_judge(const pb::Run& run, const pb::Task& task,
+                                     const pb::Point& point, const std::string& metric) {
+  if (task.has_retest_of()) {
+    const pb::MetricSpec* declared = find_metric(benchmark_of(run, task), metric);
+    if (declared != nullptr && declared->has_decay()) {
+      if (const auto decay = decay_since_first_start(run, declared->decay(), task, point)) {
+        return decay;
+      }
+    }
+  }
+  return lookup(point.metrics(), metric);
 }
 
 void apply_to_task(Analysis& analysis, const pb::Threshold& threshold, pb::Task& task) {
   // Every device must be held to it, not just one of the node's.
   std::map<std::string, bool> applied;
   for (pb::Point& point : *task.mutable_points()) {
-    const auto decay = task.has_retest_of() && threshold.metric() == "decay_percent"
-                           ? decay_since_first_start(analysis.run(), task, point)
-                           : std::nullopt;
-    applied[point.device()] |= apply_threshold(
-        threshold, decay ? decay : lookup(point.metrics(), threshold.metric()), point);
+    const auto value = value_to_judge(analysis.run(), task, point, threshold.metric());
+    applied[point.device()] |= apply_threshold(threshold, value, point);
   }
   if (std::ranges::any_of(applied, [](const auto& entry) { return !entry.second; })) {
     analysis.unmeasured(

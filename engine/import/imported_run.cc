@@ -9,7 +9,10 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "common/version.h"
+#include "domain/collectives.h"
+#include "domain/device_name.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "domain/topology/absent_nodes.h"
 #include "domain/topology/topology.h"
 #include "engine/analysis/analysis.h"
@@ -24,6 +27,26 @@ namespace {
 constexpr size_t kMaxImportWeight = 1'500'000;
 // With fewer, a difference is more likely one of settings, which a log does not show.
 constexpr size_t kFewestPeerNodes = 3;
+// Latency rules a smaller size, and it differs too much between healthy nodes to be compared.
+constexpr auto kSmallestComparedBytes = static_cast<std::int64_t>(64 * kMiB);
+// A log of nccl-tests or rccl-tests comes from GPUs, and this is the backend that describes them.
+constexpr pb::Backend kLoggedBackend = pb::BACKEND_CUDA;
+constexpr size_t kLongestHostName = 253;
+
+std::string node_name_of(const pb::LoggedRank& rank) {
+  return rank.host().empty() ? "unnamed" : printable(rank.host().substr(0, kLongestHostName));
+}
+
+// All collectives of nccl-tests have the same columns. One that we lack is declared like the
+// plainest of ours.
+pb::BenchmarkSpec declare_logged_collective(const std::string& name, const pb::Catalog& catalog) {
+  if (const pb::BenchmarkSpec* own = find_benchmark(catalog, name)) {
+    return *own;
+  }
+  pb::BenchmarkSpec borrowed = *find_benchmark(catalog, traits_of(Collective::sendrecv).name);
+  borrowed.set_name(name);
+  return borrowed;
+}
 
 // "22807" is 2.28.7.
 std::string format_nccl_version(const std::string& code) {
@@ -57,7 +80,7 @@ class RunBuilder {
     task.set_id(run_.tasks_size());
     task.set_round(1);
     task.set_benchmark(logged.benchmark());
-    task.set_backend(pb::BACKEND_CUDA);
+    task.set_backend(kLoggedBackend);
     task.set_source(printable(logged.source()));
     task.set_status(logged.status());
     if (logged.status() != pb::TASK_STATUS_OK) {
@@ -90,10 +113,9 @@ class RunBuilder {
     }
     for (pb::Task& task : *run_.mutable_tasks()) {
       const pb::Point* largest = largest_point(task);
-      const bool has_peers =
-          largest != nullptr && task.status() == pb::TASK_STATUS_OK &&
-          nodes_by_step_[task.step()].size() >= kFewestPeerNodes &&
-          largest->params().at("size_bytes").integer() >= static_cast<std::int64_t>(64 * kMiB);
+      const bool has_peers = largest != nullptr && task.status() == pb::TASK_STATUS_OK &&
+                             nodes_by_step_[task.step()].size() >= kFewestPeerNodes &&
+                             size_bytes_of(largest->params()) >= kSmallestComparedBytes;
       for (pb::Point& point : *task.mutable_points()) {
         if (!has_peers || &point != largest) {
           point.set_peer_group("");
@@ -115,16 +137,15 @@ class RunBuilder {
   // The system under test takes the place of a node.
   void complete_suite_task(const pb::LoggedRun& logged, const pb::BenchmarkSpec& suite,
                            pb::Task& task) {
-    const std::string system = logged.ranks().empty() || logged.ranks(0).host().empty()
-                                   ? "unnamed"
-                                   : printable(logged.ranks(0).host().substr(0, 253));
+    const std::string system =
+        node_name_of(logged.ranks().empty() ? pb::LoggedRank() : logged.ranks(0));
     // MLPerf's files do not say what ran them.
-    task.set_backend(suite.name() == "spec_cpu" ? pb::BACKEND_CPU : pb::BACKEND_UNSPECIFIED);
+    task.set_backend(suite.name() == kSpecCpu ? pb::BACKEND_CPU : pb::BACKEND_UNSPECIFIED);
     task.add_nodes(system);
     task.set_ranks(1);
     pb::Rank& rank = *task.add_rank_details();
     rank.set_node(system);
-    rank.set_device("host");
+    rank.set_device(kHostDevice);
     pb::Node& node = nodes_[system];
     node.set_name(system);
     node.set_state(pb::NODE_STATE_OFFLINE);
@@ -132,7 +153,7 @@ class RunBuilder {
     bool valid = !task.points().empty();
     for (int i = 0; i < task.points_size(); ++i) {
       pb::Point& point = *task.mutable_points(i);
-      valid &= lookup(point.params(), "valid").value_or(pb::Value()).flag();
+      valid &= param_or_empty(point.params(), kValidParam).flag();
       for (const std::string& remark : logged.points(i).remarks()) {
         point.add_remarks(printable(remark));
       }
@@ -166,8 +187,8 @@ class RunBuilder {
     for (const pb::LoggedRank& given : logged.ranks()) {
       pb::Rank& rank = *task.add_rank_details();
       rank.set_rank(task.rank_details_size() - 1);
-      rank.set_node(given.host().empty() ? "unnamed" : printable(given.host().substr(0, 253)));
-      rank.set_device(fmt::format("gpu{}", given.device()));
+      rank.set_node(node_name_of(given));
+      rank.set_device(gpu_name(given.device()));
       if (hosts.insert(rank.node()).second) {
         task.add_nodes(rank.node());
       }
@@ -177,18 +198,20 @@ class RunBuilder {
     }
     task.set_ranks(task.rank_details_size());
     for (int i = 0; i < logged.ranks_size(); ++i) {
-      describe_node(task.rank_details(i).node(), logged, logged.ranks(i), hosts.size() == 1);
+      pb::Inventory& inventory = describe_node(task.rank_details(i).node(), logged);
+      if (hosts.size() == 1) {
+        describe_gpu(logged.ranks(i), inventory);
+      }
     }
   }
 
-  void describe_node(const std::string& name, const pb::LoggedRun& logged,
-                     const pb::LoggedRank& rank, bool alone) {
+  pb::Inventory& describe_node(const std::string& name, const pb::LoggedRun& logged) {
     pb::Node& node = nodes_[name];
     pb::Inventory& inventory = *node.mutable_inventory();
     if (node.name().empty()) {
       node.set_name(name);
       node.set_state(pb::NODE_STATE_OFFLINE);
-      inventory.set_backend(pb::BACKEND_CUDA);
+      inventory.set_backend(kLoggedBackend);
       // A log shows only the GPUs that it used, and none of the NICs.
       inventory.set_gpus_restricted(true);
       inventory.add_rails();
@@ -196,7 +219,11 @@ class RunBuilder {
     if (const auto code = lookup(logged.versions(), "nccl")) {
       (*inventory.mutable_versions())["nccl"] = format_nccl_version(printable(*code));
     }
-    if (alone && std::ranges::count(inventory.gpus(), rank.device(), &pb::Gpu::index) == 0) {
+    return inventory;
+  }
+
+  static void describe_gpu(const pb::LoggedRank& rank, pb::Inventory& inventory) {
+    if (std::ranges::count(inventory.gpus(), rank.device(), &pb::Gpu::index) == 0) {
       pb::Gpu& gpu = *inventory.add_gpus();
       gpu.set_index(rank.device());
       gpu.set_model(printable(rank.model()));
@@ -214,11 +241,8 @@ class RunBuilder {
       step.set_placement(pb::PLACEMENT_ALL_NODES);
     }
     if (find_benchmark(manifest.catalog(), task.benchmark()) == nullptr) {
-      // All of the tools' collectives have the same columns.
-      const pb::BenchmarkSpec* own = find_benchmark(catalog_, task.benchmark());
-      (*manifest.mutable_catalog()->add_benchmarks() =
-           own != nullptr ? *own : *find_benchmark(catalog_, "sendrecv"))
-          .set_name(task.benchmark());
+      *manifest.mutable_catalog()->add_benchmarks() =
+          declare_logged_collective(task.benchmark(), catalog_);
     }
     nodes_by_step_[entry->second].insert(task.nodes().begin(), task.nodes().end());
     return entry->second;
@@ -235,7 +259,7 @@ class RunBuilder {
            .task = task.id()});
     }
     const bool checked = std::ranges::any_of(task.points(), [](const pb::Point& point) {
-      return point.has_wrong() || point.metrics().count("max_error") > 0;
+      return point.has_wrong() || point.metrics().count(metric_key::kMaxError) > 0;
     });
     if (!checked && task.status() == pb::TASK_STATUS_OK) {
       unchecked_.push_back(task.source());

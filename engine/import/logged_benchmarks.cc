@@ -9,8 +9,8 @@ namespace {
 struct SuiteMetric {
   const char* name;
   const char* description;
-  bool higher_is_better;
-  bool headline;
+  bool higher_is_better = true;
+  bool headline = true;
 };
 
 void declare_suite(const char* name, const char* description,
@@ -31,22 +31,41 @@ void declare_suite(const char* name, const char* description,
 pb::Catalog suite_catalog() {
   pb::Catalog catalog;
   declare_suite(kMlperfInference, "An MLPerf Inference performance run",
-                {{"tokens_per_s", "output tokens, for a language model", true, true},
-                 {"samples_per_s", "in the Offline and Server scenarios", true, true},
-                 {"latency_us", "the tail that a stream scenario is scored by", false, true},
-                 {"stream_count", "samples in a query: MultiStream's score before 2.0", true, true},
-                 {"p99_latency_us", "of a whole query", false, false},
-                 {"p99_first_token_us", "time to the first token", false, false},
-                 {"p99_output_token_us", "time for each token after it", false, false}},
+                {{.name = "tokens_per_s", .description = "output tokens, for a language model"},
+                 {.name = "samples_per_s", .description = "in the Offline and Server scenarios"},
+                 {.name = "latency_us",
+                  .description = "the tail that a stream scenario is scored by",
+                  .higher_is_better = false},
+                 {.name = "stream_count",
+                  .description = "samples in a query: MultiStream's score before 2.0"},
+                 {.name = "p99_latency_us",
+                  .description = "of a whole query",
+                  .higher_is_better = false,
+                  .headline = false},
+                 {.name = "p99_first_token_us",
+                  .description = "time to the first token",
+                  .higher_is_better = false,
+                  .headline = false},
+                 {.name = "p99_output_token_us",
+                  .description = "time for each token after it",
+                  .higher_is_better = false,
+                  .headline = false}},
                 catalog);
   declare_suite(kMlperfTraining, "One MLPerf Training run",
-                {{"time_to_train_s", "from run_start to a successful run_stop", false, true}},
+                {{.name = "time_to_train_s",
+                  .description = "from run_start to a successful run_stop",
+                  .higher_is_better = false}},
                 catalog);
-  declare_suite(kSpecCpu, "A SPEC CPU result",
-                {{"ratio", "SPEC's rate or speed, against its reference machine", true, true},
-                 {"run_time_s", "of the selected iteration", false, true},
-                 {"copy_count", "copies in a rate run, or threads in a speed run", true, false}},
-                catalog);
+  declare_suite(
+      kSpecCpu, "A SPEC CPU result",
+      {{.name = "ratio", .description = "SPEC's rate or speed, against its reference machine"},
+       {.name = "run_time_s",
+        .description = "of the selected iteration",
+        .higher_is_better = false},
+       {.name = "copy_count",
+        .description = "copies in a rate run, or threads in a speed run",
+        .headline = false}},
+      catalog);
   return catalog;
 }
 

@@ -5,7 +5,9 @@
 
 #include "common/statistics.h"
 #include "common/units.h"
+#include "domain/backend.h"
 #include "domain/device_name.h"
+#include "domain/result_keys.h"
 
 namespace fabricbench::planning {
 namespace {
@@ -13,11 +15,18 @@ namespace {
 // Readings of one quantity, by the case that they were taken in.
 using Readings = std::map<std::string, std::vector<double>>;
 
+// A smaller all-reduce within a node shows latency, and not the links' bandwidth.
+constexpr auto kLinkFillingBytes = static_cast<std::int64_t>(64 * kMiB);
+
+// By type; the cases are shapes.
+using MatrixReadings = std::map<std::string, Readings>;
+
 struct DeviceReadings {
   bool is_gpu = false;
   std::set<std::pair<std::string, std::string>> parts;
-  // By metric, then type; the cases are shapes.
-  std::map<std::string, std::map<std::string, Readings>> gemm;
+  MatrixReadings burst_tflops;
+  MatrixReadings sustained_tflops;
+  MatrixReadings tflops_per_w;
   // By size.
   std::map<std::int64_t, Readings> memory;
   bool memory_saturated = false;
@@ -35,8 +44,12 @@ std::optional<double> best_median(const Readings& readings) {
   return best;
 }
 
-pb::Value param_of(const pb::Point& point, const std::string& key) {
-  return lookup(point.params(), key).value_or(pb::Value());
+std::map<std::string, double> best_by_dtype(const MatrixReadings& readings) {
+  std::map<std::string, double> best;
+  for (const auto& [dtype, shapes] : readings) {
+    best[dtype] = best_median(shapes).value_or(0);
+  }
+  return best;
 }
 
 void add_reading(const pb::Point& point, const std::string& metric, Readings& readings,
@@ -46,56 +59,90 @@ void add_reading(const pb::Point& point, const std::string& metric, Readings& re
   }
 }
 
-void add_point(const pb::Task& task, const pb::Point& point, DeviceReadings& device) {
-  const std::string& benchmark = task.benchmark();
-  if (benchmark == "gemm" || benchmark == "gemm_shapes" || benchmark == "burn") {
-    for (const char* metric : {"tflops", "sustained_tflops", "sustained_tflops_per_w"}) {
-      if (const double value = lookup(point.metrics(), metric).value_or(0); value > 0) {
-        device.gemm[metric][param_of(point, "dtype").text()][param_of(point, "shape").text()]
-            .push_back(value);
+void add_matrix_reading(const pb::Point& point, const std::string& metric,
+                        MatrixReadings& readings) {
+  if (const double value = lookup(point.metrics(), metric).value_or(0); value > 0) {
+    const std::string& dtype = param_or_empty(point.params(), param_key::kDtype).text();
+    const std::string& shape = param_or_empty(point.params(), param_key::kShape).text();
+    readings[dtype][shape].push_back(value);
+  }
+}
+
+bool counts_toward(const pb::CeilingSpec& ceiling, const pb::Point& point) {
+  return std::ranges::all_of(ceiling.only_at(), [&](const pb::Sweep& allowed) {
+    const auto given = lookup(point.params(), allowed.key());
+    return !given || std::ranges::any_of(allowed.values(), [&](const pb::Value& value) {
+      return same_value(value, *given);
+    });
+  });
+}
+
+void add_to_ceiling(const pb::Task& task, const pb::Point& point, const pb::MetricSpec& metric,
+                    DeviceReadings& device) {
+  const std::string& name = metric.name();
+  switch (metric.measures().ceiling()) {
+    case pb::CEILING_MATRIX_RATE:
+      if (metric.sustained()) {
+        add_matrix_reading(point, name, device.sustained_tflops);
+        add_matrix_reading(point, per_watt_name(name), device.tflops_per_w);
+      } else {
+        add_matrix_reading(point, name, device.burst_tflops);
       }
+      break;
+    case pb::CEILING_MEMORY_BANDWIDTH:
+      add_reading(point, name, device.memory[size_bytes_of(point.params())]);
+      device.memory_saturated |= is_bounded_by(point, bounded_by::kMemory);
+      break;
+    case pb::CEILING_HOST_BANDWIDTH:
+      add_reading(point, name, device.host);
+      break;
+    case pb::CEILING_LAUNCH_TIME:
+      add_reading(point, name, device.launch);
+      break;
+    case pb::CEILING_ALL_REDUCE_BANDWIDTH:
+      if (task.nodes_size() > 1) {
+        add_reading(point, name, device.network,
+                    static_cast<double>(task.nodes_size()) / task.ranks());
+      } else if (size_bytes_of(point.params()) >= kLinkFillingBytes) {
+        add_reading(point, name, device.link);
+      }
+      break;
+    default:
+      // A newer release may declare a ceiling that this one has no use for.
+      break;
+  }
+}
+
+void add_point(const pb::BenchmarkSpec& benchmark, const pb::Task& task, const pb::Point& point,
+               DeviceReadings& device) {
+  for (const pb::MetricSpec& metric : benchmark.metrics()) {
+    if (metric.has_measures() && counts_toward(metric.measures(), point)) {
+      add_to_ceiling(task, point, metric, device);
     }
-  } else if (benchmark == "memory_bandwidth") {
-    add_reading(point, "bandwidth_gb_per_s",
-                device.memory[param_of(point, "size_bytes").integer()]);
-    device.memory_saturated |= !point.bounded_by().empty();
-  } else if (benchmark == "host_transfer" && param_of(point, "direction").text() != "both") {
-    add_reading(point, "bandwidth_gb_per_s", device.host);
-  } else if (benchmark == "launch_latency" && param_of(point, "mode").text() == "launch") {
-    add_reading(point, "time_us", device.launch);
-  } else if (benchmark == "all_reduce" && task.nodes_size() > 1) {
-    add_reading(point, "busbw_gb_per_s", device.network,
-                static_cast<double>(task.nodes_size()) / task.ranks());
-  } else if (benchmark == "all_reduce" &&
-             param_of(point, "size_bytes").integer() >= static_cast<std::int64_t>(64 * kMiB)) {
-    add_reading(point, "busbw_gb_per_s", device.link);
   }
 }
 
 // Empty where the inventory does not say.
-std::string model_of(const pb::Inventory& inventory, bool is_gpu, const std::string& device) {
-  if (!is_gpu) {
+std::string model_of(const pb::Inventory& inventory, pb::Backend backend,
+                     const std::string& device) {
+  if (!runs_on_gpus(backend)) {
     return inventory.cpu().model().empty() ? "CPU" : inventory.cpu().model();
   }
   const auto gpu = std::ranges::find(inventory.gpus(), device, device_name);
   return gpu == inventory.gpus().end() ? "" : gpu->model() + (gpu->partitioned() ? " slice" : "");
 }
 
-MeasuredDevice summarise_device(const std::string& name, DeviceReadings& readings) {
+MeasuredDevice summarise_device(const std::string& name, const DeviceReadings& readings) {
   MeasuredDevice device{.name = name,
                         .is_gpu = readings.is_gpu,
+                        .burst_tflops = best_by_dtype(readings.burst_tflops),
+                        .sustained_tflops = best_by_dtype(readings.sustained_tflops),
+                        .tflops_per_w = best_by_dtype(readings.tflops_per_w),
                         .host_gb_per_s = best_median(readings.host),
                         .network_gb_per_s = best_median(readings.network),
                         .link_gb_per_s = best_median(readings.link),
                         .launch_us = best_median(readings.launch)};
-  for (const auto& [metric, best] : {std::pair("tflops", &device.burst_tflops),
-                                     {"sustained_tflops", &device.sustained_tflops},
-                                     {"sustained_tflops_per_w", &device.tflops_per_w}}) {
-    for (const auto& [dtype, shapes] : readings.gemm[metric]) {
-      (*best)[dtype] = *best_median(shapes);
-    }
-  }
-  for (const auto& [dtype, shapes] : readings.gemm["tflops"]) {
+  for (const auto& [dtype, shapes] : readings.burst_tflops) {
     for (const auto& [shape, values] : shapes) {
       if (!shape.empty()) {
         device.gemms.push_back({dtype, parse_shape(shape), median(values)});
@@ -126,23 +173,23 @@ std::vector<MeasuredDevice> measured_devices(const pb::Run& run) {
     }
     const pb::Rank& first =
         task.rank_details().empty() ? pb::Rank::default_instance() : task.rank_details(0);
-    const bool is_gpu = task.backend() == pb::BACKEND_CUDA;
+    const pb::BenchmarkSpec& benchmark = benchmark_of(run, task);
     for (const pb::Point& point : task.points()) {
       const std::string& node = point.has_device() ? point.node() : first.node();
       const std::string& part = point.has_device() ? point.device() : first.device();
       const auto inventory = lookup(inventories, node);
-      const std::string name = inventory ? model_of(**inventory, is_gpu, part) : "";
+      const std::string name = inventory ? model_of(**inventory, task.backend(), part) : "";
       if (!name.empty() && point.wrong() == 0) {
         DeviceReadings& device = by_model[name];
-        device.is_gpu = is_gpu;
+        device.is_gpu = runs_on_gpus(task.backend());
         device.parts.emplace(node, part);
-        add_point(task, point, device);
+        add_point(benchmark, task, point, device);
       }
     }
   }
   std::vector<MeasuredDevice> devices;
   devices.reserve(by_model.size());
-  for (auto& [name, readings] : by_model) {
+  for (const auto& [name, readings] : by_model) {
     devices.push_back(summarise_device(name, readings));
   }
   std::ranges::stable_sort(devices, std::greater(), [&](const MeasuredDevice& device) {

@@ -16,10 +16,10 @@ namespace {
 // Below this share of its roof, something else than the roof holds an operation back.
 constexpr double kNearRoofShare = 0.5;
 
-// The least traffic: each matrix crosses once. FP8 gives 16-bit results and INT8 32-bit ones.
+// The least traffic: each matrix crosses once.
 double gemm_bytes(const std::string& dtype, const Shape& shape) {
   const double input = element_bytes(dtype);
-  const double output = dtype == "int8" ? 4 : std::max(input, 2.0);
+  const double output = fabricbench::element_bytes(gemm_output_dtype(parse_dtype(dtype)));
   return (input * real(shape.k) * real(shape.m + shape.n)) +
          (output * real(shape.m) * real(shape.n));
 }
@@ -29,7 +29,7 @@ std::string lever_for(const std::string& bound) {
       {"compute", "use a narrower type or more devices; faster memory will not help"},
       {"memory", "do more with each byte: batch, fuse operations or use a narrower type"},
       {"network", "send less, overlap it with computing, keep it within a node or add NICs"},
-      {"host_transfer", "keep the data on the device, or pin it and copy while computing"}};
+      {kHostLinkResource, "keep the data on the device, or pin it and copy while computing"}};
   return levers.at(bound);
 }
 
@@ -109,13 +109,13 @@ std::optional<std::string> place_on_device(const Operation& operation, const std
   double least_us = operation.flops / compute->roof_tflops() / 1e6;
   for (const auto& [resource, bytes] : {std::pair("memory", operation.memory_bytes),
                                         {"network", operation.network_bytes},
-                                        {"host_transfer", operation.host_bytes}}) {
-    const auto ceiling = std::ranges::find(
-        roofline.bandwidths(), std::pair(device, std::string(resource)),
-        [](const auto& entry) { return std::pair(entry.device(), entry.resource()); });
+                                        {kHostLinkResource, operation.host_bytes}}) {
     if (bytes == 0) {
       continue;
     }
+    const auto ceiling = std::ranges::find(
+        roofline.bandwidths(), std::pair(device, std::string(resource)),
+        [](const auto& entry) { return std::pair(entry.device(), entry.resource()); });
     if (ceiling == roofline.bandwidths().end()) {
       return resource;
     }
@@ -159,13 +159,16 @@ void add_device(const MeasuredDevice& device, pb::Roofline& roofline) {
   }
   add_bandwidth(device.name, "memory", device.memory_gb_per_s, lookup(peaks, "memory"), roofline);
   add_bandwidth(device.name, "network", device.network_gb_per_s, std::nullopt, roofline);
-  add_bandwidth(device.name, "host_transfer", device.host_gb_per_s, lookup(peaks, "pcie"),
+  add_bandwidth(device.name, kHostLinkResource, device.host_gb_per_s, lookup(peaks, "pcie"),
                 roofline);
   if (device.memory_may_be_cached) {
     roofline.add_notes(device.name +
                        ": the memory arrays were small, so caches may have raised that ceiling");
   }
   for (const MeasuredGemm& gemm : device.gemms) {
+    if (!find_dtype(gemm.dtype)) {
+      continue;
+    }
     place_on_device({.name = "gemm " + format_shape(gemm.shape),
                      .dtype = gemm.dtype,
                      .flops = gemm.shape.operations(),

@@ -9,6 +9,9 @@
 
 namespace fabricbench::planning {
 
+// What a roofline calls the link between a device and its host, as a resource and as a bound.
+inline constexpr const char* kHostLinkResource = "host_transfer";
+
 // What one device does and moves in some piece of work.
 struct Operation {
   std::string name;

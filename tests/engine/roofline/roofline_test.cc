@@ -50,6 +50,23 @@ TEST(Roofline, ACpuNeedsBothMeasurementsAndNoDatasheet) {
   EXPECT_THAT(roofline.notes(), ElementsAre(HasSubstr("caches")));
 }
 
+TEST(Roofline, ABenchmarkSetsACeilingByItsDeclarationAndNotByItsName) {
+  pb::Run run = three_gpu_run();
+  *run.mutable_manifest()->mutable_catalog()->add_benchmarks() =
+      declare({.name = "dma",
+               .metrics = {{.name = "dma_gb_per_s",
+                            .measures = pb::CEILING_HOST_BANDWIDTH,
+                            .measures_only_at = {{"lanes", {"one"}}}}}});
+  pb::Task& task = add_measured_task(run, "dma", 1);
+  add_measured_point(task, {{"lanes", text_value("one")}}, {{"dma_gb_per_s", 50}}, "gpu0");
+  add_measured_point(task, {{"lanes", text_value("two")}}, {{"dma_gb_per_s", 90}}, "gpu0");
+  const pb::Roofline roofline = roofline_of(run).value();
+  const auto host =
+      std::ranges::find(roofline.bandwidths(), kHostLinkResource, &pb::BandwidthCeiling::resource);
+  ASSERT_NE(host, roofline.bandwidths().end());
+  EXPECT_EQ(host->measured_gb_per_s(), 50);
+}
+
 TEST(Roofline, WrongResultsAndSharedGpusSetNoCeiling) {
   pb::Run run = measured_run(1, 1);
   add_measured_gemm(run, "gpu0", "bf16", "8192x8192x8192", {{"tflops", 800}});
