@@ -9,7 +9,8 @@
 namespace fabricbench {
 namespace {
 
-// Each is a little under the usual size of 256M or 4M, which may be rounded down.
+// From these sizes on, a collective should keep its links busy. They lie a little under the usual
+// 256M and 4M, since a size may be rounded down to suit the ranks.
 constexpr size_t kGpuLinkFillingBytes = 250 * kMiB;
 constexpr size_t kHostLinkFillingBytes = 3 * kMiB;
 
@@ -122,7 +123,7 @@ void run_collective(Collective collective, Context& context, const Params& param
       }
     }
   }
-  // Latency rules a small size.
+  // Latency rules a small size, and differs too much between healthy groups to be compared.
   if (layout.size_bytes < 64 * kMiB) {
     point.set_peer_group("");
   }

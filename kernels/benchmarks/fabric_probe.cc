@@ -37,7 +37,8 @@ struct Message {
   double time_us = 0;
 };
 
-// The largest that still fits a sample's time, so that a slow link does not make a slow run.
+// The largest message that still fits a sample's time, so that a slow link does not make a slow
+// run.
 Message choose_message(Context& context, Bytes buffer, const std::function<void(Bytes)>& send) {
   const double wanted_us = context.task().controls().budget_s() * 1e6 / kSamplesPerBudget;
   Message message{.bytes = std::min(kFirstMessageBytes, buffer.size())};
@@ -94,7 +95,8 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
   // The first transfer opens the connection.
   time_together_us(context, [&] { send(buffer.bytes().first(kMessageGrainBytes)); });
 
-  // The other rank waits for this one at the next barrier, which halves the controller's messages.
+  // Only one rank waits at the round's gate, which halves the controller's messages. The other
+  // waits for it at the next barrier.
   if (pair.rank() == 0) {
     context.wait_for_round();
   }
@@ -102,7 +104,12 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
   const Bytes bytes = buffer.bytes().first(message.bytes);
   const Workload workload{
       .device = &device,
-      .poison = [&] { device.fill(sending ? Bytes{} : bytes, data.inverse()); },
+      .poison =
+          [&] {
+            if (!sending) {
+              device.fill(bytes, data.inverse());
+            }
+          },
       .run = [&] { send(bytes); },
       .check =
           [&] { return sending ? Mismatches{} : device.compare(bytes, data, Scan::read_only); },

@@ -3,15 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <thread>
 
-#include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/statistics.h"
 
 namespace fabricbench {
 namespace {
 
+// After one short trial of each algorithm, this many are timed at length.
 constexpr size_t kFinalists = 4;
 
 // Smaller or unaligned shapes leave a healthy GPU far from its peak.
@@ -57,7 +56,7 @@ Closeness gemm_tolerance(Dtype dtype, std::int64_t k) {
 }
 
 GemmRig::GemmRig(Context& context, Dtype dtype, const Shape& shape)
-    : device_(context.device(0)), dtype_(dtype), shape_(shape) {
+    : device_(context.device(0)), time_(context.time()), dtype_(dtype), shape_(shape) {
   const size_t a_bytes = shape.m * shape.k * element_bytes(dtype);
   const size_t b_bytes = shape.n * shape.k * element_bytes(dtype);
   const size_t c_bytes = shape.m * shape.n * element_bytes(gemm_output_dtype(dtype));
@@ -76,7 +75,7 @@ GemmRig::GemmRig(Context& context, Dtype dtype, const Shape& shape)
                 .a = a_.data(),
                 .b = b_.data(),
                 .c = c_.data()};
-  gemm_ = device_.plan_gemm(work);
+  gemm_ = device_.prepare_gemm(work);
   device_.fill(a_.bytes(), {.kind = PatternKind::normal, .dtype = dtype, .seed = context.seed(0)});
   device_.fill(b_.bytes(), {.kind = PatternKind::normal, .dtype = dtype, .seed = context.seed(1)});
   work.c = reference_.data();
@@ -99,16 +98,17 @@ GemmRig::GemmRig(Context& context, Dtype dtype, const Shape& shape)
     throw Error(ErrorKind::unsupported, refusal);
   }
   if (algorithms_.size() > 1) {
-    rank_algorithms(algorithms_.size(), 1, 1000, true);
-    rank_algorithms(kFinalists, 5, 2000, true);
+    rank_algorithms({.contenders = algorithms_.size(), .sample_us = 1000, .rest = true});
+    rank_algorithms({.contenders = kFinalists, .rounds = 5, .sample_us = 2000, .rest = true});
   }
 }
 
-void GemmRig::rank_algorithms(size_t count, int rounds, double sample_us, bool rest) {
-  const std::span contenders = std::span(algorithms_).first(std::min(count, algorithms_.size()));
-  const std::uint32_t calls = calls_to_fill(sample_us, call_us_);
+void GemmRig::rank_algorithms(const Contest& contest) {
+  const std::span contenders =
+      std::span(algorithms_).first(std::min(contest.contenders, algorithms_.size()));
+  const std::uint32_t calls = calls_to_fill(contest.sample_us, call_us_);
   std::map<size_t, std::vector<double>> times_us;
-  for (int round = 0; round < rounds; ++round) {
+  for (int round = 0; round < contest.rounds; ++round) {
     for (const size_t algorithm : contenders) {
       const double total_us = device_.time_us([&] {
         for (std::uint32_t call = 0; call < calls; ++call) {
@@ -116,28 +116,32 @@ void GemmRig::rank_algorithms(size_t count, int rounds, double sample_us, bool r
         }
       });
       times_us[algorithm].push_back(total_us / calls);
-      if (rest) {
-        std::this_thread::sleep_for(from_seconds(std::min(0.02, 4 * total_us / 1e6)));
+      if (contest.rest) {
+        time_.sleep_for(from_seconds(std::min(0.02, 4 * total_us / 1e6)));
       }
     }
   }
   const size_t before = algorithms_.front();
   std::ranges::sort(contenders, {}, [&](size_t algorithm) { return median(times_us[algorithm]); });
   call_us_ = median(times_us[algorithms_.front()]);
-  have_verified_ = have_verified_ && algorithms_.front() == before;
+  // Another algorithm may round differently, so its output has to be verified anew.
+  if (algorithms_.front() != before) {
+    have_verified_ = false;
+  }
 }
 
 void GemmRig::settle(double duration_s) {
   // The first half reaches the power cap, and the second compares the finalists there.
-  const auto start = Clock::now();
+  const auto start = time_.now();
   constexpr double kTurnUs = 50'000;
-  while (seconds_since(start) < duration_s / 2) {
-    rank_algorithms(1, 1, kTurnUs, false);
+  while (time_.seconds_since(start) < duration_s / 2) {
+    rank_algorithms({.sample_us = kTurnUs});
   }
   const auto finalists = static_cast<double>(std::min(kFinalists, algorithms_.size()));
   const double round_s = finalists * std::max(kTurnUs, call_us_) / 1e6;
-  rank_algorithms(kFinalists, std::max(1, static_cast<int>(duration_s / 2 / round_s)), kTurnUs,
-                  false);
+  rank_algorithms({.contenders = kFinalists,
+                   .rounds = std::max(1, static_cast<int>(duration_s / 2 / round_s)),
+                   .sample_us = kTurnUs});
 }
 
 Workload GemmRig::workload() {

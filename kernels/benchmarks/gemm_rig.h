@@ -34,11 +34,21 @@ class GemmRig {
   void bound(const std::string& metric, pb::Point& point) const;
 
  private:
-  // Times the first `count` algorithms in turns, and sorts them fastest first.
-  void rank_algorithms(size_t count, int rounds, double sample_us, bool rest);
+  struct Contest {
+    // How many of the algorithms that are fastest so far take part.
+    size_t contenders = 1;
+    int rounds = 1;
+    double sample_us = 0;
+    // Idles after each sample, which keeps a GPU off its power cap.
+    bool rest = false;
+  };
+
+  // Times the contenders in turns, and sorts them fastest first.
+  void rank_algorithms(const Contest& contest);
   Mismatches check();
 
   Device& device_;
+  TimeSource& time_;
   Dtype dtype_;
   Shape shape_;
   Buffer a_;

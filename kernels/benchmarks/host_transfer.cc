@@ -39,7 +39,7 @@ class HostLane {
 Measurement measure_in_turns(Context& context, const Workload& workload) {
   Measurement measurement;
   for (const pb::Rank& turn : context.task().ranks()) {
-    context.any_rank(false);
+    context.wait_for_ranks();
     if (turn.rank() == context.launch().rank()) {
       measurement = measure(context, workload);
     }
@@ -50,7 +50,7 @@ Measurement measure_in_turns(Context& context, const Workload& workload) {
 // For a fixed time, since a rank that stopped early would leave the others a free bus.
 Measurement measure_together(Context& context, const Workload& workload) {
   const double call_us = workload.device->time_us(workload.run);
-  context.any_rank(false);
+  context.wait_for_ranks();
   return measure_for(context, workload, context.task().controls().budget_s(),
                      calls_to_fill(2000, call_us));
 }
@@ -72,8 +72,10 @@ void run_host_transfer(Context& context, const Params& params) {
   std::vector<HostLane> lanes;
   lanes.reserve(lane_count);
   for (size_t lane = 0; lane < lane_count; ++lane) {
+    // With both directions, the first lane goes to the device and the second comes back.
+    const bool to_device = lane == 0 && direction != "to_host";
     lanes.emplace_back(device, bytes, pinned ? Memory::pinned_host : Memory::pageable_host,
-                       lane == 0 && direction != "to_host", context.seed(lane));
+                       to_device, context.seed(lane));
   }
   const Workload workload{.device = &device, .run = [&] {
                             if (lanes.size() == 1) {
@@ -86,7 +88,7 @@ void run_host_transfer(Context& context, const Params& params) {
   Measurement measurement =
       alone ? measure_in_turns(context, workload) : measure_together(context, workload);
   // Checking loads host memory, so it waits until no rank is still measuring.
-  context.any_rank(false);
+  context.wait_for_ranks();
   for (const HostLane& lane : lanes) {
     measurement.record_check(lane.check());
   }

@@ -85,8 +85,8 @@ void run_memory_test(Context& context, const Params& params) {
   const auto start = Clock::now();
   point.set_started_unix_ms(now_unix_ms());
   MemoryUnderTest memory(device, bytes);
-  for (std::uint32_t pass = 0; pass < std::max(1U, context.task().controls().iterations());
-       ++pass) {
+  const std::uint32_t passes = std::max(1U, context.task().controls().iterations());
+  for (std::uint32_t pass = 0; pass < passes; ++pass) {
     memory.march({.kind = PatternKind::address});
     memory.march({.kind = PatternKind::constant, .seed = 0});
     memory.march({.kind = PatternKind::constant, .seed = 0x5555'5555'5555'5555});

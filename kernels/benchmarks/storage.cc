@@ -58,19 +58,8 @@ class ScratchFile {
     }
   }
 
-  void transfer(bool writing, Bytes memory, size_t offset) const {
-    while (!memory.empty()) {
-      const auto at = static_cast<off_t>(offset);
-      errno = ENODATA;  // What a transfer of no bytes means here.
-      const ssize_t count = writing ? ::pwrite(file_.get(), memory.data(), memory.size(), at)
-                                    : ::pread(file_.get(), memory.data(), memory.size(), at);
-      if (count <= 0) {
-        fail_storage(writing ? "write" : "read");
-      }
-      memory = memory.subspan(count);
-      offset += count;
-    }
-  }
+  void write(Bytes memory, size_t offset) const { transfer("write", ::pwrite, memory, offset); }
+  void read(Bytes memory, size_t offset) const { transfer("read", ::pread, memory, offset); }
 
   void flush() const {
     if (::fdatasync(file_.get()) != 0) {
@@ -81,6 +70,20 @@ class ScratchFile {
   void drop_from_cache() const { ::posix_fadvise(file_.get(), 0, 0, POSIX_FADV_DONTNEED); }
 
  private:
+  template <typename Call>
+  void transfer(const char* action, Call call, Bytes memory, size_t offset) const {
+    while (!memory.empty()) {
+      errno = ENODATA;  // What a transfer of no bytes means here.
+      const ssize_t count =
+          call(file_.get(), memory.data(), memory.size(), static_cast<off_t>(offset));
+      if (count <= 0) {
+        fail_storage(action);
+      }
+      memory = memory.subspan(count);
+      offset += count;
+    }
+  }
+
   FileDescriptor file_;
 };
 
@@ -116,7 +119,7 @@ void run_data_transfers(Context& context, const Params& params) {
   const auto poison = [&] {
     done = 0;
     host.fill(image.bytes(), writing ? pattern.inverse() : pattern);
-    file.transfer(true, image.bytes(), 0);
+    file.write(image.bytes(), 0);
     file.flush();
     host.fill(image.bytes(), writing ? pattern : pattern.inverse());
   };
@@ -124,7 +127,12 @@ void run_data_transfers(Context& context, const Params& params) {
     file.drop_from_cache();
     in_streams(params.at("streams").integer(), blocks_per_call, [&](size_t i) {
       const size_t offset = order[(done + i) % blocks] * block;
-      file.transfer(writing, image.bytes().subspan(offset, block), offset);
+      const Bytes bytes = image.bytes().subspan(offset, block);
+      if (writing) {
+        file.write(bytes, offset);
+      } else {
+        file.read(bytes, offset);
+      }
     });
     // A direct write has reached the device. A flush would time the draining of its cache too.
     if (writing && !direct) {
@@ -136,7 +144,7 @@ void run_data_transfers(Context& context, const Params& params) {
     if (writing) {
       file.flush();
       file.drop_from_cache();
-      file.transfer(false, image.bytes(), 0);
+      file.read(image.bytes(), 0);
     }
     Mismatches wrong;
     for (const size_t index : std::span(order).first(std::min(done, blocks))) {
@@ -166,7 +174,9 @@ void run_metadata(Context& context, const Params& params) {
     if (!file || ::stat(path.c_str(), &status) != 0 || ::unlink(path.c_str()) != 0) {
       fail_storage("create and remove");
     }
-    wrong += S_ISREG(status.st_mode) && status.st_size == 0 ? 0 : 1;
+    if (!S_ISREG(status.st_mode) || status.st_size != 0) {
+      ++wrong;
+    }
   };
   const Workload workload{
       .device = &context.device(0),

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "common/clock/time_source.h"
 #include "domain/backend.h"
 #include "domain/params.h"
 #include "domain/result_keys.h"
@@ -27,13 +28,17 @@ class Context : public Interface {
   // Gives every cooperating rank every rank's blob, in rank order, by way of the controller. No
   // blob may be empty.
   virtual std::vector<std::string> gather(const std::string& blob) = 0;
-  // Waits for the other tasks of the round to get as far, or to be given up on.
+  // Waits until the round's other tasks have called this too, or the controller gives up on them.
   virtual void wait_for_round() = 0;
   // Adds the case's params and index to the point, where it has none of its own.
   virtual void report(pb::Point point) = 0;
   // Says that the case asks for no work.
   virtual void report_empty(const std::string& reason) = 0;
 
+  // What the sampler's budgets and rests go by. A device has its own timer.
+  virtual TimeSource& time() { return real_time(); }
+
+  void wait_for_ranks() { any_rank(false); }
   const pb::TaskSpec& task() const { return launch().task(); }
   bool on_gpu() const { return runs_on_gpus(task().backend()); }
   // Well mixed, the same on every rank, and different for each `stream`.
@@ -48,8 +53,9 @@ struct Benchmark {
   pb::BenchmarkSpec spec;
   // Measures one case and reports its points. Throwing unsupported gives up this case alone.
   std::function<void(Context&, const Params&)> run_case;
-  // Without one, it may not ask for Context::device().
+  // False if it never calls Context::device(), so that none has to be opened.
   bool needs_device = true;
+  // It calls Communicator::start().
   bool overlaps_collectives = false;
 };
 

@@ -3,32 +3,32 @@
 namespace fabricbench {
 namespace {
 
-class PlannedGemm final : public Gemm {
+class GemmAsMatmul final : public Gemm {
  public:
   // GemmWork's output is by columns, so by rows its operands change places.
-  PlannedGemm(Device& device, const GemmWork& work)
+  GemmAsMatmul(Device& device, const GemmWork& work)
       : work_(work),
-        plan_(device.plan_matmul({.dtype = work.dtype,
-                                  .output = gemm_output_dtype(work.dtype),
-                                  .m = work.n,
-                                  .n = work.m,
-                                  .k = work.k,
-                                  .a = {.row_stride = work.k},
-                                  .b = {.row_stride = work.k, .transposed = true},
-                                  .c = {.row_stride = work.m}})) {}
+        matmul_(device.prepare_matmul({.dtype = work.dtype,
+                                       .output = gemm_output_dtype(work.dtype),
+                                       .m = work.n,
+                                       .n = work.m,
+                                       .k = work.k,
+                                       .a = {.row_stride = work.k},
+                                       .b = {.row_stride = work.k, .transposed = true},
+                                       .c = {.row_stride = work.m}})) {}
 
-  size_t algorithm_count() const override { return plan_->algorithm_count(); }
-  void run(size_t algorithm) override { plan_->run(algorithm, work_.b, work_.a, work_.c); }
+  size_t algorithm_count() const override { return matmul_->algorithm_count(); }
+  void run(size_t algorithm) override { matmul_->run(algorithm, work_.b, work_.a, work_.c); }
 
  private:
   GemmWork work_;
-  std::unique_ptr<MatmulPlan> plan_;
+  std::unique_ptr<PreparedMatmul> matmul_;
 };
 
 }  // namespace
 
-std::unique_ptr<Gemm> Device::plan_gemm(const GemmWork& work) {
-  return std::make_unique<PlannedGemm>(*this, work);
+std::unique_ptr<Gemm> Device::prepare_gemm(const GemmWork& work) {
+  return std::make_unique<GemmAsMatmul>(*this, work);
 }
 
 }  // namespace fabricbench

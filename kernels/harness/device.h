@@ -1,4 +1,4 @@
-// The seam between benchmarks and hardware. The CPU and CUDA backends each implement all of it.
+// The seam between benchmarks and hardware. Every backend implements all of it.
 #pragma once
 
 #include <algorithm>
@@ -114,8 +114,8 @@ struct Matmul {
   auto operator<=>(const Matmul&) const = default;
 };
 
-// As Gemm, for operands that may be anywhere.
-class MatmulPlan : public Interface {
+// As Gemm, but the operands are given with each call.
+class PreparedMatmul : public Interface {
  public:
   virtual size_t algorithm_count() const = 0;
   virtual void run(size_t algorithm, const void* a, const void* b, void* c) = 0;
@@ -153,8 +153,8 @@ class Device : public Interface {
   // Takes `steps` dependent loads through `chain`, and updates the ChaseCursor in `cursor`.
   virtual void chase(Bytes chain, Bytes cursor, std::uint64_t steps) = 0;
   // Throws unsupported for a type or shape that the library cannot do here.
-  virtual std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) = 0;
-  virtual std::unique_ptr<Gemm> plan_gemm(const GemmWork& work);
+  virtual std::unique_ptr<PreparedMatmul> prepare_matmul(const Matmul& matmul) = 0;
+  virtual std::unique_ptr<Gemm> prepare_gemm(const GemmWork& work);
   // The same product by our own plain code, stored as gemm_reference_dtype().
   virtual void reference_gemm(const GemmWork& work) = 0;
   virtual PeerLink connect(Device& peer) = 0;
@@ -199,7 +199,8 @@ class Communicator : public Interface {
   // Queues an all-to-all of uneven shares: one of each for every rank, none of them empty.
   virtual void exchange(const std::vector<Bytes>& sends, const std::vector<Bytes>& receives) = 0;
 
-  // The ranks that give the same colour, in their order. Call its finish() before this one's.
+  // A communicator of the ranks that give the same colour, in their order. Call its finish() before
+  // this one's.
   virtual std::unique_ptr<Communicator> split(std::uint32_t colour) = 0;
   // As run(), after the work that the device has so far, but beside the work that it gets later.
   // It needs Launch.overlaps_collectives, and wait() before any other method.

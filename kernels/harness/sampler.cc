@@ -2,9 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <thread>
 
-#include "common/clock/clock.h"
+#include "common/clock/time_source.h"
 #include "common/error.h"
 #include "common/statistics.h"
 
@@ -16,12 +15,16 @@ constexpr double kSampleUs = 2000;
 constexpr double kMaxCallsPerSample = 1000;
 // Ranks leave a barrier at different times; nccl-tests spreads that skew over 20 calls too.
 constexpr double kCollectiveCalls = 20;
+// Sampling does not stop for convergence before this many samples and this much time, since a few
+// quick samples can agree by chance.
 constexpr size_t kSamplesToConverge = 8;
 constexpr double kSecondsToConverge = 0.05;
-// Taken however long they last.
+// This many are taken even if they overrun the budget.
 constexpr size_t kFewestSamples = 3;
+// A workload that rests idles this many times as long as its last sample took, up to the limit.
 constexpr double kRestPerBusy = 4;
 constexpr double kLongestRestS = 0.1;
+// These bound the size of a result. Statistics use all samples.
 constexpr size_t kKeptSamplesPerPoint = 10'000;
 constexpr size_t kKeptSamplesPerTask = 200'000;
 
@@ -35,7 +38,7 @@ struct Sample {
 class Sampler {
  public:
   Sampler(Context& context, const Workload& workload)
-      : workload_(workload), group_(context.communicator()) {}
+      : workload_(workload), group_(context.communicator()), time_(context.time()) {}
 
   void poison() const {
     if (workload_.poison) {
@@ -61,7 +64,7 @@ class Sampler {
     if (!(total_us > 0)) {
       fail(ErrorKind::failed, "the timer gave {} us for {} calls", total_us, calls);
     }
-    std::vector<double> agreed = {total_us / calls, seconds_since(start_)};
+    std::vector<double> agreed = {total_us / calls, time_.seconds_since(start_)};
     if (group_ != nullptr) {
       agreed = group_->maximum(agreed);
     }
@@ -75,8 +78,8 @@ class Sampler {
     result_.calls_per_sample = calls;
     poison();
     workload_.device->synchronize();
-    start_ = Clock::now();
-    result_.started_unix_ms = now_unix_ms();
+    start_ = time_.now();
+    result_.started_unix_ms = time_.unix_ms();
     while (true) {
       const Sample sample = time(calls);
       result_.samples_us.push_back(sample.call_us);
@@ -91,11 +94,11 @@ class Sampler {
       }
       if (workload_.rest) {
         const double busy_s = sample.own_us * calls / 1e6;
-        std::this_thread::sleep_for(from_seconds(std::min(kLongestRestS, kRestPerBusy * busy_s)));
+        time_.sleep_for(from_seconds(std::min(kLongestRestS, kRestPerBusy * busy_s)));
       }
     }
-    result_.finished_unix_ms = now_unix_ms();
-    result_.elapsed_s = seconds_since(start_);
+    result_.finished_unix_ms = time_.unix_ms();
+    result_.elapsed_s = time_.seconds_since(start_);
     check();
     return std::move(result_);
   }
@@ -103,7 +106,8 @@ class Sampler {
  private:
   const Workload& workload_;
   Communicator* group_;
-  Clock::time_point start_ = Clock::now();
+  TimeSource& time_;
+  Clock::time_point start_ = time_.now();
   Measurement result_;
 };
 
@@ -127,8 +131,8 @@ std::uint32_t calls_to_fill(double sample_us, double call_us) {
 Measurement measure(Context& context, const Workload& workload) {
   const pb::Controls& controls = context.task().controls();
   Sampler sampler(context, workload);
-  // The first call loads kernels and opens connections. It is checked, but its time says nothing,
-  // unless it alone outlasts the budget.
+  // The first call loads kernels and opens connections. It is checked, and then a second call
+  // gives the estimate of a call's time, unless the first was so slow that another would not fit.
   sampler.poison();
   double call_us = sampler.time(1).call_us;
   sampler.check();

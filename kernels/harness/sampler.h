@@ -16,7 +16,7 @@ struct Workload {
   std::function<void()> run;
   // Compares the output of the latest call. Empty where the benchmark checks afterwards.
   std::function<Mismatches()> check;
-  // Otherwise the warm-up's output and the last sample's are checked.
+  // If false, only the warm-up's output and the last sample's are checked.
   bool check_every_sample = false;
   // Idles between samples, which keeps a GPU off its power cap.
   bool rest = false;

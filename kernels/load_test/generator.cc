@@ -17,7 +17,8 @@
 namespace fabricbench {
 namespace {
 
-// Between two looks at the sockets, so that a backlog cannot starve the replies.
+// The most that are sent between two looks at the sockets, so that a backlog cannot starve the
+// replies.
 constexpr int kMostSendsAtOnce = 64;
 constexpr double kNever = 1e300;
 
@@ -39,20 +40,21 @@ std::vector<std::string> request_headers(const pb::LoadTarget& target) {
 
 class Generator {
  public:
-  Generator(const LoadSettings& settings, const std::vector<LoadStage>& stages, std::uint64_t seed)
+  Generator(const LoadTestSettings& settings, const std::vector<LoadTestStage>& stages,
+            std::uint64_t seed)
       : settings_(settings),
         stages_(stages),
         streams_(settings.target.api() != "http"),
         arrivals_(seed),
         prompts_(~seed),
         headers_(curl_headers(request_headers(settings.target))) {
-    for (const LoadStage& stage : stages) {
+    for (const LoadTestStage& stage : stages) {
       stage_ends_s_.push_back((stage_ends_s_.empty() ? 0 : stage_ends_s_.back()) +
                               stage.duration_s);
     }
     record_.stages.resize(stages.size());
-    record_.due_by_slice.resize(kLoadSlices);
-    record_.missed_by_slice.resize(kLoadSlices);
+    record_.due_by_slice.resize(kLoadTestSlices);
+    record_.missed_by_slice.resize(kLoadTestSlices);
     // The first handle starts libcurl.
     idle_.push_back(&add_request());
     multi_.reset(curl_multi_init());
@@ -64,7 +66,7 @@ class Generator {
     curl_multi_setopt(multi_.get(), CURLMOPT_TIMERDATA, this);
   }
 
-  LoadRecord run() {
+  LoadTestRecord run() {
     const double cpu_before_s = thread_cpu_s();
     start_ = Clock::now();
     next_due_s_ = stages_.front().concurrency ? kNever : arrival_after(0);
@@ -97,11 +99,11 @@ class Generator {
                             stages_.size() - 1);
   }
   size_t slice_at(double time_s) const {
-    return std::min(kLoadSlices - 1,
-                    static_cast<size_t>(time_s / stage_ends_s_.back() * kLoadSlices));
+    return std::min(kLoadTestSlices - 1,
+                    static_cast<size_t>(time_s / stage_ends_s_.back() * kLoadTestSlices));
   }
 
-  // Arrivals have no memory, so each stage may start its own afresh.
+  // Poisson arrivals have no memory, so each stage can draw its first one from its own start.
   double arrival_after(double time_s) {
     for (size_t stage = stage_at(time_s); stage < stages_.size(); ++stage) {
       if (const double next_s =
@@ -138,10 +140,10 @@ class Generator {
            unanswered() < stages_[stage_at(time_s)].concurrency.value_or(0)) {
       admit(time_s);
     }
-    for (; !waiting_s_.empty() && time_s - waiting_s_.front() >= settings_.timeout_s;
-         waiting_s_.pop_front()) {
+    while (!waiting_s_.empty() && time_s - waiting_s_.front() >= settings_.timeout_s) {
       record_.stages[stage_at(waiting_s_.front())].lag.add(settings_.timeout_s * 1e6);
       record_error(waiting_s_.front(), "the generator could not send it in time");
+      waiting_s_.pop_front();
     }
   }
 
@@ -169,13 +171,14 @@ class Generator {
   bool can_send() const { return !waiting_s_.empty() && in_flight() < settings_.most_connections; }
 
   void send_waiting() {
-    for (int sent = 0; sent < kMostSendsAtOnce && can_send(); ++sent, waiting_s_.pop_front()) {
+    for (int sent = 0; sent < kMostSendsAtOnce && can_send(); ++sent) {
       if (idle_.empty()) {
         idle_.push_back(&add_request());
       }
       Request& request = *idle_.back();
       idle_.pop_back();
       request.due_s = waiting_s_.front();
+      waiting_s_.pop_front();
       if (streams_) {
         request.stream = {};
         request.token_times_s.clear();
@@ -195,7 +198,8 @@ class Generator {
         can_send() ? 0 : std::clamp(std::min(next_due_s_, timer_s_) - now_s(), 0.0, 0.01);
     // epoll's own timeout is in milliseconds, which would make requests late.
     const timespec patience{.tv_sec = 0, .tv_nsec = static_cast<long>(wait_s * 1e9)};
-    if (pollfd readable{.fd = epoll_.get(), .events = POLLIN, .revents = 0}; wait_s > 0) {
+    if (wait_s > 0) {
+      pollfd readable{.fd = epoll_.get(), .events = POLLIN, .revents = 0};
       ::ppoll(&readable, 1, &patience, nullptr);
     }
     int running = 0;
@@ -255,8 +259,10 @@ class Generator {
     for (size_t i = 1; i < times_s.size(); ++i) {
       tally.between_tokens.add((times_s[i] - times_s[i - 1]) * 1e6);
     }
-    record_.missed_by_slice[slice_at(request.due_s)] +=
-        (streams_ ? times_s.front() : end_s) - request.due_s > settings_.objective_s ? 1 : 0;
+    const double answered_s = streams_ ? times_s.front() : end_s;
+    if (answered_s - request.due_s > settings_.objective_s) {
+      ++record_.missed_by_slice[slice_at(request.due_s)];
+    }
   }
 
   static size_t receive(const char* data, size_t /*size*/, size_t count, void* owner) {
@@ -289,8 +295,8 @@ class Generator {
     return 0;
   }
 
-  const LoadSettings& settings_;
-  const std::vector<LoadStage>& stages_;
+  const LoadTestSettings& settings_;
+  const std::vector<LoadTestStage>& stages_;
   bool streams_;
   std::vector<double> stage_ends_s_;
   std::mt19937_64 arrivals_;
@@ -301,7 +307,7 @@ class Generator {
   double counted_at_s_ = 0;
   // When each request that has not been sent was due.
   std::deque<double> waiting_s_;
-  LoadRecord record_;
+  LoadTestRecord record_;
   FileDescriptor epoll_{::epoll_create1(EPOLL_CLOEXEC)};
   std::array<epoll_event, 256> events_{};
   CurlHeaders headers_;
@@ -312,14 +318,14 @@ class Generator {
 
 }  // namespace
 
-LoadRecord generate_load(const LoadSettings& settings, const std::vector<LoadStage>& stages,
-                         std::uint64_t seed) {
+LoadTestRecord generate_requests(const LoadTestSettings& settings,
+                                 const std::vector<LoadTestStage>& stages, std::uint64_t seed) {
   rlimit files{};
   ::getrlimit(RLIMIT_NOFILE, &files);
   files.rlim_cur = files.rlim_max;
   ::setrlimit(RLIMIT_NOFILE, &files);
-  // Or our own lack of descriptors would count as the server's errors.
-  LoadSettings feasible = settings;
+  // Connections are kept within our limit of descriptors, lest its errors count as the server's.
+  LoadTestSettings feasible = settings;
   feasible.most_connections = std::min<size_t>(settings.most_connections, files.rlim_cur / 2);
   return Generator(feasible, stages, seed).run();
 }

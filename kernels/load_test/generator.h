@@ -5,7 +5,7 @@
 
 namespace fabricbench {
 
-struct LoadStage {
+struct LoadTestStage {
   double duration_s = 0;
   // Poisson arrivals at this rate, whatever the server does. With `concurrency`, that many
   // requests are kept open instead.
@@ -13,7 +13,7 @@ struct LoadStage {
   std::optional<size_t> concurrency;
 };
 
-struct LoadSettings {
+struct LoadTestSettings {
   pb::LoadTarget target;
   Lengths lengths;
   // For the whole reply, or in a stream for its first token.
@@ -23,10 +23,11 @@ struct LoadSettings {
   size_t most_connections = 0;
 };
 
-inline constexpr size_t kLoadSlices = 300;
+// A test's time is cut into this many equal slices, which show when it recovered from a spike.
+inline constexpr size_t kLoadTestSlices = 300;
 
 // Runs the stages without a pause between them, on this thread, and waits for every reply.
-LoadRecord generate_load(const LoadSettings& settings, const std::vector<LoadStage>& stages,
-                         std::uint64_t seed);
+LoadTestRecord generate_requests(const LoadTestSettings& settings,
+                                 const std::vector<LoadTestStage>& stages, std::uint64_t seed);
 
 }  // namespace fabricbench

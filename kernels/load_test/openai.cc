@@ -56,8 +56,10 @@ std::string completion_request(const pb::LoadTarget& target, const Lengths& leng
   std::string prompt;
   for (std::int64_t left = draw_length(lengths.mean_prompt, lengths.spread, random); left > 0;
        --left) {
-    prompt.append(prompt.empty() ? "" : " ")
-        .append(kPromptWords.at(random() % kPromptWords.size()));
+    if (!prompt.empty()) {
+      prompt += ' ';
+    }
+    prompt += kPromptWords.at(random() % kPromptWords.size());
   }
   nlohmann::json request = {
       {"model", target.model()},
@@ -115,7 +117,9 @@ void TokenStream::read_event(std::string_view data) {
                                    Pointer("/choices/0/delta/reasoning_content"),
                                    Pointer("/choices/0/delta/reasoning")};
   static const Pointer usage("/usage/completion_tokens");
-  events_ += std::ranges::any_of(texts, has_text) ? 1 : 0;
+  if (std::ranges::any_of(texts, has_text)) {
+    ++events_;
+  }
   if (const auto choices = event.find("choices"); choices != event.end()) {
     for (const nlohmann::json& choice : *choices) {
       read_ending(ending_of(choice));

@@ -17,7 +17,7 @@ constexpr double kBucketGrowth = 1.01;
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Histogram, buckets, count, total_us)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Tally, due, latency, first_token, between_tokens, lag, tokens,
                                    errors, reply_times)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadRecord, stages, due_by_slice, missed_by_slice,
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LoadTestRecord, stages, due_by_slice, missed_by_slice,
                                    request_seconds, elapsed_s, busy_share)
 
 void Histogram::add(double time_us) {
@@ -61,17 +61,17 @@ void Tally::merge(const Tally& other) {
 
 std::uint64_t Tally::error_count() const { return due - latency.count; }
 
-LoadRecord LoadRecord::parse(const std::string& bytes) {
+LoadTestRecord LoadTestRecord::parse(const std::string& bytes) {
   try {
-    return nlohmann::json::parse(bytes).get<LoadRecord>();
+    return nlohmann::json::parse(bytes).get<LoadTestRecord>();
   } catch (const nlohmann::json::exception& error) {
     fail(ErrorKind::failed, "another generator sent no tally: {}", error.what());
   }
 }
 
-std::string LoadRecord::serialize() const { return nlohmann::json(*this).dump(); }
+std::string LoadTestRecord::serialize() const { return nlohmann::json(*this).dump(); }
 
-void LoadRecord::merge(const LoadRecord& other) {
+void LoadTestRecord::merge(const LoadTestRecord& other) {
   stages.resize(std::max(stages.size(), other.stages.size()));
   for (size_t i = 0; i < other.stages.size(); ++i) {
     stages[i].merge(other.stages[i]);

@@ -40,11 +40,11 @@ struct Tally {
   Histogram reply_times;
 };
 
-struct LoadRecord {
+struct LoadTestRecord {
   // Throws failed for bytes that are no record.
-  static LoadRecord parse(const std::string& bytes);
+  static LoadTestRecord parse(const std::string& bytes);
   std::string serialize() const;
-  void merge(const LoadRecord& other);
+  void merge(const LoadTestRecord& other);
 
   std::vector<Tally> stages;
   // For each equal slice of the run, the requests that were due, and how many of them failed or

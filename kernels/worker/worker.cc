@@ -65,8 +65,10 @@ class RankRun final : public Context {
     if (communicator_) {
       return communicator_->maximum({condition ? 1.0 : 0.0}).front() > 0;
     }
-    return task().ranks_cooperate() ? std::ranges::count(exchange(condition ? "1" : ""), "1") > 0
-                                    : condition;
+    if (task().ranks_cooperate()) {
+      return std::ranges::count(exchange(condition ? "1" : ""), "1") > 0;
+    }
+    return condition;
   }
 
   std::vector<std::string> gather(const std::string& blob) override { return exchange(blob); }
@@ -89,7 +91,11 @@ class RankRun final : public Context {
     pipe_.send(message);
   }
 
-  void report_empty(const std::string& reason) override { omit(reason, true); }
+  void report_empty(const std::string& reason) override {
+    pb::FromWorker message = omission(reason);
+    message.mutable_omission()->set_empty(true);
+    pipe_.send(message);
+  }
 
  private:
   void join_communicator() {
@@ -121,7 +127,7 @@ class RankRun final : public Context {
       if (error.kind() != ErrorKind::unsupported) {
         throw;
       }
-      omit(error.what(), false);
+      pipe_.send(omission(error.what()));
     }
     backend_.end_range();
   }
@@ -136,12 +142,11 @@ class RankRun final : public Context {
     pipe_.send(message);
   }
 
-  void omit(const std::string& reason, bool empty) {
+  pb::FromWorker omission(const std::string& reason) const {
     pb::FromWorker message;
     message.mutable_omission()->set_case_index(case_index_);
     message.mutable_omission()->set_reason(printable(reason));
-    message.mutable_omission()->set_empty(empty);
-    pipe_.send(message);
+    return message;
   }
 
   std::vector<std::string> exchange(const std::string& blob) {

@@ -20,7 +20,7 @@ class InferenceModel {
         entry_(2 * shape.head_size),
         kv_rows_(shape.kv_heads * entry_),
         pool_(device_, [&context](std::uint64_t bytes) { context.require_device_memory(bytes); }),
-        multiplier_(device_, true) {
+        multiplier_(device_, AlgorithmChoice::fastest) {
     const std::int64_t hidden = shape.hidden;
     const std::int64_t tokens = std::max(batch, length);
     const auto make = [&](std::int64_t rows, std::int64_t columns) {

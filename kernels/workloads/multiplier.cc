@@ -1,5 +1,6 @@
 #include "kernels/workloads/multiplier.h"
 
+#include <algorithm>
 #include <bit>
 #include <optional>
 
@@ -33,30 +34,40 @@ void Multiplier::multiply(const Product& product, const Matrix& a, const Matrix&
                       .scale = static_cast<float>(product.scale),
                       .accumulate = product.accumulate,
                       .alignment_bytes = alignment_of({&a, &b, &c})};
-  if (const auto known = plans_.find(matmul); known != plans_.end()) {
-    known->second.plan->run(known->second.algorithm, a.data, b.data, c.data);
+  if (const auto known = chosen_.find(matmul); known != chosen_.end()) {
+    known->second.matmul->run(known->second.algorithm, a.data, b.data, c.data);
     return;
   }
-  Plan chosen{.plan = device_.plan_matmul(matmul)};
+  auto prepared = device_.prepare_matmul(matmul);
+  const size_t algorithm = choose_algorithm(*prepared, a, b, c);
+  chosen_[matmul] = {.matmul = std::move(prepared), .algorithm = algorithm};
+}
+
+size_t Multiplier::choose_algorithm(PreparedMatmul& matmul, const Matrix& a, const Matrix& b,
+                                    const Matrix& c) const {
+  const size_t count = matmul.algorithm_count();
+  size_t best = 0;
   std::optional<double> best_us;
-  const size_t count = chosen.plan->algorithm_count();
-  for (size_t algorithm = 0; algorithm < count && (tune_ || !best_us); ++algorithm) {
+  for (size_t algorithm = 0; algorithm < count; ++algorithm) {
+    const auto run = [&] { matmul.run(algorithm, a.data, b.data, c.data); };
     try {
-      const auto run = [&] { chosen.plan->run(algorithm, a.data, b.data, c.data); };
       run();
-      const double time_us =
-          tune_ && count > 1 ? std::min(device_.time_us(run), device_.time_us(run)) : 0;
+      if (choice_ == AlgorithmChoice::first_that_runs || count == 1) {
+        return algorithm;
+      }
+      const double time_us = std::min(device_.time_us(run), device_.time_us(run));
       if (!best_us || time_us < *best_us) {
         best_us = time_us;
-        chosen.algorithm = algorithm;
+        best = algorithm;
       }
     } catch (const Error& error) {
-      if (error.kind() != ErrorKind::unsupported || (!best_us && algorithm + 1 == count)) {
+      const bool was_last_hope = !best_us && algorithm + 1 == count;
+      if (error.kind() != ErrorKind::unsupported || was_last_hope) {
         throw;
       }
     }
   }
-  plans_[matmul] = std::move(chosen);
+  return best;
 }
 
 }  // namespace fabricbench

@@ -38,25 +38,35 @@ struct Product {
   bool accumulate = false;
 };
 
-// Queues products, with a plan for each kind that it has met.
+// How a Multiplier picks among the library's algorithms.
+enum class AlgorithmChoice : std::uint8_t {
+  first_that_runs,
+  // The first product of each kind tries them all and waits for them. If that product accumulates,
+  // its output is wrong.
+  fastest,
+};
+
+// Queues products. It prepares each kind of product once, when it first meets it.
 class Multiplier {
  public:
-  // With `tune`, the first product of a kind tries every algorithm, waits for them, and leaves an
-  // output that is wrong if it accumulates.
-  Multiplier(Device& device, bool tune) : device_(device), tune_(tune) {}
+  Multiplier(Device& device, AlgorithmChoice choice) : device_(device), choice_(choice) {}
 
   // c = a x b. Throws unsupported.
   void multiply(const Product& product, const Matrix& a, const Matrix& b, const Matrix& c);
 
  private:
-  struct Plan {
-    std::unique_ptr<MatmulPlan> plan;
+  struct Chosen {
+    std::unique_ptr<PreparedMatmul> matmul;
     size_t algorithm = 0;
   };
 
+  // Runs the product at least once. Throws unsupported if no algorithm can.
+  size_t choose_algorithm(PreparedMatmul& matmul, const Matrix& a, const Matrix& b,
+                          const Matrix& c) const;
+
   Device& device_;
-  bool tune_;
-  std::map<Matmul, Plan> plans_;
+  AlgorithmChoice choice_;
+  std::map<Matmul, Chosen> chosen_;
 };
 
 }  // namespace fabricbench

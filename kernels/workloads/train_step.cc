@@ -27,35 +27,34 @@ std::vector<std::int64_t> expert_starts(std::int64_t tokens, std::int64_t expert
   return starts;
 }
 
-TrainingPlan training_plan(const Params& params, std::int64_t ranks) {
-  TrainingPlan plan{.shape = transformer_shape(params),
-                    .sequence = params.at("sequence").integer(),
-                    .batch = params.at("batch").integer(),
-                    .tensor_parallel = params.at(training_key::kTensorParallel).integer(),
-                    .bucket_bytes = params.at(training_key::kBucket).integer()};
-  if (ranks % plan.tensor_parallel != 0 || plan.shape.kv_heads % plan.tensor_parallel != 0 ||
-      plan.shape.ffn % plan.tensor_parallel != 0) {
+TrainingSetup training_setup(const Params& params, std::int64_t ranks) {
+  TrainingSetup setup{.shape = transformer_shape(params),
+                      .sequence = params.at("sequence").integer(),
+                      .batch = params.at("batch").integer(),
+                      .tensor_parallel = params.at(training_key::kTensorParallel).integer(),
+                      .bucket_bytes = params.at(training_key::kBucket).integer()};
+  if (ranks % setup.tensor_parallel != 0 || setup.shape.kv_heads % setup.tensor_parallel != 0 ||
+      setup.shape.ffn % setup.tensor_parallel != 0) {
     fail(ErrorKind::unsupported,
          "tensor_parallel must divide the ranks ({}), kv_heads ({}) and the MLP's width ({})",
-         ranks, plan.shape.kv_heads, plan.shape.ffn);
+         ranks, setup.shape.kv_heads, setup.shape.ffn);
   }
-  plan.replicas = ranks / plan.tensor_parallel;
+  setup.replicas = ranks / setup.tensor_parallel;
   if (params.at(training_key::kScaling).text() == training_key::kStrongScaling) {
-    if (plan.batch % plan.replicas != 0) {
-      fail(ErrorKind::unsupported, "a batch of {} does not divide among {} replicas", plan.batch,
-           plan.replicas);
+    if (setup.batch % setup.replicas != 0) {
+      fail(ErrorKind::unsupported, "a batch of {} does not divide among {} replicas", setup.batch,
+           setup.replicas);
     }
-    plan.batch /= plan.replicas;
+    setup.batch /= setup.replicas;
   }
   if (params.at("experts").flag()) {
-    if (plan.tensor_parallel > 1) {
+    if (setup.tensor_parallel > 1) {
       fail(ErrorKind::unsupported, "experts are not split, so they need tensor_parallel=1");
     }
-    plan.expert_starts =
-        expert_starts(plan.batch * plan.sequence, plan.replicas,
-                      lookup(params, "imbalance_percent").value_or(pb::Value()).number() / 100);
+    setup.expert_starts = expert_starts(setup.batch * setup.sequence, setup.replicas,
+                                        param_or_empty(params, "imbalance_percent").number() / 100);
   }
-  return plan;
+  return setup;
 }
 
 // What the device reaches on one large square product. It stands in for a datasheet's peak.
@@ -66,7 +65,7 @@ double measure_peak_tflops(Context& context, Dtype dtype, std::int64_t hidden) {
   const Matrix factor = pool.make(dtype, side, side);
   const Matrix result = pool.make(dtype, side, side);
   pool.randomize(factor, side * side, context.seed());
-  Multiplier multiplier(device, true);
+  Multiplier multiplier(device, AlgorithmChoice::fastest);
   const Product product{{side, side, side}, unit_scale(side)};
   const auto run = [&] { multiplier.multiply(product, factor, factor.transposed(), result); };
   run();
@@ -78,28 +77,29 @@ double measure_peak_tflops(Context& context, Dtype dtype, std::int64_t hidden) {
 
 void run_train_step(Context& context, const Params& params) {
   const auto ranks = static_cast<std::int64_t>(context.communicator()->size());
-  const TrainingPlan plan = training_plan(params, ranks);
-  const double peak_tflops = measure_peak_tflops(context, plan.shape.dtype, plan.shape.hidden);
-  TrainingRank rank(context, plan);
+  const TrainingSetup setup = training_setup(params, ranks);
+  const double peak_tflops = measure_peak_tflops(context, setup.shape.dtype, setup.shape.hidden);
+  TrainingRank rank(context, setup);
   Device& device = context.device(0);
   const double duration_s = params.at(param_key::kDuration).number();
   const double side_s = std::min(duration_s / 4, kLongestSideMeasurementS);
-  const auto step = [&](bool communicate) {
-    rank.forward(communicate);
-    rank.backward(communicate);
+  const auto step = [&](Communication communication) {
+    rank.forward(communication);
+    rank.backward(communication);
   };
-  // The first opens the connections.
-  device.time_us([&] { step(true); });
+  // The first step opens the connections, so it is not a sample.
+  device.time_us([&] { step(Communication::included); });
   const Measurement whole = measure_steps(context,
                                           {.device = &device,
                                            .poison = [&] { rank.poison(); },
-                                           .run = [&] { step(true); },
+                                           .run = [&] { step(Communication::included); },
                                            .check = [&] { return rank.check(); }},
                                           duration_s);
-  const Measurement compute =
-      measure_steps(context, {.device = &device, .run = [&] { step(false); }}, side_s);
-  const Measurement backward =
-      measure_steps(context, {.device = &device, .run = [&] { rank.backward(false); }}, side_s / 2);
+  const Measurement compute = measure_steps(
+      context, {.device = &device, .run = [&] { step(Communication::left_out); }}, side_s);
+  const Measurement backward = measure_steps(
+      context, {.device = &device, .run = [&] { rank.backward(Communication::left_out); }},
+      side_s / 2);
   rank.finish();
 
   pb::Point point = to_point(context, whole);
@@ -109,7 +109,7 @@ void run_train_step(Context& context, const Params& params) {
   const double step_us = median_time_us(point);
   auto& metrics = *point.mutable_metrics();
   metrics[training_key::kTokenRate] =
-      static_cast<double>(plan.replicas * plan.batch * plan.sequence) / step_us * 1e6;
+      static_cast<double>(setup.replicas * setup.batch * setup.sequence) / step_us * 1e6;
   metrics["rank_tokens_per_s"] = metrics.at(training_key::kTokenRate) / static_cast<double>(ranks);
   metrics[training_key::kTflops] = rank.operations() / step_us / 1e6;
   metrics[training_key::kPeakTflops] = peak_tflops;
@@ -179,9 +179,9 @@ std::vector<ParamDeclaration> train_step_params() {
 }  // namespace
 
 Benchmark train_step_benchmark() {
-  const auto time = [](const char* name, const char* description, bool headline = false) {
+  const auto side_cost = [](const char* name, const char* description) {
     return MetricDeclaration{
-        .name = name, .description = description, .higher_is_better = false, .headline = headline};
+        .name = name, .description = description, .higher_is_better = false, .headline = false};
   };
   return {
       .spec = declare(
@@ -196,8 +196,12 @@ Benchmark train_step_benchmark() {
                  .peer_tolerance = 0.10,
                  .per_watt = true},
                 {.name = training_key::kMfu, .description = "tflops over peak_tflops"},
-                time(metric_key::kTime, "median time of a step", true),
-                time("exposed_communication_us", "the step's time less compute_time_us", true),
+                {.name = metric_key::kTime,
+                 .description = "median time of a step",
+                 .higher_is_better = false},
+                {.name = "exposed_communication_us",
+                 .description = "the step's time less compute_time_us",
+                 .higher_is_better = false},
                 {.name = "tokens_per_j", .description = "by the GPU boards' own energy counters"},
                 {.name = training_key::kTflops,
                  .description = "the model's operations, for each rank",
@@ -209,13 +213,13 @@ Benchmark train_step_benchmark() {
                 {.name = "rank_tokens_per_s",
                  .description = "tokens_per_s over the ranks",
                  .headline = false},
-                time(training_key::kComputeTime,
-                     "a step without its collectives, on the slowest rank"),
-                time(training_key::kBackwardTime, "the backward part of that"),
-                time(metric_key::kMeanRankTime,
-                     "the mean over ranks of a step without its collectives"),
-                time(training_key::kGradientBytes,
-                     "what each rank sums over the replicas in a step")},
+                side_cost(training_key::kComputeTime,
+                          "a step without its collectives, on the slowest rank"),
+                side_cost(training_key::kBackwardTime, "the backward part of that"),
+                side_cost(metric_key::kMeanRankTime,
+                          "the mean over ranks of a step without its collectives"),
+                side_cost(training_key::kGradientBytes,
+                          "what each rank sums over the replicas in a step")},
            .scaling_metric = "rank_tokens_per_s",
            .algorithms = {"ring", "tree"},
            .runs_alone = true,

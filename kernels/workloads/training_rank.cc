@@ -26,47 +26,48 @@ double typical_size(Device& device, const Matrix& matrix, std::int64_t elements)
   return largest;
 }
 
-std::optional<std::int64_t> tokens_of_expert(const TrainingPlan& plan, std::int64_t expert,
+std::optional<std::int64_t> tokens_of_expert(const TrainingSetup& setup, std::int64_t expert,
                                              std::int64_t senders) {
-  return plan.expert_starts.empty() ? std::nullopt
-                                    : std::optional(senders * (plan.expert_starts[expert + 1] -
-                                                               plan.expert_starts[expert]));
+  return setup.expert_starts.empty() ? std::nullopt
+                                     : std::optional(senders * (setup.expert_starts[expert + 1] -
+                                                                setup.expert_starts[expert]));
 }
 
 }  // namespace
 
-TrainingRank::TrainingRank(Context& context, TrainingPlan plan)
+TrainingRank::TrainingRank(Context& context, TrainingSetup setup)
     : context_(context),
-      plan_(std::move(plan)),
-      share_(context.launch().rank() % plan_.tensor_parallel),
-      replica_(context.launch().rank() / plan_.tensor_parallel),
+      setup_(std::move(setup)),
+      share_(context.launch().rank() % setup_.tensor_parallel),
+      replica_(context.launch().rank() / setup_.tensor_parallel),
       pool_(new_pool()),
-      multiplier_(context.device(0), true),
-      block_(plan_.shape,
-             {plan_.sequence, plan_.batch, plan_.tensor_parallel,
-              tokens_of_expert(plan_, replica_, plan_.replicas)},
+      multiplier_(context.device(0), AlgorithmChoice::fastest),
+      block_(setup_.shape,
+             {setup_.sequence, setup_.batch, setup_.tensor_parallel,
+              tokens_of_expert(setup_, replica_, setup_.replicas)},
              pool_, multiplier_) {
   for (const Weight weight : kAllWeights) {
     block_elements_ += elements_of(weight);
-    // An expert has no copy to agree with.
-    reduced_elements_ += weight >= kOut || plan_.expert_starts.empty() ? elements_of(weight) : 0;
-    reference_.at(weight) = pool_.make(Dtype::fp32, block_.rows_of(weight), plan_.shape.hidden);
+    if (is_reduced(weight)) {
+      reduced_elements_ += elements_of(weight);
+    }
+    reference_.at(weight) = pool_.make(Dtype::fp32, block_.rows_of(weight), setup_.shape.hidden);
   }
   compute_reference();
-  weights_ = pool_.make(plan_.shape.dtype, plan_.shape.layers, block_elements_)
-                 .with_strides(plan_.shape.hidden);
-  gradients_ =
-      pool_.make(Dtype::fp32, plan_.shape.layers, block_elements_).with_strides(plan_.shape.hidden);
-  for (std::int64_t layer = 0; layer < plan_.shape.layers; ++layer) {
+  weights_ = pool_.make(setup_.shape.dtype, setup_.shape.layers, block_elements_)
+                 .with_strides(setup_.shape.hidden);
+  gradients_ = pool_.make(Dtype::fp32, setup_.shape.layers, block_elements_)
+                   .with_strides(setup_.shape.hidden);
+  for (std::int64_t layer = 0; layer < setup_.shape.layers; ++layer) {
     for (const Weight weight : kAllWeights) {
       pool_.randomize(weights_of(layer).at(weight), elements_of(weight), context.seed(weight),
                       share_ * elements_of(weight));
     }
   }
-  load_data(pool_, block_, replica_);
+  fill_inputs(pool_, block_, replica_);
   // Tunes the products while no rank waits for another.
-  forward(false);
-  backward(false);
+  forward(Communication::left_out);
+  backward(Communication::left_out);
   connect();
 }
 
@@ -86,19 +87,19 @@ BlockWeights TrainingRank::weights_of(std::int64_t layer) const {
 
 BlockWeights TrainingRank::gradients_of(std::int64_t layer) const {
   BlockWeights gradients;
-  std::int64_t reduced = (plan_.shape.layers - 1 - layer) * reduced_elements_;
+  std::int64_t reduced = (setup_.shape.layers - 1 - layer) * reduced_elements_;
   std::int64_t kept =
-      (plan_.shape.layers * reduced_elements_) + (layer * (block_elements_ - reduced_elements_));
+      (setup_.shape.layers * reduced_elements_) + (layer * (block_elements_ - reduced_elements_));
   for (const Weight weight : kAllWeights) {
-    std::int64_t& offset = weight >= kOut || plan_.expert_starts.empty() ? reduced : kept;
+    std::int64_t& offset = is_reduced(weight) ? reduced : kept;
     gradients.at(weight) = gradients_.at(std::exchange(offset, offset + elements_of(weight)));
   }
   return gradients;
 }
 
-void TrainingRank::load_data(const MatrixPool& pool, const TrainingBlock& block,
-                             std::int64_t replica) const {
-  const std::int64_t elements = block.tokens() * plan_.shape.hidden;
+void TrainingRank::fill_inputs(const MatrixPool& pool, const TrainingBlock& block,
+                               std::int64_t replica) const {
+  const std::int64_t elements = block.tokens() * setup_.shape.hidden;
   const std::uint64_t stream = kWeightCount + (2 * (replica % kDistinctBatches));
   pool.randomize(block.input, elements, context_.seed(stream));
   pool.randomize(block.output_gradient, elements, context_.seed(stream + 1));
@@ -108,25 +109,26 @@ void TrainingRank::load_data(const MatrixPool& pool, const TrainingBlock& block,
 void TrainingRank::compute_reference() {
   Device& device = context_.device(0);
   MatrixPool pool = new_pool();
-  Multiplier multiplier(device, false);
-  TrainingBlock whole(plan_.shape, {plan_.sequence, plan_.batch}, pool, multiplier);
+  Multiplier multiplier(device, AlgorithmChoice::first_that_runs);
+  TrainingBlock whole(setup_.shape, {setup_.sequence, setup_.batch}, pool, multiplier);
   BlockWeights weights;
   BlockWeights gradients;
   for (const Weight weight : kAllWeights) {
-    weights.at(weight) = pool.make(plan_.shape.dtype, whole.rows_of(weight), plan_.shape.hidden);
-    gradients.at(weight) = pool.make(Dtype::fp32, whole.rows_of(weight), plan_.shape.hidden);
-    pool.randomize(weights.at(weight), whole.rows_of(weight) * plan_.shape.hidden,
+    weights.at(weight) = pool.make(setup_.shape.dtype, whole.rows_of(weight), setup_.shape.hidden);
+    gradients.at(weight) = pool.make(Dtype::fp32, whole.rows_of(weight), setup_.shape.hidden);
+    pool.randomize(weights.at(weight), whole.rows_of(weight) * setup_.shape.hidden,
                    context_.seed(weight));
   }
-  for (std::int64_t batch = 0; batch < std::min(kDistinctBatches, plan_.replicas); ++batch) {
-    const std::int64_t takers = (plan_.replicas - batch + kDistinctBatches - 1) / kDistinctBatches;
-    load_data(pool, whole, batch);
+  for (std::int64_t batch = 0; batch < std::min(kDistinctBatches, setup_.replicas); ++batch) {
+    const std::int64_t takers = (setup_.replicas - batch + kDistinctBatches - 1) / kDistinctBatches;
+    fill_inputs(pool, whole, batch);
     whole.forward(weights, {});
-    whole.backward(weights, gradients, {},
-                   {.scale = static_cast<double>(takers),
-                    .accumulate = true,
-                    .first_token = plan_.expert_starts.empty() ? 0 : plan_.expert_starts[replica_],
-                    .tokens = tokens_of_expert(plan_, replica_, 1)});
+    whole.backward(
+        weights, gradients, {},
+        {.scale = static_cast<double>(takers),
+         .accumulate = true,
+         .first_token = setup_.expert_starts.empty() ? 0 : setup_.expert_starts[replica_],
+         .tokens = tokens_of_expert(setup_, replica_, 1)});
   }
   for (const Weight weight : kAllWeights) {
     const std::int64_t elements = elements_of(weight);
@@ -138,10 +140,10 @@ void TrainingRank::compute_reference() {
 
 void TrainingRank::connect() {
   Communicator& all = *context_.communicator();
-  if (plan_.replicas > 1) {
+  if (setup_.replicas > 1) {
     replicas_ = all.split(static_cast<std::uint32_t>(share_));
   }
-  if (plan_.tensor_parallel > 1) {
+  if (setup_.tensor_parallel > 1) {
     shares_ = all.split(static_cast<std::uint32_t>(replica_));
     traffic_.sum_over_shares = [this](const Matrix& tokens) {
       const Bytes bytes = tokens.rows(0, block_.tokens());
@@ -151,44 +153,58 @@ void TrainingRank::connect() {
                     .receive = bytes});
     };
   }
-  if (!plan_.expert_starts.empty()) {
+  if (!setup_.expert_starts.empty()) {
     traffic_.dispatch = [this](const Matrix& tokens, const Matrix& at_expert) {
-      route(tokens, at_expert, true);
+      context_.communicator()->exchange(rows_by_expert(tokens), rows_by_sender(at_expert));
     };
     traffic_.combine = [this](const Matrix& at_expert, const Matrix& tokens) {
-      route(tokens, at_expert, false);
+      context_.communicator()->exchange(rows_by_sender(at_expert), rows_by_expert(tokens));
     };
   }
 }
 
-void TrainingRank::route(const Matrix& tokens, const Matrix& at_expert, bool to_experts) const {
-  const std::int64_t own = *tokens_of_expert(plan_, replica_, 1);
-  std::vector<Bytes> by_expert;
-  std::vector<Bytes> by_sender;
-  for (std::int64_t peer = 0; peer < plan_.replicas; ++peer) {
-    by_expert.push_back(tokens.rows(plan_.expert_starts[peer], *tokens_of_expert(plan_, peer, 1)));
-    by_sender.push_back(at_expert.rows(peer * own, own));
+std::vector<Bytes> TrainingRank::rows_by_expert(const Matrix& tokens) const {
+  std::vector<Bytes> rows;
+  rows.reserve(setup_.replicas);
+  for (std::int64_t peer = 0; peer < setup_.replicas; ++peer) {
+    rows.push_back(tokens.rows(setup_.expert_starts[peer], *tokens_of_expert(setup_, peer, 1)));
   }
-  context_.communicator()->exchange(to_experts ? by_expert : by_sender,
-                                    to_experts ? by_sender : by_expert);
+  return rows;
 }
 
-void TrainingRank::forward(bool communicate) {
+std::vector<Bytes> TrainingRank::rows_by_sender(const Matrix& at_expert) const {
+  const std::int64_t from_each = *tokens_of_expert(setup_, replica_, 1);
+  std::vector<Bytes> rows;
+  rows.reserve(setup_.replicas);
+  for (std::int64_t peer = 0; peer < setup_.replicas; ++peer) {
+    rows.push_back(at_expert.rows(peer * from_each, from_each));
+  }
+  return rows;
+}
+
+void TrainingRank::forward(Communication communication) {
+  const bool communicate = communication == Communication::included;
   const BlockTraffic none;
-  for (std::int64_t layer = 0; layer < plan_.shape.layers; ++layer) {
+  for (std::int64_t layer = 0; layer < setup_.shape.layers; ++layer) {
     block_.forward(weights_of(layer), communicate ? traffic_ : none);
   }
 }
 
-void TrainingRank::backward(bool communicate) {
+void TrainingRank::backward(Communication communication) {
+  const bool communicate = communication == Communication::included;
   const BlockTraffic none;
   const bool reduces = communicate && replicas_;
-  const std::int64_t bucket = plan_.bucket_bytes / 4;
+  const std::int64_t bucket = setup_.bucket_bytes / 4;
   std::int64_t started = 0;
-  for (std::int64_t layer = plan_.shape.layers - 1; layer >= 0; --layer) {
+  for (std::int64_t layer = setup_.shape.layers - 1; layer >= 0; --layer) {
     block_.backward(weights_of(layer), gradients_of(layer), communicate ? traffic_ : none);
-    const std::int64_t finished = (plan_.shape.layers - layer) * reduced_elements_;
-    while (reduces && finished - started >= (layer == 0 ? 1 : bucket)) {
+    if (!reduces) {
+      continue;
+    }
+    const std::int64_t finished = (setup_.shape.layers - layer) * reduced_elements_;
+    // Only full buckets go, until the last layer is done.
+    const std::int64_t fewest = layer == 0 ? 1 : bucket;
+    while (finished - started >= fewest) {
       const std::int64_t count = std::min(bucket, finished - started);
       const Bytes bytes = gradients_.at(std::exchange(started, started + count)).bytes(count);
       replicas_->start({.count = static_cast<size_t>(count), .send = bytes, .receive = bytes});
@@ -200,13 +216,13 @@ void TrainingRank::backward(bool communicate) {
 }
 
 void TrainingRank::poison() const {
-  pool_.poison(gradients_, plan_.shape.layers * block_elements_);
+  pool_.poison(gradients_, setup_.shape.layers * block_elements_);
 }
 
 Mismatches TrainingRank::check() const {
   Mismatches wrong;
-  const double tolerance = workload_tolerance(plan_.shape.dtype);
-  for (std::int64_t layer = 0; layer < plan_.shape.layers; ++layer) {
+  const double tolerance = workload_tolerance(setup_.shape.dtype);
+  for (std::int64_t layer = 0; layer < setup_.shape.layers; ++layer) {
     for (const Weight weight : kAllWeights) {
       const std::byte* actual = gradients_of(layer).at(weight).data;
       wrong.add(context_.device(0).compare_values(

@@ -4,7 +4,7 @@
 
 namespace fabricbench {
 
-struct TrainingPlan {
+struct TrainingSetup {
   TransformerShape shape;
   std::int64_t sequence = 0;
   // Sequences for each replica.
@@ -16,27 +16,30 @@ struct TrainingPlan {
   std::vector<std::int64_t> expert_starts;
 };
 
+// A step without its collectives shows how long the computing alone takes.
+enum class Communication : std::uint8_t { left_out, included };
+
 // One rank's part in training steps. Every block has the same input and the same values in weights
 // of its own, so one block's gradients, computed without communication, are the reference for all.
 class TrainingRank {
  public:
   // Throws unsupported, on all ranks alike, if it does not fit.
-  TrainingRank(Context& context, TrainingPlan plan);
+  TrainingRank(Context& context, TrainingSetup setup);
 
-  void forward(bool communicate);
+  void forward(Communication communication);
   // Each bucket of gradients starts its all-reduce as soon as it is full.
-  void backward(bool communicate);
+  void backward(Communication communication);
   void poison() const;
   Mismatches check() const;
   // Call it on every rank, unless something has failed.
   void finish();
 
   double operations() const {
-    return block_.operations() * static_cast<double>(plan_.shape.layers);
+    return block_.operations() * static_cast<double>(setup_.shape.layers);
   }
   // What one step sums over the replicas.
   std::int64_t reduced_bytes() const {
-    return plan_.replicas > 1 ? reduced_elements_ * plan_.shape.layers * 4 : 0;
+    return setup_.replicas > 1 ? reduced_elements_ * setup_.shape.layers * 4 : 0;
   }
 
  private:
@@ -44,15 +47,19 @@ class TrainingRank {
   BlockWeights weights_of(std::int64_t layer) const;
   BlockWeights gradients_of(std::int64_t layer) const;
   std::int64_t elements_of(Weight weight) const {
-    return block_.rows_of(weight) * plan_.shape.hidden;
+    return block_.rows_of(weight) * setup_.shape.hidden;
   }
-  void load_data(const MatrixPool& pool, const TrainingBlock& block, std::int64_t replica) const;
+  void fill_inputs(const MatrixPool& pool, const TrainingBlock& block, std::int64_t replica) const;
   void compute_reference();
   void connect();
-  void route(const Matrix& tokens, const Matrix& at_expert, bool to_experts) const;
+  // Whether the replicas sum that weight's gradients. An expert has no copy to agree with.
+  bool is_reduced(Weight weight) const { return weight >= kOut || setup_.expert_starts.empty(); }
+  // This rank's tokens by the expert that they go to, and its expert's by the rank that sent them.
+  std::vector<Bytes> rows_by_expert(const Matrix& tokens) const;
+  std::vector<Bytes> rows_by_sender(const Matrix& at_expert) const;
 
   Context& context_;
-  TrainingPlan plan_;
+  TrainingSetup setup_;
   std::int64_t share_;
   std::int64_t replica_;
   MatrixPool pool_;

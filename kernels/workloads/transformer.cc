@@ -52,8 +52,7 @@ TransformerShape transformer_shape(const Params& params) {
           .kv_heads = kv_heads,
           .group = heads / kv_heads,
           .head_size = hidden / heads,
-          .ffn = params.at("ffn").integer() *
-                 (lookup(params, "gated").value_or(pb::Value()).flag() ? 3 : 2) / 2,
+          .ffn = params.at("ffn").integer() * (param_or_empty(params, "gated").flag() ? 3 : 2) / 2,
           .dtype = parse_dtype(params.at(param_key::kDtype).text())};
 }
 

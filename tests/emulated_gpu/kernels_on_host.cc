@@ -56,24 +56,28 @@ long long clock64() {
 }
 
 // Runs the thread until its next barrier or its end.
-void resume(unsigned thread, bool first_time) {
-  Fiber& fiber = fibers[threadIdx.x = thread];
-  if (first_time) {
-    fiber.done = false;
-    fiber.stack.resize(1 << 16);
-    static_cast<void>(getcontext(&fiber.context));
-    fiber.context.uc_stack = {
-        .ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
-    fiber.context.uc_link = &block_scheduler;
-    makecontext(
-        &fiber.context,
-        [] {
-          (*kernel_body)();
-          fibers[threadIdx.x].done = true;
-        },
-        0);
-  }
-  swapcontext(&block_scheduler, &fiber.context);
+void resume(unsigned thread) {
+  threadIdx.x = thread;
+  swapcontext(&block_scheduler, &fibers[thread].context);
+}
+
+// As resume(), from the start of the kernel.
+void start_fiber(unsigned thread) {
+  Fiber& fiber = fibers[thread];
+  fiber.done = false;
+  fiber.stack.resize(1 << 16);
+  static_cast<void>(getcontext(&fiber.context));
+  fiber.context.uc_stack = {
+      .ss_sp = fiber.stack.data(), .ss_flags = 0, .ss_size = fiber.stack.size()};
+  fiber.context.uc_link = &block_scheduler;
+  makecontext(
+      &fiber.context,
+      [] {
+        (*kernel_body)();
+        fibers[threadIdx.x].done = true;
+      },
+      0);
+  resume(thread);
 }
 
 void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& body) {
@@ -81,15 +85,19 @@ void run_grid(unsigned blocks, unsigned threads, const std::function<void()>& bo
   kernel_body = &body;
   gridDim.x = blocks;
   for (blockIdx.x = 0; blockIdx.x < blocks; ++blockIdx.x) {
-    resume(0, true);
+    start_fiber(0);
     // If the first thread met no barrier, the rest need no fibers.
     const bool has_barriers = !fibers[0].done;
     for (threadIdx.x = 1; threadIdx.x < threads; ++threadIdx.x) {
-      has_barriers ? resume(threadIdx.x, true) : body();
+      if (has_barriers) {
+        start_fiber(threadIdx.x);
+      } else {
+        body();
+      }
     }
     while (!fibers[0].done) {
       for (unsigned thread = 0; thread < threads; ++thread) {
-        resume(thread, false);
+        resume(thread);
       }
     }
   }

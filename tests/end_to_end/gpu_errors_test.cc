@@ -109,7 +109,7 @@ TEST_F(GpuErrors, AMemoryClockThatIsNotOfferedGivesNoPinRate) {
       result["manifest"]["nodes"][0]["inventory"]["gpus"][0].contains("memory_pin_rate_gb_per_s"));
 }
 
-TEST_F(GpuErrors, PeerCallsThatAreNotSupportedAreNoFailure) {
+TEST_F(GpuErrors, PeerCallsThatAreNotSupportedBlameNoGpu) {
   const auto copy_without = [&](const char* call, int exit_code) {
     const Json description = {
         {"free_bytes", kGiB}, {"has_nvlink", false}, {"unsupported_cuda_calls", {call}}};
@@ -117,7 +117,7 @@ TEST_F(GpuErrors, PeerCallsThatAreNotSupportedAreNoFailure) {
                    emulate_node(path("node"), 2, description), exit_code)["tasks"][0];
   };
   EXPECT_EQ(copy_without("cudaDeviceEnablePeerAccess", 0)["points"][0]["params"]["link"], "host");
-  EXPECT_EQ(copy_without("cudaDeviceGetP2PAttribute", 3)["status"], "unsupported");
+  EXPECT_EQ(copy_without("cudaDeviceGetP2PAttribute", 3)["status"], "failed");
 }
 
 TEST_F(GpuErrors, ADriverThatIsTooOldIsNamedWithWhatIsNeeded) {

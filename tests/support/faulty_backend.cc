@@ -67,7 +67,7 @@ class FaultyGemm final : public Gemm {
   FaultyGemm(Fault& fault, Device& device, const GemmWork& work)
       : fault_(fault),
         device_(device),
-        inner_(device.plan_gemm(work)),
+        inner_(device.prepare_gemm(work)),
         output_(bytes_at(work.c, work.m * work.n * element_bytes(gemm_output_dtype(work.dtype)))) {}
 
   size_t algorithm_count() const override { return inner_->algorithm_count(); }
@@ -82,12 +82,12 @@ class FaultyGemm final : public Gemm {
   Bytes output_;
 };
 
-class FaultyMatmul final : public MatmulPlan {
+class FaultyMatmul final : public PreparedMatmul {
  public:
   FaultyMatmul(Fault& fault, Device& device, const Matmul& matmul)
       : fault_(fault),
         device_(device),
-        inner_(device.plan_matmul(matmul)),
+        inner_(device.prepare_matmul(matmul)),
         row_bytes_(matmul.n * element_bytes(matmul.output)) {}
 
   size_t algorithm_count() const override { return inner_->algorithm_count(); }
@@ -99,7 +99,7 @@ class FaultyMatmul final : public MatmulPlan {
  private:
   Fault& fault_;
   Device& device_;
-  std::unique_ptr<MatmulPlan> inner_;
+  std::unique_ptr<PreparedMatmul> inner_;
   size_t row_bytes_;
 };
 
@@ -128,11 +128,11 @@ class FaultyDevice final : public Device {
   void chase(Bytes chain, Bytes cursor, std::uint64_t steps) override {
     fault_.apply("chase", inner_.get(), cursor, [&] { inner_->chase(chain, cursor, steps); });
   }
-  std::unique_ptr<Gemm> plan_gemm(const GemmWork& work) override {
+  std::unique_ptr<Gemm> prepare_gemm(const GemmWork& work) override {
     return std::make_unique<FaultyGemm>(fault_, *inner_, work);
   }
 
-  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override {
+  std::unique_ptr<PreparedMatmul> prepare_matmul(const Matmul& matmul) override {
     return std::make_unique<FaultyMatmul>(fault_, *inner_, matmul);
   }
 

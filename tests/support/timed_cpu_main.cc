@@ -17,7 +17,7 @@ namespace {
 constexpr double kHostTflops = 2;
 constexpr double kHostGbPerS = 200;
 
-class TimedMatmul final : public MatmulPlan {
+class TimedMatmul final : public PreparedMatmul {
  public:
   TimedMatmul(const Matmul& matmul, double& clock_us)
       : call_us_(2 * static_cast<double>(matmul.batch * matmul.m * matmul.n * matmul.k) /
@@ -58,7 +58,7 @@ class TimedHost final : public Device {
     }
     clock_us_ += static_cast<double>(work.bytes * work.passes) / kHostGbPerS / 1e3;
   }
-  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override {
+  std::unique_ptr<PreparedMatmul> prepare_matmul(const Matmul& matmul) override {
     return std::make_unique<TimedMatmul>(matmul, clock_us_);
   }
   double time_us(const std::function<void()>& queue_work) override {

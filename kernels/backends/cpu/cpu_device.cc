@@ -4,7 +4,6 @@
 
 #include <cstring>
 
-#include "common/clock/clock.h"
 #include "common/error.h"
 #include "kernels/backends/cpu/cpu_gemm.h"
 #include "kernels/backends/cpu/cpu_stream.h"
@@ -41,8 +40,8 @@ Mismatches find_mismatches(size_t begin, size_t end, unsigned element_bytes, Pre
 
 class CpuDevice final : public Device {
  public:
-  CpuDevice(std::uint64_t cache_bytes, size_t sharing_ranks)
-      : cache_bytes_(cache_bytes), sharing_ranks_(sharing_ranks) {}
+  CpuDevice(std::uint64_t cache_bytes, size_t sharing_ranks, const TimeSource& time)
+      : cache_bytes_(cache_bytes), sharing_ranks_(sharing_ranks), time_(time) {}
 
   std::uint64_t free_bytes() override { return free_host_bytes() / sharing_ranks_; }
   std::uint64_t last_level_cache_bytes() override { return cache_bytes_; }
@@ -99,28 +98,30 @@ class CpuDevice final : public Device {
     state = {.position = position, .steps = state.steps + steps};
   }
 
-  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override {
-    return plan_openblas_matmul(matmul);
+  std::unique_ptr<PreparedMatmul> prepare_matmul(const Matmul& matmul) override {
+    return prepare_openblas_matmul(matmul);
   }
   void reference_gemm(const GemmWork& work) override { run_cpu_reference_gemm(work); }
   PeerLink connect(Device& /*peer*/) override { return {.direct = true}; }
   void synchronize() override {}
 
   double time_us(const std::function<void()>& queue_work) override {
-    const auto start = Clock::now();
+    const auto start = time_.now();
     queue_work();
-    return seconds_since(start) * 1e6;
+    return time_.seconds_since(start) * 1e6;
   }
 
  private:
   std::uint64_t cache_bytes_;
   size_t sharing_ranks_;
+  const TimeSource& time_;
 };
 
 }  // namespace
 
-std::unique_ptr<Device> make_cpu_device(std::uint64_t cache_bytes, size_t sharing_ranks) {
-  return std::make_unique<CpuDevice>(cache_bytes, sharing_ranks);
+std::unique_ptr<Device> make_cpu_device(std::uint64_t cache_bytes, size_t sharing_ranks,
+                                        const TimeSource& time) {
+  return std::make_unique<CpuDevice>(cache_bytes, sharing_ranks, time);
 }
 
 }  // namespace fabricbench

@@ -16,7 +16,7 @@
 namespace fabricbench {
 namespace {
 
-class OpenBlasMatmul final : public MatmulPlan {
+class OpenBlasMatmul final : public PreparedMatmul {
  public:
   explicit OpenBlasMatmul(const Matmul& matmul) : matmul_(matmul) {}
 
@@ -94,7 +94,7 @@ FB_VECTOR_CLONES void reference_panel_of_any_type(const GemmWork& work, std::int
 
 }  // namespace
 
-std::unique_ptr<MatmulPlan> plan_openblas_matmul(const Matmul& work) {
+std::unique_ptr<PreparedMatmul> prepare_openblas_matmul(const Matmul& work) {
   if (work.dtype != Dtype::fp64 && work.dtype != Dtype::fp32) {
     fail(ErrorKind::unsupported, "OpenBLAS multiplies fp64 and fp32, not {}",
          dtype_name(work.dtype));

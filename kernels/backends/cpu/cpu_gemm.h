@@ -7,7 +7,7 @@
 namespace fabricbench {
 
 // fp64 and fp32; throws unsupported for the rest.
-std::unique_ptr<MatmulPlan> plan_openblas_matmul(const Matmul& work);
+std::unique_ptr<PreparedMatmul> prepare_openblas_matmul(const Matmul& work);
 void run_cpu_reference_gemm(const GemmWork& work);
 
 }  // namespace fabricbench

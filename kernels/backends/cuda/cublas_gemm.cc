@@ -53,7 +53,7 @@ cublasComputeType_t compute_type(Dtype dtype) {
 }
 
 // cuBLASLt works by columns, so it is given the transposed product: its A is our b.
-class CublasMatmul final : public MatmulPlan {
+class CublasMatmul final : public PreparedMatmul {
  public:
   CublasMatmul(CudaDevice& device, const Matmul& work, std::weak_ptr<CublasContext>& shared)
       : device_(device), work_(work), context_(shared.lock()) {
@@ -166,7 +166,9 @@ class CublasMatmul final : public MatmulPlan {
     algorithms_.resize(found);
     std::erase_if(algorithms_,
                   [](const auto& result) { return result.state != CUBLAS_STATUS_SUCCESS; });
-    check(algorithms_.empty() ? CUBLAS_STATUS_NOT_SUPPORTED : CUBLAS_STATUS_SUCCESS, "");
+    if (algorithms_.empty()) {
+      check(CUBLAS_STATUS_NOT_SUPPORTED, "choose algorithms");
+    }
   }
 
   CudaDevice& device_;
@@ -181,8 +183,8 @@ class CublasMatmul final : public MatmulPlan {
 
 }  // namespace
 
-std::unique_ptr<MatmulPlan> plan_cublas_matmul(CudaDevice& device, const Matmul& work,
-                                               std::weak_ptr<CublasContext>& shared) {
+std::unique_ptr<PreparedMatmul> prepare_cublas_matmul(CudaDevice& device, const Matmul& work,
+                                                      std::weak_ptr<CublasContext>& shared) {
   device.activate();
   return std::make_unique<CublasMatmul>(device, work, shared);
 }

@@ -7,7 +7,7 @@
 namespace fabricbench {
 
 // Offers cuBLASLt's best guesses for the product, best first. Throws unsupported if it has none.
-std::unique_ptr<MatmulPlan> plan_cublas_matmul(CudaDevice& device, const Matmul& work,
-                                               std::weak_ptr<CublasContext>& shared);
+std::unique_ptr<PreparedMatmul> prepare_cublas_matmul(CudaDevice& device, const Matmul& work,
+                                                      std::weak_ptr<CublasContext>& shared);
 
 }  // namespace fabricbench

@@ -80,8 +80,13 @@ Buffer CudaDevice::allocate(size_t bytes, Memory memory) {
                   pinned ? "pinned" : "GPU");
   check_cuda(pinned ? cudaMallocHost(&data, bytes) : cudaMalloc(&data, bytes), action.c_str());
   return {data, bytes, [this, pinned](std::byte* start) {
-            if (!abandoned_) {
-              pinned ? cudaFreeHost(start) : cudaFree(start);
+            if (abandoned_) {
+              return;
+            }
+            if (pinned) {
+              cudaFreeHost(start);
+            } else {
+              cudaFree(start);
             }
           }};
 }
@@ -167,8 +172,8 @@ void CudaDevice::chase(Bytes chain, Bytes cursor, std::uint64_t steps) {
              "launch the latency kernel");
 }
 
-std::unique_ptr<MatmulPlan> CudaDevice::plan_matmul(const Matmul& matmul) {
-  return plan_cublas_matmul(*this, matmul, cublas_);
+std::unique_ptr<PreparedMatmul> CudaDevice::prepare_matmul(const Matmul& matmul) {
+  return prepare_cublas_matmul(*this, matmul, cublas_);
 }
 
 void CudaDevice::reference_gemm(const GemmWork& work) {
@@ -182,7 +187,8 @@ PeerLink CudaDevice::connect(Device& peer) {
     const cudaError_t status = cudaDeviceGetP2PAttribute(&value, which, ordinal_, other);
     if (status == cudaErrorNotSupported) {
       cudaGetLastError();
-      fail(ErrorKind::unsupported, "the driver does not say how its GPUs are linked");
+      // Not `unsupported`, which would let an optional step pass over links that may be there.
+      fail(ErrorKind::failed, "the driver does not say how its GPUs are linked");
     }
     check_cuda(status, "describe a GPU link");
     return value;

@@ -54,7 +54,7 @@ class CudaDevice final : public Device {
   void copy_both(Bytes to, Bytes from, Bytes other_to, Bytes other_from) override;
   void stream(const StreamWork& work) override;
   void chase(Bytes chain, Bytes cursor, std::uint64_t steps) override;
-  std::unique_ptr<MatmulPlan> plan_matmul(const Matmul& matmul) override;
+  std::unique_ptr<PreparedMatmul> prepare_matmul(const Matmul& matmul) override;
   void reference_gemm(const GemmWork& work) override;
   PeerLink connect(Device& peer) override;
   void synchronize() override;

@@ -5,9 +5,9 @@
 #include <array>
 #include <climits>
 #include <cstring>
-
 #include <future>
 #include <thread>
+
 #include "common/error.h"
 #include "common/text.h"
 

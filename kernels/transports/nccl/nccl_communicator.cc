@@ -4,10 +4,9 @@
 
 #include <csignal>
 #include <cstring>
-#include <fstream>
+#include <ranges>
 #include <thread>
 
-#include <ranges>
 #include "common/error.h"
 #include "common/text.h"
 
@@ -33,8 +32,8 @@ ncclDataType_t nccl_type(Dtype dtype) {
   }
 }
 
-volatile std::sig_atomic_t stop_requested =
-    0;  // NOLINT(*-non-const-global-variables): for a signal.
+// NOLINTNEXTLINE(*-non-const-global-variables): a signal handler sets it.
+volatile std::sig_atomic_t stop_requested = 0;
 
 // Calls block. NCCL does not notice a stalled peer, so it is the agent that ends a hang: SIGTERM
 // makes every rank stop its kernels, so that none is still writing to a peer when SIGKILL follows.
@@ -108,11 +107,15 @@ class NcclCommunicator final : public Communicator {
   void transfer(Bytes bytes, std::uint32_t from, std::uint32_t to) override {
     cudaStream_t stream = device_.activate();
     check(ncclGroupStart(), "start a group");
-    check(rank() == from ? ncclSend(bytes.data(), bytes.size(), ncclInt8, static_cast<int>(to),
-                                    communicator_, stream)
-                         : ncclRecv(bytes.data(), bytes.size(), ncclInt8, static_cast<int>(from),
-                                    communicator_, stream),
-          "queue a transfer");
+    if (rank() == from) {
+      check(ncclSend(bytes.data(), bytes.size(), ncclInt8, static_cast<int>(to), communicator_,
+                     stream),
+            "queue a transfer");
+    } else {
+      check(ncclRecv(bytes.data(), bytes.size(), ncclInt8, static_cast<int>(from), communicator_,
+                     stream),
+            "queue a transfer");
+    }
     check(ncclGroupEnd(), "start a transfer");
   }
 
@@ -236,12 +239,14 @@ std::unique_ptr<Communicator> join_nccl(CudaDevice& device, std::uint32_t rank, 
   return std::make_unique<NcclCommunicator>(
       device, std::make_shared<std::vector<ncclComm_t>>(), [&](ncclComm_t* communicator) {
         ncclUniqueId id{};
-        if (const ncclResult_t made = rank == 0 ? ncclGetUniqueId(&id) : ncclSuccess;
-            made != ncclSuccess) {
-          return made;
+        std::string own_blob;
+        if (rank == 0) {
+          if (const ncclResult_t made = ncclGetUniqueId(&id); made != ncclSuccess) {
+            return made;
+          }
+          own_blob.assign(id.internal, sizeof(id.internal));
         }
-        const auto blobs =
-            rendezvous(std::string(id.internal, rank == 0 ? sizeof(id.internal) : 0));
+        const auto blobs = rendezvous(own_blob);
         if (blobs.at(0).size() != sizeof(id.internal)) {
           fail(ErrorKind::failed, "rank 0 sent no NCCL id");
         }
@@ -254,44 +259,6 @@ std::string nccl_version() {
   int code = 0;
   ncclGetVersion(&code);
   return fmt::format("{}.{}.{}", code / 10000, code / 100 % 100, code % 100);
-}
-
-Conditions read_nccl_log(const std::string& path) {
-  Conditions conditions;
-  std::ifstream log(path);
-  for (std::string line; std::getline(log, line);) {
-    const auto after = [&](std::string_view marker) {
-      const size_t found = line.find(marker);
-      return found == std::string::npos ? "" : trim(line.substr(found + marker.size()));
-    };
-    if (const auto network = after("Using network "); !network.empty()) {
-      conditions["network"] = network;
-    }
-    if (const auto plugin = after("Loaded net plugin "); !plugin.empty()) {
-      conditions["plugin"] = plugin;
-    }
-    // "... [send] via NET/IB/0/GDRDMA/Shared". One connection without it is a loss.
-    if (const auto route = after(" via NET/"); !route.empty() && !route.starts_with("Socket")) {
-      const bool direct = route.find("GDRDMA") != std::string::npos;
-      conditions["gpudirect"] = direct && conditions["gpudirect"] != "no" ? "yes" : "no";
-    }
-    if (const auto warning = after("NCCL WARN "); !warning.empty()) {
-      conditions["last_warning"] = warning;
-    }
-    // "NET/Socket : Using [0]eth0:10.0.0.1<0> [1]..." or "NET/IB : Using [0]mlx5_0:1/IB [RO]; OOB
-    // ..."
-    std::vector<std::string> interfaces;
-    for (const std::string& word : words(after("NET/").empty() ? "" : after(" : Using "))) {
-      const size_t start = word.find(']') + 1;
-      if (word.starts_with('[') && word.find(':') != std::string::npos) {
-        interfaces.push_back(word.substr(start, word.find(':') - start));
-      }
-    }
-    if (!interfaces.empty()) {
-      conditions["interface"] = join(interfaces, ",");
-    }
-  }
-  return conditions;
 }
 
 }  // namespace fabricbench

@@ -15,7 +15,4 @@ std::unique_ptr<Communicator> join_nccl(CudaDevice& device, std::uint32_t rank, 
 // "2.28.9", of the library that is loaded.
 std::string nccl_version();
 
-// The network, interfaces and plugin that an NCCL_DEBUG=INFO log says were used, and its warnings.
-Conditions read_nccl_log(const std::string& path);
-
 }  // namespace fabricbench

@@ -5,7 +5,7 @@
 
 #include "common/error.h"
 #include "common/text.h"
-#include "common/units.h"
+#include "domain/device_name.h"
 #include "kernels/backends/cpu/blas_kernel.h"
 #include "kernels/backends/cpu/cpu_device.h"
 #include "kernels/transports/mpi/mpi_communicator.h"
@@ -32,9 +32,8 @@ class CpuBackend final : public Backend {
   std::vector<std::unique_ptr<Device>> open(const pb::Launch& launch) override {
     const auto& ranks = launch.task().ranks();
     const pb::Rank& own = ranks.at(static_cast<int>(launch.rank()));
-    const bool on_numa_node = own.device().starts_with("numa");
-    if (on_numa_node &&
-        !bind_to_numa_node(static_cast<unsigned>(to_count(own.device().substr(4)).value_or(0)))) {
+    const auto numa_node = numa_index(own.device());
+    if (numa_node && !bind_to_numa_node(*numa_node)) {
       fail(ErrorKind::failed, "cannot bind to the cores of {}", own.device());
     }
     // Read before threads are pinned, which narrows what the process appears to own.
@@ -45,7 +44,7 @@ class CpuBackend final : public Backend {
         launch.task().scope() == pb::SCOPE_COLLECTIVE ? 1 : static_cast<int>(cores.size());
     omp_set_num_threads(threads);
     openblas_set_num_threads(threads);
-    if (on_numa_node) {
+    if (numa_node) {
 #pragma omp parallel
       pin_this_thread(cores[omp_get_thread_num()]);
       conditions_["blas_kernel"] = openblas_get_corename();

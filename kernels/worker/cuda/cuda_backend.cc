@@ -3,6 +3,7 @@
 #include <cublasLt.h>
 #include <nvtx3/nvToolsExt.h>
 
+#include <fstream>
 #include <map>
 
 #include "common/error.h"
@@ -10,6 +11,7 @@
 #include "domain/device_name.h"
 #include "kernels/backends/cuda/cuda_device.h"
 #include "kernels/transports/nccl/nccl_communicator.h"
+#include "kernels/transports/nccl_log/nccl_log.h"
 #include "kernels/worker/affinity.h"
 
 namespace fabricbench {
@@ -19,9 +21,10 @@ namespace {
 std::string format_uuid(const cudaUUID_t& uuid) {
   std::string text = "GPU";
   for (size_t i = 0; i < sizeof(uuid.bytes); ++i) {
-    const bool starts_group = i == 0 || i == 4 || i == 6 || i == 8 || i == 10;
-    text +=
-        fmt::format("{}{:02x}", starts_group ? "-" : "", static_cast<unsigned char>(uuid.bytes[i]));
+    if (i == 0 || i == 4 || i == 6 || i == 8 || i == 10) {
+      text += '-';
+    }
+    text += fmt::format("{:02x}", static_cast<unsigned char>(uuid.bytes[i]));
   }
   return text;
 }
@@ -154,7 +157,8 @@ class CudaBackend final : public Backend {
 
   Conditions conditions() override {
     // The agent points this at the task's scratch directory.
-    conditions_.merge(read_nccl_log(environment_variable("NCCL_DEBUG_FILE").value_or("")));
+    std::ifstream log(environment_variable("NCCL_DEBUG_FILE").value_or(""));
+    conditions_.merge(read_nccl_log(log));
     return conditions_;
   }
 

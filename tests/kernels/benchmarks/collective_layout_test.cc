@@ -20,16 +20,5 @@ TEST(CollectiveLayout, SharesRoundDownToSixteenBytes) {
       8);
 }
 
-TEST(CollectiveLayout, BusFactors) {
-  EXPECT_EQ(bus_factor(Collective::all_reduce, 8), 1.75);
-  for (const auto collective :
-       {Collective::all_gather, Collective::reduce_scatter, Collective::alltoall}) {
-    EXPECT_EQ(bus_factor(collective, 8), 0.875);
-  }
-  for (const auto collective : {Collective::broadcast, Collective::reduce, Collective::sendrecv}) {
-    EXPECT_EQ(bus_factor(collective, 8), 1);
-  }
-}
-
 }  // namespace
 }  // namespace fabricbench

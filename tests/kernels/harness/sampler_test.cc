@@ -2,9 +2,10 @@
 
 #include <gtest/gtest.h>
 
-#include <thread>
+#include <chrono>
 
 #include "kernels/backends/cpu/cpu_device.h"
+#include "tests/support/manual_time.h"
 
 namespace fabricbench {
 namespace {
@@ -19,12 +20,12 @@ class LoneContext final : public Context {
   pb::Controls& controls() { return *launch_.mutable_task()->mutable_controls(); }
   std::vector<std::string> gather(const std::string& blob) override { return {blob}; }
   void wait_for_round() override {}
-  Workload sleeping(int milliseconds) {
+  ManualTime& time() override { return time_; }
+
+  // Each call moves the time on by that much.
+  Workload lasting(int milliseconds) {
     return {.device = device_.get(),
-            .run =
-                [milliseconds] {
-                  std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
-                },
+            .run = [this, milliseconds] { time_.advance(std::chrono::milliseconds(milliseconds)); },
             .check = [] { return Mismatches{}; }};
   }
 
@@ -37,17 +38,40 @@ class LoneContext final : public Context {
 
  private:
   pb::Launch launch_;
-  std::unique_ptr<Device> device_ = make_cpu_device(0, 1);
+  ManualTime time_;
+  std::unique_ptr<Device> device_ = make_cpu_device(0, 1, time_);
 };
 
 TEST(Sampler, StopsOnceTheMedianIsKnown) {
   LoneContext context(600, 50);
-  EXPECT_EQ(measure(context, context.sleeping(3)).stopped_by, pb::STOP_REASON_CONVERGED);
+  EXPECT_EQ(measure(context, context.lasting(3)).stopped_by, pb::STOP_REASON_CONVERGED);
+}
+
+TEST(Sampler, ANoisyCallIsSampledUntilTheBudgetIsSpent) {
+  LoneContext context(60, 0.5);
+  Workload workload = context.lasting(0);
+  int calls = 0;
+  workload.run = [&] {
+    context.time().advance(std::chrono::milliseconds(++calls % 2 == 0 ? 50 : 150));
+  };
+  const Measurement measurement = measure(context, workload);
+  EXPECT_EQ(measurement.stopped_by, pb::STOP_REASON_BUDGET);
+  EXPECT_NEAR(measurement.elapsed_s, 60, 0.15);
+}
+
+TEST(Sampler, RestsAreSpentBetweenSamplesAndAreNotTimed) {
+  LoneContext context(1, 1);
+  context.controls().set_iterations(5);
+  Workload workload = context.lasting(10);
+  workload.rest = true;
+  const Measurement measurement = measure(context, workload);
+  EXPECT_NEAR(median_time_us(to_point(context, measurement)), 10'000, 0.01);
+  EXPECT_NEAR(measurement.elapsed_s, (5 * 0.01) + (4 * 0.04), 1e-6);
 }
 
 TEST(Sampler, ASlowCallGetsThreeSamplesAndNoMore) {
   LoneContext context(0.005, 0);
-  const Measurement measurement = measure(context, context.sleeping(20));
+  const Measurement measurement = measure(context, context.lasting(20));
   EXPECT_EQ(measurement.stopped_by, pb::STOP_REASON_BUDGET);
   EXPECT_EQ(measurement.samples_us.size(), 3);
   EXPECT_EQ(measurement.checks, 2);
@@ -56,7 +80,7 @@ TEST(Sampler, ASlowCallGetsThreeSamplesAndNoMore) {
 TEST(Sampler, IterationsOverrideTheBudgetAndEachCanBeChecked) {
   LoneContext context(0.001, 50);
   context.controls().set_iterations(20);
-  Workload workload = context.sleeping(3);
+  Workload workload = context.lasting(3);
   workload.check_every_sample = true;
   const Measurement measurement = measure(context, workload);
   EXPECT_EQ(measurement.samples_us.size(), 20);

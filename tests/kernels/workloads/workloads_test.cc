@@ -18,7 +18,7 @@ std::span<float> floats_of(const Matrix& matrix, std::int64_t elements) {
 TEST(TrainingBlock, GradientsAreTheSlopesOfTheLoss) {
   const auto device = make_cpu_device(kMiB, 1);
   MatrixPool pool(*device, [](std::uint64_t) {});
-  Multiplier multiplier(*device, false);
+  Multiplier multiplier(*device, AlgorithmChoice::first_that_runs);
   const TransformerShape shape{
       .layers = 1, .hidden = 12, .kv_heads = 2, .group = 2, .head_size = 3, .ffn = 10};
   TrainingBlock block(shape, {.sequence = 5, .batch = 3}, pool, multiplier);
@@ -56,13 +56,13 @@ TEST(TrainingBlock, GradientsAreTheSlopesOfTheLoss) {
 }
 
 TEST(LoadTally, MergedPercentilesAreThoseOfAllValues) {
-  LoadRecord all;
+  LoadTestRecord all;
   for (int generator = 0; generator < 2; ++generator) {
-    LoadRecord own{.stages = {{}}};
+    LoadTestRecord own{.stages = {{}}};
     for (int i = 1; i <= 500; ++i) {
       own.stages[0].latency.add(100.0 * ((500 * generator) + i));
     }
-    all.merge(LoadRecord::parse(own.serialize()));
+    all.merge(LoadTestRecord::parse(own.serialize()));
   }
   EXPECT_NEAR(all.stages[0].latency.quantile_us(0.5), 50'000, 250);
   EXPECT_NEAR(all.stages[0].latency.quantile_us(0.99), 99'000, 500);
