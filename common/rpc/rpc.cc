@@ -1,14 +1,16 @@
 #include "common/rpc/rpc.h"
 
+#include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
 
-#include <absl/synchronization/mutex.h>
 #include <algorithm>
 #include <array>
+
 #include "common/files.h"
+#include "common/rpc/credential_files.h"
 #include "common/rpc/grpc_log.h"
+#include "common/rpc/renewing_credentials.h"
 #include "common/text.h"
-#include "common/tls/certificates.h"
 #include "common/units.h"
 
 namespace fabricbench {
@@ -16,7 +18,6 @@ namespace {
 
 constexpr int kMaxMessageBytes = 64 * kMiB;
 constexpr int kLongestReconnectMs = 2000;
-constexpr unsigned kCertificateRefreshS = 2;
 constexpr int kKeepaliveMs = 20'000;
 constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>({
     {GRPC_ARG_KEEPALIVE_TIME_MS, kKeepaliveMs},
@@ -28,16 +29,10 @@ constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>(
     {GRPC_ARG_ENABLE_CHANNELZ, 0},
 });
 
-struct Pem {
-  std::string authority;
-  std::string certificate;
-  std::string key;
-};
-
-// Nothing where the endpoint is to be plain text.
-std::optional<Pem> read_credentials(const Endpoint& endpoint) {
+// Throws bad_input unless the address is sound, and one of TLS and plain text is chosen for it.
+bool uses_tls(const Endpoint& endpoint) {
   if (endpoint.is_unix_socket()) {
-    return std::nullopt;
+    return false;
   }
   const size_t colon = endpoint.address.rfind(':');
   if (colon == std::string::npos || colon == 0 ||
@@ -50,23 +45,18 @@ std::optional<Pem> read_credentials(const Endpoint& endpoint) {
          "{} is a TCP address: give either --credentials DIR, or --insecure for plain text",
          endpoint.address);
   }
-  if (endpoint.insecure) {
-    return std::nullopt;
+  return !endpoint.insecure;
+}
+
+std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const Endpoint& endpoint) {
+  if (!uses_tls(endpoint)) {
+    return grpc::InsecureChannelCredentials();
   }
-  const auto read_pem = [&](const char* name) {
-    const fs::path path = fs::path(endpoint.credentials_directory) / name;
-    std::string text = read_file(path, kMiB);
-    if (text.find("-----BEGIN ") == std::string::npos) {
-      fail(ErrorKind::bad_input, "{} is not a PEM file", path.string());
-    }
-    return text;
-  };
-  Pem pem{.authority = read_pem("ca.crt"),
-          .certificate = read_pem("tls.crt"),
-          .key = read_pem("tls.key")};
-  require_usable({.certificate = pem.certificate, .key = pem.key},
-                 fs::path(endpoint.credentials_directory) / "tls.crt");
-  return pem;
+  const std::string authority = read_authority(endpoint.credentials_directory);
+  const KeyedCertificate identity = read_identity(endpoint.credentials_directory);
+  return grpc::SslCredentials({.pem_root_certs = authority,
+                               .pem_private_key = identity.key,
+                               .pem_cert_chain = identity.certificate});
 }
 
 // Debian's Abseil records the order of all locks, at a cost that grows with their number.
@@ -83,22 +73,11 @@ const char* handshake_advice(const grpc::Status& status) {
                      : "";
 }
 
-// Each new connection gets the files as they are then.
-std::shared_ptr<grpc::ServerCredentials> reloading_credentials(const fs::path& directory) {
-  namespace tls = grpc::experimental;
-  tls::TlsServerCredentialsOptions options(std::make_shared<tls::FileWatcherCertificateProvider>(
-      directory / "tls.key", directory / "tls.crt", directory / "ca.crt", kCertificateRefreshS));
-  options.watch_root_certs();
-  options.watch_identity_key_cert_pairs();
-  options.set_cert_request_type(GRPC_SSL_REQUEST_AND_REQUIRE_CLIENT_CERTIFICATE_AND_VERIFY);
-  return tls::TlsServerCredentials(options);
-}
-
 }  // namespace
 
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
   stop_lock_tracking();
-  const auto pem = read_credentials(endpoint);
+  const auto credentials = channel_credentials(endpoint);
   grpc::ChannelArguments arguments;
   arguments.SetMaxReceiveMessageSize(kMaxMessageBytes);
   arguments.SetInt(GRPC_ARG_ENABLE_HTTP_PROXY, 0);
@@ -109,18 +88,13 @@ std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
   arguments.SetInt(GRPC_ARG_MAX_RECONNECT_BACKOFF_MS, kLongestReconnectMs);
   // A new channel must not inherit the back-off of an earlier one.
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
-  return grpc::CreateCustomChannel(endpoint.address,
-                                   pem ? grpc::SslCredentials({.pem_root_certs = pem->authority,
-                                                               .pem_private_key = pem->key,
-                                                               .pem_cert_chain = pem->certificate})
-                                       : grpc::InsecureChannelCredentials(),
-                                   arguments);
+  return grpc::CreateCustomChannel(endpoint.address, credentials, arguments);
 }
 
 void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* bound_port) {
   stop_lock_tracking();
-  const auto credentials = read_credentials(endpoint)
-                               ? reloading_credentials(fs::absolute(endpoint.credentials_directory))
+  const auto credentials = uses_tls(endpoint)
+                               ? renewing_credentials(fs::absolute(endpoint.credentials_directory))
                                : grpc::InsecureServerCredentials();
   builder.AddListeningPort(endpoint.address, credentials, bound_port);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);

@@ -12,7 +12,8 @@ namespace fabricbench {
 // Both throw bad_input for a malformed address, unreadable credentials, or TCP with neither
 // credentials nor `insecure`.
 std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint);
-// `bound_port` is set when the server starts.
+// `bound_port` is set when the server starts. The builder must outlast the server, since it keeps
+// the credentials up to date.
 void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* bound_port);
 
 // The two directions of the RPC boundary.
