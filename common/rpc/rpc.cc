@@ -2,9 +2,11 @@
 
 #include <absl/synchronization/mutex.h>
 #include <grpc/support/log.h>
+#include <openssl/ssl.h>
 
 #include <algorithm>
 #include <array>
+#include <mutex>
 
 #include "common/files.h"
 #include "common/rpc/credential_files.h"
@@ -17,6 +19,7 @@ namespace fabricbench {
 namespace {
 
 constexpr int kMaxMessageBytes = 64 * kMiB;
+constexpr int kReadChunkBytes = 8 * kKiB;
 constexpr int kLongestReconnectMs = 2000;
 constexpr int kKeepaliveMs = 20'000;
 constexpr auto kConnectionSettings = std::to_array<std::pair<const char*, int>>({
@@ -62,6 +65,19 @@ std::shared_ptr<grpc::ChannelCredentials> channel_credentials(const Endpoint& en
 // Debian's Abseil records the order of all locks, at a cost that grows with their number.
 void stop_lock_tracking() { absl::SetMutexDeadlockDetectionMode(absl::OnDeadlockCycle::kIgnore); }
 
+// OpenSSL keeps two buffers of 17 KiB for each connection unless it is told to free them between
+// records. gRPC has no setting for that, so it is done in the hook that OpenSSL calls for each new
+// context.
+void free_idle_tls_buffers() {
+  static std::once_flag once;
+  std::call_once(once, [] {
+    const auto on_new_context = [](void* context, void*, CRYPTO_EX_DATA*, int, long, void*) {
+      SSL_CTX_set_mode(static_cast<SSL_CTX*>(context), SSL_MODE_RELEASE_BUFFERS);
+    };
+    SSL_CTX_get_ex_new_index(0, nullptr, +on_new_context, nullptr, nullptr);
+  });
+}
+
 // A refused handshake looks like a closed connection.
 const char* handshake_advice(const grpc::Status& status) {
   const std::string text = to_lower(status.error_message());
@@ -93,11 +109,14 @@ std::shared_ptr<grpc::Channel> open_channel(const Endpoint& endpoint) {
 
 void listen_on(grpc::ServerBuilder& builder, const Endpoint& endpoint, int* bound_port) {
   stop_lock_tracking();
+  free_idle_tls_buffers();
   const auto credentials = uses_tls(endpoint)
                                ? renewing_credentials(fs::absolute(endpoint.credentials_directory))
                                : grpc::InsecureServerCredentials();
   builder.AddListeningPort(endpoint.address, credentials, bound_port);
   builder.SetMaxReceiveMessageSize(kMaxMessageBytes);
+  // Otherwise each connection keeps a read buffer as large as its largest report.
+  builder.AddChannelArgument(GRPC_ARG_TCP_MAX_READ_CHUNK_SIZE, kReadChunkBytes);
   // On by default, which would let a second controller take half of the connections.
   builder.AddChannelArgument(GRPC_ARG_ALLOW_REUSEPORT, 0);
   for (const auto& [name, value] : kConnectionSettings) {
