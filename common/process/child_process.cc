@@ -1,6 +1,5 @@
 #include "common/process/child_process.h"
 
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -8,7 +7,6 @@
 #include <csignal>
 
 #include "common/clock/clock.h"
-#include "common/error.h"
 #include "common/text.h"
 
 namespace fabricbench {
@@ -25,18 +23,14 @@ bool readable(int descriptor) {
 
 ChildProcess::ChildProcess(const std::vector<std::string>& command,
                            const Environment& environment) {
-  std::array<int, 2> sockets{};
-  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, sockets.data()) != 0) {
-    fail(ErrorKind::failed, "cannot make a worker's pipe: {}", errno_text());
-  }
-  pipe_.emplace(FileDescriptor(sockets[0]));
-  const FileDescriptor child_socket(sockets[1]);
+  SocketPair sockets = make_socket_pair();
+  pipe_.emplace(std::move(sockets.ours));
   Pipe output = make_pipe();
   output_ = std::move(output.read_end);
   process_ = std::make_unique<Subprocess>(command, SpawnOptions{.environment = environment,
                                                                 .output = output.write_end.get(),
                                                                 .errors = output.write_end.get(),
-                                                                .channel = child_socket.get()});
+                                                                .channel = sockets.theirs.get()});
 }
 
 void ChildProcess::send(const v1::ToWorker& message) {

@@ -26,6 +26,14 @@ bool should_retry() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 
+SocketPair make_socket_pair() {
+  std::array<int, 2> ends{};
+  if (::socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) {
+    fail(ErrorKind::failed, "cannot make a pair of sockets: {}", errno_text());
+  }
+  return {.ours = FileDescriptor(ends[0]), .theirs = FileDescriptor(ends[1])};
+}
+
 bool MessagePipe::send(const google::protobuf::MessageLite& message) {
   queue(message);
   while (write_some()) {
@@ -103,7 +111,9 @@ std::optional<MessagePipe> connect_to_agent() {
     fmt::print(stderr, "This program is started by an agent. Try: fabricbench run\n");
     return std::nullopt;
   }
-  // The signal reaches a process that is stopped; the thread, one whose parent is a wrapper.
+  // Two ways to die with the agent, since each misses a case. The kernel's signal kills even a
+  // stopped process, but comes only when its own parent ends, which may be a wrapper. The thread
+  // sees the pipe close whoever the parent is, but only while the process runs.
   ::prctl(PR_SET_PDEATHSIG, SIGKILL);
   std::thread([watched = ::fcntl(kWorkerPipeDescriptor, F_DUPFD_CLOEXEC, 0)] {
     pollfd closed{.fd = watched, .events = POLLRDHUP, .revents = 0};

@@ -13,6 +13,14 @@ namespace fabricbench {
 // Where a worker finds its end of the pipe. Libraries print to stdout, so that cannot serve.
 inline constexpr int kWorkerPipeDescriptor = kChannelDescriptor;
 
+struct SocketPair {
+  FileDescriptor ours;
+  FileDescriptor theirs;
+};
+
+// For a MessagePipe to a child process. Throws failed.
+SocketPair make_socket_pair();
+
 // Length-prefixed Protobuf messages over a stream socket. Reading and writing may each have a
 // thread of their own.
 class MessagePipe {

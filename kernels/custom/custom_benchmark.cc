@@ -6,9 +6,9 @@
 #include <sys/socket.h>
 
 #include <algorithm>
+#include <cmath>
 #include <set>
 
-#include <cmath>
 #include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/files.h"
@@ -36,44 +36,75 @@ int free_port() {
   return ntohs(address.sin_port);
 }
 
-// As torchrun sets them. A rank that works alone is a world of one, and sees only its own GPUs.
-std::map<std::string, std::string> rank_variables(Context& context, bool distributed) {
-  const pb::Launch& launch = context.launch();
-  const pb::Rank& own = context.task().ranks(static_cast<int>(launch.rank()));
-  std::vector<std::string> gpus;
-  std::set<std::string> earlier_nodes;
+// Where a process stands among those of its program.
+struct WorldPlace {
+  size_t rank = 0;
+  size_t world_size = 1;
   size_t local_rank = 0;
-  size_t local_ranks = distributed ? 0 : 1;
-  for (const pb::Rank& rank :
-       distributed ? to_vector(context.task().ranks()) : std::vector<pb::Rank>{}) {
+  size_t local_world_size = 1;
+  size_t node_index = 0;
+  std::string master_address = "127.0.0.1";
+  std::string master_port;
+  std::vector<std::string> visible_gpus;
+};
+
+// A world of one, which sees only its own GPUs.
+WorldPlace place_alone(const Context& context) {
+  WorldPlace place{.master_port = std::to_string(free_port())};
+  for (const pb::Gpu& gpu : context.launch().gpus()) {
+    place.visible_gpus.push_back(gpu.uuid());
+  }
+  return place;
+}
+
+// Every rank offers an address and a port, and rank 0's are taken.
+WorldPlace place_among_ranks(Context& context, const pb::Rank& own) {
+  WorldPlace place = place_alone(context);
+  const auto master =
+      words(context.gather(context.launch().address() + " " + place.master_port).front());
+  place.master_address = master.at(0);
+  place.master_port = master.at(1);
+  place.rank = own.rank();
+  place.world_size = context.task().ranks_size();
+
+  std::vector<std::string> gpus_of_local_ranks;
+  std::set<std::string> earlier_nodes;
+  for (const pb::Rank& rank : context.task().ranks()) {
+    if (rank.rank() == own.rank()) {
+      place.local_rank = gpus_of_local_ranks.size();
+    }
     if (rank.node() == own.node()) {
-      local_rank += rank.rank() < own.rank() ? 1 : 0;
-      ++local_ranks;
-      gpus.push_back(rank.gpu_uuid());
+      gpus_of_local_ranks.push_back(rank.gpu_uuid());
     } else if (rank.rank() < own.rank()) {
       earlier_nodes.insert(rank.node());
     }
   }
-  if (!distributed || !own.has_gpu_uuid()) {
-    gpus.clear();
-    std::ranges::transform(launch.gpus(), std::back_inserter(gpus), &pb::Gpu::uuid);
+  place.local_world_size = gpus_of_local_ranks.size();
+  place.node_index = earlier_nodes.size();
+  if (own.has_gpu_uuid()) {
+    place.visible_gpus = gpus_of_local_ranks;
   }
-  const std::string offer =
-      fmt::format("{} {}", distributed ? launch.address() : "127.0.0.1", free_port());
-  const auto master = words(distributed ? context.gather(offer).front() : offer);
+  return place;
+}
+
+// As torchrun sets them.
+std::map<std::string, std::string> rank_variables(Context& context, const pb::BenchmarkSpec& spec) {
+  const pb::Rank& own = context.task().ranks(static_cast<int>(context.launch().rank()));
+  const WorldPlace place =
+      spec.spans_nodes() ? place_among_ranks(context, own) : place_alone(context);
   std::map<std::string, std::string> variables = {
-      {"RANK", std::to_string(distributed ? own.rank() : 0)},
-      {"WORLD_SIZE", std::to_string(distributed ? context.task().ranks_size() : 1)},
-      {"LOCAL_RANK", std::to_string(local_rank)},
-      {"LOCAL_WORLD_SIZE", std::to_string(local_ranks)},
-      {"GROUP_RANK", std::to_string(earlier_nodes.size())},
-      {"MASTER_ADDR", master.at(0)},
-      {"MASTER_PORT", master.at(1)},
+      {"RANK", std::to_string(place.rank)},
+      {"WORLD_SIZE", std::to_string(place.world_size)},
+      {"LOCAL_RANK", std::to_string(place.local_rank)},
+      {"LOCAL_WORLD_SIZE", std::to_string(place.local_world_size)},
+      {"GROUP_RANK", std::to_string(place.node_index)},
+      {"MASTER_ADDR", place.master_address},
+      {"MASTER_PORT", place.master_port},
       {"FABRICBENCH_NODE", own.node()},
       {"FABRICBENCH_DEVICE", own.device()},
       {"FABRICBENCH_SEED", std::to_string(context.task().seed())}};
-  if (!launch.gpus().empty()) {
-    variables["CUDA_VISIBLE_DEVICES"] = join(gpus, ",");
+  if (!context.launch().gpus().empty()) {
+    variables["CUDA_VISIBLE_DEVICES"] = join(place.visible_gpus, ",");
   }
   return variables;
 }
@@ -103,14 +134,14 @@ std::string argument_for(const pb::BenchmarkSpec& spec, const std::string& key,
 void run_custom(const pb::CustomBenchmark& custom, Context& context, const Params& params) {
   const pb::BenchmarkSpec& spec = custom.spec();
   MetricLines lines(spec);
-  ProgramRun run{.variables = rank_variables(context, spec.spans_nodes()),
+  ProgramRun run{.variables = rank_variables(context, spec),
                  .time_limit_s = std::min(custom.timeout_s(), params.at("time_limit_s").number()),
                  .on_output = [&](std::string_view bytes) { lines.feed(bytes); }};
   std::map<std::string, std::string> placeholders;
   for (const auto& [key, value] : params) {
-    placeholders["{" + param_name(key) + "}"] =
-        run.variables["FABRICBENCH_PARAM_" + absl::AsciiStrToUpper(param_name(key))] =
-            argument_for(spec, key, value);
+    const std::string argument = argument_for(spec, key, value);
+    placeholders["{" + param_name(key) + "}"] = argument;
+    run.variables["FABRICBENCH_PARAM_" + absl::AsciiStrToUpper(param_name(key))] = argument;
   }
   for (const std::string& argument : custom.command()) {
     run.command.push_back(absl::StrReplaceAll(argument, placeholders));
@@ -127,7 +158,7 @@ void run_custom(const pb::CustomBenchmark& custom, Context& context, const Param
   }
   std::vector<pb::Point> points = lines.take_points();
   for (pb::Point& point : points) {
-    // What a program that failed has measured is not to be trusted, but for what it found wrong.
+    // A program that failed is believed only where it reports wrong data.
     if (status != 0 && point.wrong() == 0) {
       continue;
     }

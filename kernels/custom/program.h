@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <string>
+#include <string_view>
 #include <vector>
 
 namespace fabricbench {
@@ -17,7 +18,7 @@ struct ProgramRun {
 };
 
 // Returns its exit status. Throws failed if it cannot start, is killed, outlasts its limit or
-// floods its output. It stays in this process's group, which the agent ends as a whole.
+// floods its output. Nothing that it has started outlives the call, or this process.
 int run_program(const ProgramRun& run);
 
 }  // namespace fabricbench

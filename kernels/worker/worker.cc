@@ -9,6 +9,7 @@
 #include "common/text.h"
 #include "common/version.h"
 #include "kernels/custom/custom_benchmark.h"
+#include "kernels/custom/guard.h"
 #include "kernels/registry/registry.h"
 
 namespace fabricbench {
@@ -189,6 +190,9 @@ pb::Outcome outcome_of(const std::function<void()>& work) {
 }  // namespace
 
 int run_worker(Backend& backend) {
+  if (is_guard()) {
+    return run_guard();
+  }
   auto pipe = connect_to_agent();
   pb::ToWorker request;
   if (!pipe || !pipe->receive(request)) {
