@@ -2,11 +2,11 @@ fb_folder(config LINK fb_domain_job fb_common_http fb_common_process spdlog::spd
 fb_folder(rails LINK fb_agent_config pugixml::pugixml)
 
 if(NVML_INCLUDE_DIR)
-  fb_folder(health LINK fb_agent_config ${CMAKE_DL_LIBS})
+  fb_folder(health LINK fb_agent_rails ${CMAKE_DL_LIBS})
   target_include_directories(fb_agent_health SYSTEM PRIVATE ${NVML_INCLUDE_DIR})
   target_compile_definitions(fb_agent_health PRIVATE FABRICBENCH_WITH_NVML)
 else()
-  fb_folder(health EXCLUDE "/nvml_[a-z]+\\.cc$" LINK fb_agent_config)
+  fb_folder(health EXCLUDE "/nvml_[a-z]+\\.cc$" LINK fb_agent_rails)
 endif()
 
 fb_folder(workers LINK fb_agent_rails)

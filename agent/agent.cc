@@ -5,13 +5,14 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <condition_variable>
-
+#include <algorithm>
+#include <atomic>
 #include <thread>
 
 #include "agent/backoff.h"
 #include "agent/inventory_keeper.h"
 #include "agent/tasks/task_table.h"
+#include "agent/workers/worker_launcher.h"
 #include "common/clock/clock.h"
 #include "common/host_list.h"
 #include "common/rpc/rpc.h"
@@ -25,10 +26,15 @@ namespace {
 // How long a stopping agent waits for its last reports to be acknowledged.
 constexpr double kDrainS = 3;
 // How long a one-shot agent goes on dialling a controller that it has lost.
-constexpr double kOneShotLingerS = 5;
-constexpr const char* kStoppedReason = "its agent was stopped";
+constexpr double kOneShotLingerS = 3;
 
 using Stream = grpc::ClientReaderWriter<pb::FromAgent, pb::ToAgent>;
+
+struct ConnectionEnd {
+  grpc::Status status;
+  bool was_welcomed = false;
+  std::optional<pb::Dismissal> dismissal;
+};
 
 // An agent that was killed could not remove its task's directories.
 void remove_leftovers(const fs::path& directory, const std::string& prefix) {
@@ -83,44 +89,75 @@ class Agent::State {
 
   const pb::Inventory& inventory() const { return keeper_->inventory(); }
 
-  void run(const std::stop_token& stop) {
-    Backoff backoff;
-    std::string last_error;
-    const auto start = Clock::now();
-    std::optional<Clock::time_point> lost_at;
-    while (!stop.stop_requested()) {
-      bool welcomed = false;
-      const grpc::Status status = serve_one_connection(stop, welcomed);
-      tasks_->interrupt_cooperating("its agent lost the controller");
-      if (status.error_code() == grpc::StatusCode::INVALID_ARGUMENT) {
-        throw to_error(status, options_.controller);
-      }
-      // A one-shot controller comes late and leaves first, which is no news.
-      if (!stop.stop_requested() && !options_.one_shot_wait_s &&
-          (welcomed || status.error_message() != last_error)) {
-        spdlog::warn("not connected: {}; trying again",
-                     status.ok() ? "the controller has closed the stream"
-                                 : to_error(status, options_.controller).what());
-      }
-      last_error = status.error_message();
-      lost_at = welcomed ? Clock::now() : lost_at;
-      if (options_.one_shot_wait_s && lost_at && seconds_since(*lost_at) > kOneShotLingerS) {
-        break;
-      }
-      if (options_.one_shot_wait_s && !lost_at &&
-          seconds_since(start) > *options_.one_shot_wait_s) {
-        fail(ErrorKind::unavailable, "the first node, {}, never came: {}",
-             options_.controller.host(), last_error);
-      }
-      std::mutex mutex;
-      std::unique_lock lock(mutex);
-      std::condition_variable_any().wait_for(
-          lock, stop, from_seconds(backoff.next_wait_s(welcomed)), [] { return false; });
+  std::optional<pb::Dismissal> run(const std::stop_token& stop) {
+    std::optional<pb::Dismissal> dismissal;
+    if (options_.one_shot_wait_s) {
+      dismissal = serve_one_run(stop, *options_.one_shot_wait_s);
+    } else {
+      serve_until_stopped(stop);
     }
-    tasks_->close(kStoppedReason);
+    tasks_->close();
+    return dismissal;
   }
 
  private:
+  void serve_until_stopped(const std::stop_token& stop) {
+    Backoff backoff;
+    std::string last_error;
+    while (!stop.stop_requested()) {
+      const ConnectionEnd end = connect(stop);
+      const bool is_news = end.was_welcomed || end.status.error_message() != last_error;
+      if (is_news && !stop.stop_requested()) {
+        spdlog::warn("not connected: {}; trying again",
+                     end.status.ok() ? "the controller has closed the stream"
+                                     : to_error(end.status, options_.controller).what());
+      }
+      last_error = end.status.error_message();
+      sleep_for(from_seconds(backoff.next_wait_s(end.was_welcomed)), stop);
+    }
+  }
+
+  // It logs no failed connection, since a one-shot controller often starts after its agents.
+  std::optional<pb::Dismissal> serve_one_run(const std::stop_token& stop, double wait_s) {
+    Backoff backoff;
+    const auto start = Clock::now();
+    std::optional<Clock::time_point> lost_at;
+    while (!stop.stop_requested()) {
+      const ConnectionEnd end = connect(stop);
+      if (end.dismissal || stop.stop_requested()) {
+        return end.dismissal;
+      }
+      if (end.was_welcomed) {
+        lost_at = Clock::now();
+      }
+      if (lost_at && seconds_since(*lost_at) > kOneShotLingerS) {
+        tasks_->close();
+        fail(ErrorKind::unavailable, "the first node, {}, went away before the run ended",
+             options_.controller.host());
+      }
+      if (!lost_at && seconds_since(start) > wait_s) {
+        fail(ErrorKind::unavailable, "the first node, {}, never came: {}",
+             options_.controller.host(), end.status.error_message());
+      }
+      double pause_s = backoff.next_wait_s(end.was_welcomed);
+      if (lost_at) {
+        pause_s = std::min(pause_s, kOneShotLingerS - seconds_since(*lost_at));
+      }
+      sleep_for(from_seconds(pause_s), stop);
+    }
+    return std::nullopt;
+  }
+
+  // Returns when the connection has ended. Throws if the controller rejects the node.
+  ConnectionEnd connect(const std::stop_token& stop) {
+    ConnectionEnd end = serve_one_connection(stop);
+    tasks_->interrupt_cooperating();
+    if (end.status.error_code() == grpc::StatusCode::INVALID_ARGUMENT) {
+      throw to_error(end.status, options_.controller);
+    }
+    return end;
+  }
+
   // No task may be running.
   NodeResources renew_resources() {
     tenants_.emplace(options_, inventory(), keeper_->monitor(), claims_);
@@ -163,11 +200,11 @@ class Agent::State {
     return pid ? std::optional(describe_stuck_worker(*pid)) : std::nullopt;
   }
 
-  pb::FromAgent heartbeat(bool leaving) {
+  pb::FromAgent heartbeat() {
     pb::FromAgent message;
-    message.mutable_heartbeat()->set_leaving(leaving);
+    pb::Heartbeat& beat = *message.mutable_heartbeat();
     if (const auto reason = out_of_order()) {
-      message.mutable_heartbeat()->set_out_of_order(*reason);
+      beat.set_out_of_order(*reason);
     }
     return message;
   }
@@ -184,7 +221,7 @@ class Agent::State {
     if (const auto reason = out_of_order()) {
       node.set_out_of_order(*reason);
     }
-    // In this order, a task that ends meanwhile is listed twice, and not never.
+    // Running tasks come first, so that one which ends meanwhile is listed twice and not left out.
     for (const std::string& attempt : tasks_->attempts()) {
       hello.add_attempts(attempt);
     }
@@ -200,16 +237,20 @@ class Agent::State {
 
   void write_until_stopped(const std::stop_token& stop, Stream& stream) {
     bool was_out_of_order = out_of_order().has_value();
-    for (auto beat_at = Clock::now() + from_seconds(kHeartbeatS); !stop.stop_requested();) {
+    auto beat_at = Clock::now() + from_seconds(kHeartbeatS);
+    while (!stop.stop_requested()) {
       const auto message = outbox_.take(stop, beat_at);
+      const bool is_beat_due = !message && Clock::now() >= beat_at;
       // A report may start the next round, so the controller must know the node's condition first.
-      if ((message && message->has_report()) || (!message && Clock::now() >= beat_at)) {
-        const pb::FromAgent beat = heartbeat(false);
+      if (is_beat_due || (message && message->has_report())) {
+        const pb::FromAgent beat = heartbeat();
         const bool is_out_of_order = beat.heartbeat().has_out_of_order();
-        if (std::exchange(was_out_of_order, is_out_of_order) != is_out_of_order ||
-            (!message && (tasks_->is_busy() || keeper_->is_busy()))) {
+        // The controller expects no heartbeat from an idle agent.
+        const bool is_busy = tasks_->is_busy() || keeper_->is_busy();
+        if (is_out_of_order != was_out_of_order || (is_beat_due && is_busy)) {
           stream.Write(beat);
         }
+        was_out_of_order = is_out_of_order;
         beat_at = Clock::now() + from_seconds(kHeartbeatS);
       }
       if (message) {
@@ -237,21 +278,23 @@ class Agent::State {
 
   // Reports what was running as interrupted, so that it is tried again if the agent comes back.
   void drain(const std::atomic<bool>& connected) {
-    outbox_.send(heartbeat(true));
-    tasks_->close(kStoppedReason);
-    for (const auto start = Clock::now();
-         connected && !spool_->is_empty() && seconds_since(start) < kDrainS;) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    pb::FromAgent farewell = heartbeat();
+    farewell.mutable_heartbeat()->set_leaving(true);
+    outbox_.send(std::move(farewell));
+    tasks_->close();
+    const auto start = Clock::now();
+    while (connected && !spool_->is_empty() && seconds_since(start) < kDrainS) {
+      sleep_for(std::chrono::milliseconds(2));
     }
   }
 
-  grpc::Status serve_one_connection(const std::stop_token& stop, bool& welcomed) {
+  ConnectionEnd serve_one_connection(const std::stop_token& stop) {
     std::unique_ptr<pb::Agents::Stub> stub;
     try {
       // Credentials are read anew for each connection, and may be halfway through a renewal.
       stub = pb::Agents::NewStub(open_channel(options_.controller));
     } catch (const Error& error) {
-      return to_status(Error(ErrorKind::unavailable, error.what()));
+      return {.status = to_status(Error(ErrorKind::unavailable, error.what()))};
     }
     grpc::ClientContext context;
     std::atomic<bool> connected = false;
@@ -261,16 +304,22 @@ class Agent::State {
     });
     const auto stream = stub->Attach(&context);
     greet();
+    ConnectionEnd end;
     {
       const std::jthread writer(
           [&](const std::stop_token& done) { write_until_stopped(done, *stream); });
       try {
         for (pb::ToAgent message; stream->Read(&message);) {
           if (message.has_welcome()) {
-            connected = welcomed = true;
+            connected = true;
+            end.was_welcomed = true;
             spdlog::info("{} is connected to {}", options_.name, options_.controller.address);
-          } else {
+          } else if (!message.has_dismissal()) {
             obey(message);
+          } else if (options_.one_shot_wait_s) {
+            end.dismissal = message.dismissal();
+            // The controller waits for its agents to hang up.
+            context.TryCancel();
           }
         }
       } catch (const std::exception& error) {
@@ -280,7 +329,8 @@ class Agent::State {
       connected = false;
       outbox_.close();
     }
-    return stream->Finish();
+    end.status = stream->Finish();
+    return end;
   }
 
   AgentOptions options_;
@@ -299,6 +349,6 @@ class Agent::State {
 Agent::Agent(AgentOptions options) : state_(std::make_unique<State>(std::move(options))) {}
 Agent::~Agent() = default;
 const pb::Inventory& Agent::inventory() const { return state_->inventory(); }
-void Agent::run(const std::stop_token& stop) { state_->run(stop); }
+std::optional<pb::Dismissal> Agent::run(const std::stop_token& stop) { return state_->run(stop); }
 
 }  // namespace fabricbench

@@ -1,9 +1,11 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <stop_token>
 
 #include "agent/config/options.h"
+#include "proto/agent_stream.pb.h"
 
 namespace fabricbench {
 
@@ -19,7 +21,9 @@ class Agent {
   // Not while it runs, since each run takes the inventory again.
   const pb::Inventory& inventory() const;
   // Returns when asked to stop, with no worker left. Throws if the controller rejects the node.
-  void run(const std::stop_token& stop);
+  // A one-shot agent also returns when its controller dismisses it, and gives the dismissal. It
+  // throws unavailable if that controller never comes, or goes away without a word.
+  std::optional<pb::Dismissal> run(const std::stop_token& stop);
 
  private:
   class State;

@@ -5,6 +5,9 @@
 
 #include <utility>
 
+#include "common/clock/clock.h"
+#include "domain/backend.h"
+
 namespace fabricbench {
 
 InventoryKeeper::InventoryKeeper(const AgentOptions& options, Outbox& outbox,
@@ -49,7 +52,7 @@ void InventoryKeeper::serve(const std::stop_token& stop) {
 void InventoryKeeper::answer(const std::string& request, const std::stop_token& stop) {
   // The driver may have come up since the agent did.
   std::unique_ptr<GpuMonitor> reopened;
-  if (!monitor_->limitation().empty() && options_.backend != pb::BACKEND_CPU) {
+  if (!monitor_->limitation().empty() && !runs_on_host(options_.backend)) {
     reopened = open_gpu_monitor();
   }
   const pb::Inventory fresh =
@@ -72,7 +75,7 @@ void InventoryKeeper::answer(const std::string& request, const std::stop_token& 
   };
   // The last run's task may still be on its way out.
   while (!stop.stop_requested() && !between_tasks_(adopt)) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(5));
+    sleep_for(std::chrono::milliseconds(5), stop);
   }
 }
 

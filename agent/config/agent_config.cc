@@ -10,6 +10,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "common/yaml/yaml_node.h"
+#include "domain/backend.h"
 #include "domain/job/param_values.h"
 #include "domain/job/request.h"
 #include "domain/params.h"
@@ -18,6 +19,11 @@ namespace fabricbench {
 namespace {
 
 using Fields = std::map<std::string, YamlNode>;
+
+// A double holds every whole number up to this exactly.
+constexpr double kLargestParam = 1e15;
+constexpr double kShortestTimeLimitS = 0.001;
+constexpr double kLongestTimeLimitS = 7 * 86400;
 
 void require_plain_name(const std::string& name, const char* what) {
   if (name.empty() || name.size() > 63 ||
@@ -48,26 +54,36 @@ const YamlNode& required(const YamlNode& owner, const Fields& fields, const char
   return fields.at(key);
 }
 
+// None if the key is absent.
+Fields entries_under(const Fields& fields, const char* key) {
+  return fields.contains(key) ? fields.at(key).entries() : Fields{};
+}
+
+// In the parameter's own unit.
+double read_bound(const pb::ParamSpec& spec, const Fields& fields, const char* key,
+                  double fallback) {
+  if (!fields.contains(key)) {
+    return fallback;
+  }
+  const YamlNode& node = fields.at(key);
+  const pb::Value value = node.checked([&] { return parse_single_value(spec, node.text()); });
+  return value.has_integer() ? static_cast<double>(value.integer()) : value.number();
+}
+
 pb::ParamSpec read_custom_param(const std::string& name, const YamlNode& node) {
   const Fields fields = node.entries({"type", "default", "description", "choices", "min", "max"});
   required(node, fields, "type");
   // Free text is not among them, since it could be read as an option or a path.
   const std::string type = choice_or_first(
       fields, "type", {"integer", "number", "size", "duration", "percent", "flag", "choice"});
-  pb::ParamSpec spec = param_spec(name, parse_enum<pb::ParamType>(type, "type"), -1e15, 1e15);
-  const auto bound = [&](const char* key, double fallback) {
-    const pb::Value value = fields.contains(key) ? fields.at(key).checked([&] {
-      return parse_single_value(spec, fields.at(key).text());
-    })
-                                                 : number_value(fallback);
-    return value.has_integer() ? static_cast<double>(value.integer()) : value.number();
-  };
-  spec.set_minimum(bound("min", 0));
-  spec.set_maximum(bound("max", 1e15));
-  for (const std::string& choice : type == "choice"
-                                       ? split(required(node, fields, "choices").text_list(), ",")
-                                       : std::vector<std::string>{}) {
-    spec.add_choices(choice);
+  pb::ParamSpec spec =
+      param_spec(name, parse_enum<pb::ParamType>(type, "type"), -kLargestParam, kLargestParam);
+  spec.set_minimum(read_bound(spec, fields, "min", 0));
+  spec.set_maximum(read_bound(spec, fields, "max", kLargestParam));
+  if (spec.type() == pb::PARAM_TYPE_CHOICE) {
+    for (const std::string& choice : split(required(node, fields, "choices").text_list(), ",")) {
+      spec.add_choices(choice);
+    }
   }
   const YamlNode& fallback = required(node, fields, "default");
   fallback.checked([&] { return parse_values(spec, fallback.text_list()); });
@@ -92,7 +108,7 @@ pb::MetricSpec read_custom_metric(const std::string& name, const YamlNode& node)
 }
 
 void read_params_and_metrics(const YamlNode& node, const Fields& fields, pb::BenchmarkSpec& spec) {
-  for (const auto& entry : fields.contains("params") ? fields.at("params").entries() : Fields{}) {
+  for (const auto& entry : entries_under(fields, "params")) {
     const std::string name = to_lower(entry.first);
     entry.second.checked([&] { require_plain_name(name, "parameter"); });
     if (name != param_name(name) || name == "dir" || name.starts_with("time_") ||
@@ -109,6 +125,33 @@ void read_params_and_metrics(const YamlNode& node, const Fields& fields, pb::Ben
     }
     *spec.add_metrics() = read_custom_metric(entry.first, entry.second);
   }
+}
+
+void read_backends(const Fields& fields, pb::BenchmarkSpec& spec) {
+  std::vector<std::string> choices = {"auto"};
+  for (const BackendTraits& traits : all_backends()) {
+    choices.push_back(name_of(traits.backend));
+  }
+  const std::string chosen = choice_or_first(fields, "backend", choices);
+  for (const BackendTraits& traits : all_backends()) {
+    if (chosen == "auto" || chosen == name_of(traits.backend)) {
+      spec.add_backends(traits.backend);
+    }
+  }
+}
+
+// It becomes a parameter too, so that it lengthens the task's deadline and a job may lower it.
+void read_time_limit(const YamlNode& node, const Fields& fields, pb::CustomBenchmark& custom) {
+  pb::ParamSpec param =
+      param_spec("time_limit", pb::PARAM_TYPE_DURATION, kShortestTimeLimitS, kLongestTimeLimitS);
+  const std::string limit = text_or(fields, "time_limit", "10m");
+  const YamlNode& place = fields.contains("time_limit") ? fields.at("time_limit") : node;
+  custom.set_timeout_s(place.checked([&] { return parse_single_value(param, limit).number(); }));
+  param.set_maximum(custom.timeout_s());
+  param.set_description("for each case of the program");
+  param.set_cpu_default(limit);
+  param.set_cuda_default(limit);
+  *custom.mutable_spec()->add_params() = std::move(param);
 }
 
 pb::CustomBenchmark read_custom_benchmark(const std::string& name, const YamlNode& node,
@@ -129,25 +172,9 @@ pb::CustomBenchmark read_custom_benchmark(const std::string& name, const YamlNod
   spec.set_scope(choice_or_first(fields, "per", {"node", "device"}) == "node" ? pb::SCOPE_NODE
                                                                               : pb::SCOPE_DEVICE);
   spec.set_spans_nodes(fields.contains("distributed") && fields.at("distributed").flag());
-  const std::string backend = choice_or_first(fields, "backend", {"auto", "cpu", "cuda"});
-  for (const pb::Backend candidate : {pb::BACKEND_CPU, pb::BACKEND_CUDA}) {
-    if (backend == "auto" || backend == name_of(candidate)) {
-      spec.add_backends(candidate);
-    }
-  }
+  read_backends(fields, spec);
   read_params_and_metrics(node, fields, spec);
-  // As a parameter, it lengthens the task's deadline, and a job may lower it.
-  const std::string limit = text_or(fields, "time_limit", "10m");
-  custom.set_timeout_s(
-      (fields.contains("time_limit") ? fields.at("time_limit") : node).checked([&] {
-        return parse_single_value(param_spec("", pb::PARAM_TYPE_DURATION, 0.001, 7 * 86400), limit)
-            .number();
-      }));
-  pb::ParamSpec& param = *spec.add_params() =
-      param_spec("time_limit", pb::PARAM_TYPE_DURATION, 0.001, custom.timeout_s());
-  param.set_description("for each case of the program");
-  param.set_cpu_default(limit);
-  param.set_cuda_default(limit);
+  read_time_limit(node, fields, custom);
   return custom;
 }
 
@@ -167,10 +194,15 @@ pb::LoadTarget read_target(const std::string& name, const YamlNode& node,
   target.set_name(name);
   target.set_url(required(node, fields, "url").text());
   target.set_api(choice_or_first(fields, "api", {"http", "completions", "chat"}));
-  target.set_model(target.api() == "http" ? "" : required(node, fields, "model").text());
-  target.set_token_file(fields.contains("token_file") ? directory / fields.at("token_file").text()
-                                                      : "");
-  target.set_ca_file(fields.contains("ca_file") ? directory / fields.at("ca_file").text() : "");
+  if (target.api() != "http") {
+    target.set_model(required(node, fields, "model").text());
+  }
+  if (fields.contains("token_file")) {
+    target.set_token_file(directory / fields.at("token_file").text());
+  }
+  if (fields.contains("ca_file")) {
+    target.set_ca_file(directory / fields.at("ca_file").text());
+  }
   target.set_body(text_or(fields, "body"));
   if (target.api() != "http" && !target.body().empty() &&
       !nlohmann::json::parse(target.body(), nullptr, false).is_object()) {
@@ -187,8 +219,7 @@ pb::AgentConfig parse_agent_config(const std::string& file_name, const std::stri
   const Fields sections = YamlNode::parse(file_name, yaml).entries({"benchmarks", "targets"});
   const fs::path directory = fs::absolute(file_name).parent_path();
   pb::AgentConfig config;
-  for (const auto& entry :
-       sections.contains("benchmarks") ? sections.at("benchmarks").entries() : Fields{}) {
+  for (const auto& entry : entries_under(sections, "benchmarks")) {
     const std::string name = to_lower(entry.first);
     entry.second.checked([&] { require_plain_name(name, "benchmark"); });
     const bool is_repeat = std::ranges::any_of(
@@ -200,8 +231,7 @@ pb::AgentConfig parse_agent_config(const std::string& file_name, const std::stri
     }
     *config.add_benchmarks() = read_custom_benchmark(name, entry.second, directory);
   }
-  for (const auto& entry :
-       sections.contains("targets") ? sections.at("targets").entries() : Fields{}) {
+  for (const auto& entry : entries_under(sections, "targets")) {
     entry.second.checked(
         [&] { add_target(read_target(to_lower(entry.first), entry.second, directory), config); });
   }

@@ -3,26 +3,53 @@
 #include "common/error.h"
 #include "common/names.h"
 #include "common/text.h"
+#include "common/text_file.h"
 #include "common/units.h"
 
 namespace fabricbench {
 namespace {
 
-// The first value that a name is given stays.
-void read_nccl_file(const fs::path& file, Environment& environment) {
-  std::string text;
+// NCCL too goes on without a file that it cannot read.
+std::string read_nccl_file(const fs::path& file) {
   try {
-    text = read_file(file, kMiB);
+    return read_file(file, kMiB);
   } catch (const Error&) {
-    // NCCL also goes on without a file that it cannot read.
-    return;
+    return "";
   }
-  for (const std::string& line : split(text, "\n")) {
-    if (const size_t equals = line.find('=');
-        line.starts_with("NCCL_") && equals != std::string::npos) {
-      environment.try_emplace(line.substr(0, equals), line.substr(equals + 1));
+}
+
+// The variables that the file's author meant to set, and that NCCL misses or reads with stray
+// characters: it knows no encoding and trims nothing. Throws bad_input for damaged UTF-16.
+std::vector<std::string> misspelt_settings(const std::string& bytes) {
+  const std::string raw_lines = "\n" + bytes + "\n";
+  std::vector<std::string> names;
+  for (std::string line : split(decode_text(bytes), "\n")) {
+    if (constexpr std::string_view kExport = "export "; line.starts_with(kExport)) {
+      line = trim(line.substr(kExport.size()));
+    }
+    const size_t equals = line.find('=');
+    if (!line.starts_with("NCCL_") || equals == std::string::npos) {
+      continue;
+    }
+    const std::string name = trim(line.substr(0, equals));
+    const std::string plain_line = fmt::format("\n{}={}\n", name, trim(line.substr(equals + 1)));
+    if (raw_lines.find(plain_line) == std::string::npos) {
+      names.push_back(name);
     }
   }
+  return names;
+}
+
+// The user's file, which comes first, and the host's.
+std::vector<fs::path> nccl_files(const Environment& environment, const fs::path& host_root) {
+  std::vector<fs::path> files;
+  if (const auto file = lookup(environment, "NCCL_CONF_FILE"); file && !file->empty()) {
+    files.push_back(path_on_host(host_root, *file));
+  } else if (const auto home = lookup(environment, "HOME")) {
+    files.push_back(fs::path(*home) / ".nccl.conf");
+  }
+  files.push_back(host_root / "etc/nccl.conf");
+  return files;
 }
 
 }  // namespace
@@ -34,19 +61,46 @@ fs::path path_on_host(const fs::path& host_root, const fs::path& path) {
 }
 
 Environment with_nccl_files(Environment environment, const fs::path& host_root) {
-  if (const auto file = lookup(environment, "NCCL_CONF_FILE"); file && !file->empty()) {
-    read_nccl_file(path_on_host(host_root, *file), environment);
-  } else if (const auto home = lookup(environment, "HOME")) {
-    read_nccl_file(fs::path(*home) / ".nccl.conf", environment);
+  for (const fs::path& file : nccl_files(environment, host_root)) {
+    // Not decoded, so that benchmarks go without what the site's jobs go without.
+    for (const std::string& line : split(read_nccl_file(file), "\n")) {
+      if (const size_t equals = line.find('=');
+          line.starts_with("NCCL_") && equals != std::string::npos) {
+        environment.try_emplace(line.substr(0, equals), line.substr(equals + 1));
+      }
+    }
   }
-  read_nccl_file(host_root / "etc/nccl.conf", environment);
   return environment;
 }
 
+std::vector<std::string> nccl_file_problems(const Environment& environment,
+                                            const fs::path& host_root) {
+  std::vector<std::string> problems;
+  for (const fs::path& file : nccl_files(environment, host_root)) {
+    std::vector<std::string> names;
+    try {
+      names = misspelt_settings(read_nccl_file(file));
+    } catch (const Error&) {
+      names = {"any setting"};
+    }
+    if (!names.empty()) {
+      problems.push_back(printable(fmt::format(
+          "jobs may not get {} from {}: NCCL needs plain NAME=VALUE lines, with Unix line ends and "
+          "no spaces, 'export' or byte-order mark",
+          join_some(names, ", ", 3), file.string())));
+    }
+  }
+  return problems;
+}
+
 HcaFilter::HcaFilter(std::string value) : excludes_(value.starts_with('^')) {
-  value.erase(0, excludes_ ? 1 : 0);
+  if (excludes_) {
+    value.erase(0, 1);
+  }
   exact_ = value.starts_with('=');
-  value.erase(0, exact_ ? 1 : 0);
+  if (exact_) {
+    value.erase(0, 1);
+  }
   for (const std::string& item : split(value, ",")) {
     const auto fields = split(item, ":");
     if (!fields.front().empty()) {

@@ -7,13 +7,17 @@
 #include <vector>
 
 #include "common/files.h"
-#include "common/process/child_process.h"
+#include "common/process/subprocess.h"
 
 namespace fabricbench {
 
 // `environment`, and beneath it the variables of the user's file (NCCL_CONF_FILE or ~/.nccl.conf)
 // and of the host's /etc/nccl.conf.
 Environment with_nccl_files(Environment environment, const fs::path& host_root);
+
+// A sentence for each of those files that has a setting which NCCL misses or misreads.
+std::vector<std::string> nccl_file_problems(const Environment& environment,
+                                            const fs::path& host_root);
 
 // A path that a setting names: under the host root if it is there, and otherwise as it is.
 fs::path path_on_host(const fs::path& host_root, const fs::path& path);

@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "common/process/child_process.h"
+#include "common/process/subprocess.h"
 
 namespace fabricbench {
 

@@ -175,8 +175,12 @@ bool CpuMeter::read_processes(Totals& totals) {
       continue;
     }
     totals.family_s[lineage.founder] += process.used_s;
-    totals.own_s += lineage.is_own ? process.used_s : 0;
-    totals.workers += process.name.starts_with("fabricbench-wor") ? 1 : 0;
+    if (lineage.is_own) {
+      totals.own_s += process.used_s;
+    }
+    if (process.name.starts_with("fabricbench-wor")) {
+      ++totals.workers;
+    }
     if (lineage.is_own && pid != own_pid_) {
       read_thread_waits(proc / pid, totals.wait_s_by_thread);
     }

@@ -3,11 +3,12 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
-#include <thread>
 
-#include "agent/workers/worker_environment.h"
+#include "agent/workers/task_traits.h"
+#include "domain/backend.h"
 #include "domain/device_name.h"
 #include "domain/inventory_terms.h"
+#include "domain/result_keys.h"
 
 namespace fabricbench {
 namespace {
@@ -21,35 +22,30 @@ constexpr double kListenAfterRdmaS = 0.1;
 // Losing the CPU before the measurement slows nothing. But a measurement shorter than this is
 // judged together with the start-up, since the kernel's counters are too coarse for it alone.
 constexpr double kShortestMeasurementS = 1;
-// A deadline allows several times what the work needs. So the loss of CPU time that explains a slow
-// reading does not explain a timeout, and must not excuse a dead link. This many times as much
-// does.
+// A deadline allows several times what the work needs, so it takes this many times more contention
+// to explain a timeout than a slow reading. A lower value would let a busy host excuse a dead link.
 constexpr double kContentionToExplainATimeout = 4;
-
-bool is_on_several_nodes(const pb::TaskSpec& task) {
-  return task.ranks(0).node() != task.ranks(task.ranks_size() - 1).node();
-}
 
 // The GPU's clock timed it, and the host had only to keep a queue of long calls filled.
 bool is_timed_by_gpu(const pb::Point& point) {
   return !point.bounded_by().empty() || point.has_peer_device() ||
-         point.metrics().count("busbw_gb_per_s") > 0;
+         point.metrics().count(metric_key::kBusbw) > 0;
 }
 
 // Between nodes, a thread of the host drives every transfer.
 bool depends_on_host(const pb::TaskSpec& task, const LocalRank& local) {
   const auto& points = local.report.points();
-  return task.backend() == pb::BACKEND_CPU || is_on_several_nodes(task) ||
+  return runs_on_host(task.backend()) || spans_nodes(task) ||
          (!points.empty() && std::ranges::none_of(points, is_timed_by_gpu));
 }
 
 // A process on one GPU does not slow work that stays within another.
 bool can_slow(const TenantSign& sign, const pb::TaskSpec& task, const LocalRank& local) {
   const bool uses_host_link = std::ranges::any_of(local.report.points(), [](const auto& point) {
-    return lookup(point.bounded_by(), "bandwidth_gb_per_s") == "pcie";
+    return is_bounded_by(point, bounded_by::kPcie);
   });
   const bool stays_within_gpu =
-      task.backend() == pb::BACKEND_CUDA && task.scope() == pb::SCOPE_DEVICE && !uses_host_link;
+      runs_on_gpus(task.backend()) && task.scope() == pb::SCOPE_DEVICE && !uses_host_link;
   return !sign.gpu_uuid || !stays_within_gpu || sign.gpu_uuid == local.rank().gpu_uuid();
 }
 
@@ -60,11 +56,34 @@ std::optional<double> counted_bytes(const LocalRank& local) {
   }
   std::optional<double> sum;
   for (const pb::Point& point : local.report.points()) {
-    if (const auto bytes = lookup(point.metrics(), "transferred_bytes")) {
+    if (const auto bytes = lookup(point.metrics(), metric_key::kTransferredBytes)) {
       sum = sum.value_or(0) + *bytes;
     }
   }
   return sum;
+}
+
+// None for a task whose traffic stays within one host.
+std::vector<pb::Nic> nics_to_meter(const pb::TaskSpec& task, const pb::Inventory& inventory,
+                                   const std::string& node) {
+  if (!spans_nodes(task) || task.loopback()) {
+    return {};
+  }
+  return nics_of_task(inventory, pinned_interface(task, node));
+}
+
+// The last stretches: all in which a worker measured, and earlier ones if those are too short.
+std::span<const Stretch> measured_stretches(std::span<const Stretch> stretches) {
+  size_t count = 0;
+  double kept_s = 0;
+  for (auto stretch = stretches.rbegin(); stretch != stretches.rend(); ++stretch) {
+    if (!stretch->measuring && kept_s >= kShortestMeasurementS) {
+      break;
+    }
+    kept_s += stretch->seconds;
+    ++count;
+  }
+  return stretches.last(count);
 }
 
 void add_disturbance(pb::DisturbanceKind kind, const std::string& description, LocalRank& local) {
@@ -87,17 +106,14 @@ void add_if_disturbing(pb::DisturbanceKind kind, const Interference& interferenc
 }  // namespace
 
 DisturbanceWatch::DisturbanceWatch(const AgentOptions& options, const pb::Inventory& inventory,
-                                   Tenants& tenants, const pb::TaskSpec& task)
+                                   Tenants& tenants, const pb::TaskSpec& task, TimeSource& time)
     : task_(task),
-      is_custom_(std::ranges::count(inventory.custom_benchmarks(), task.benchmark(),
-                                    &pb::BenchmarkSpec::name) > 0),
+      time_(time),
+      is_custom_(is_custom_task(task, inventory)),
       cpu_(options.host_root),
-      traffic_(options.host_root,
-               is_on_several_nodes(task) && !task.loopback()
-                   ? nics_of_task(inventory, pinned_interface(task, options.name))
-                   : std::vector<pb::Nic>{}) {
+      traffic_(options.host_root, nics_to_meter(task, inventory, options.name)) {
   if (!task.yield_to_tenants()) {
-    tenant_log_.emplace(tenants);
+    tenant_log_.emplace(tenants, time);
   }
 }
 
@@ -107,7 +123,7 @@ bool DisturbanceWatch::uses_rdma() const {
 
 void DisturbanceWatch::observe(const std::vector<LocalRank>& ranks) {
   const bool has_moved_on = ranks.front().phase.name() != phase_;
-  if (seconds_since(looked_at_) >= (has_moved_on ? kShortestStretchS : kLongestStretchS)) {
+  if (time_.seconds_since(looked_at_) >= (has_moved_on ? kShortestStretchS : kLongestStretchS)) {
     close_stretch(ranks);
   }
 }
@@ -125,8 +141,8 @@ void DisturbanceWatch::close_stretch(const std::vector<LocalRank>& ranks) {
   phase_ = ranks.front().phase.name();
   stretch.traffic = traffic_.take(workers);
   stretch.cpu = cpu_.take();
-  stretch.seconds = seconds_since(looked_at_);
-  looked_at_ = Clock::now();
+  stretch.seconds = time_.seconds_since(looked_at_);
+  looked_at_ = time_.now();
 }
 
 Interference DisturbanceWatch::weigh_cpu(const LocalRank& local) const {
@@ -134,19 +150,14 @@ Interference DisturbanceWatch::weigh_cpu(const LocalRank& local) const {
     return {};
   }
   // A timeout may have come about at any time.
-  size_t first = 0;
+  std::span<const Stretch> stretches = stretches_;
   if (local.rank().status() == pb::TASK_STATUS_OK) {
-    first = stretches_.size();
-    for (double kept_s = 0;
-         first > 0 && (stretches_[first - 1].measuring || kept_s < kShortestMeasurementS);) {
-      kept_s += stretches_[--first].seconds;
-    }
+    stretches = measured_stretches(stretches);
   }
-  const bool fills_host = task_.backend() == pb::BACKEND_CPU && task_.scope() == pb::SCOPE_DEVICE &&
-                          !is_on_several_nodes(task_);
+  const bool fills_host =
+      runs_on_host(task_.backend()) && task_.scope() == pb::SCOPE_DEVICE && !spans_nodes(task_);
   Interference interference =
-      cpu_interference(std::span(stretches_).subspan(first),
-                       fills_host ? CpuDemand::every_core : CpuDemand::some_threads);
+      cpu_interference(stretches, fills_host ? CpuDemand::every_core : CpuDemand::some_threads);
   if (local.rank().status() == pb::TASK_STATUS_TIMEOUT) {
     interference.strength /= kContentionToExplainATimeout;
   }
@@ -167,11 +178,14 @@ Interference DisturbanceWatch::weigh_traffic(const LocalRank& local) const {
 void DisturbanceWatch::finish(std::vector<LocalRank>& ranks) {
   close_stretch(ranks);
   if (uses_rdma() && stretches_.back().traffic) {
-    std::this_thread::sleep_for(from_seconds(kListenAfterRdmaS));
-    stretches_.push_back({.seconds = seconds_since(looked_at_), .traffic = traffic_.take({})});
+    time_.sleep_for(from_seconds(kListenAfterRdmaS));
+    stretches_.push_back(
+        {.seconds = time_.seconds_since(looked_at_), .traffic = traffic_.take({})});
   }
-  const std::vector<TenantSign> signs =
-      tenant_log_ ? tenant_log_->finish() : std::vector<TenantSign>{};
+  std::vector<TenantSign> signs;
+  if (tenant_log_) {
+    signs = tenant_log_->finish();
+  }
   for (LocalRank& local : ranks) {
     if (!local.worker) {
       continue;

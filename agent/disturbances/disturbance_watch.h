@@ -13,7 +13,7 @@ class DisturbanceWatch {
  public:
   // To be made just before the workers start. The arguments must outlast it.
   DisturbanceWatch(const AgentOptions& options, const pb::Inventory& inventory, Tenants& tenants,
-                   const pb::TaskSpec& task);
+                   const pb::TaskSpec& task, TimeSource& time);
 
   // To be called whenever the workers' messages have been read. Most calls do nothing.
   void observe(const std::vector<LocalRank>& ranks);
@@ -27,13 +27,14 @@ class DisturbanceWatch {
   bool uses_rdma() const;
 
   const pb::TaskSpec& task_;
+  TimeSource& time_;
   bool is_custom_;
   // Absent for a task that gives way to tenants, and so has no reading beside one.
   std::optional<TenantLog> tenant_log_;
   CpuMeter cpu_;
   TrafficMeter traffic_;
   std::vector<Stretch> stretches_;
-  Clock::time_point looked_at_ = Clock::now();
+  Clock::time_point looked_at_ = time_.now();
   // That of the first rank at the last look.
   std::string phase_;
 };

@@ -84,8 +84,10 @@ CpuUse cpu_use_in(Window window) {
     sum.throttled_s += use.throttled_s;
     sum.cpus = std::max(sum.cpus, use.cpus);
     sum.workers = std::max(sum.workers, use.workers);
-    wait_s += use.longest_wait_s.value_or(0);
-    watched_s += use.longest_wait_s ? stretch.seconds : 0;
+    if (use.longest_wait_s) {
+      wait_s += *use.longest_wait_s;
+      watched_s += stretch.seconds;
+    }
   }
   if (watched_s > 0) {
     sum.longest_wait_s = wait_s * duration_s(window) / watched_s;
@@ -217,7 +219,9 @@ Interference traffic_interference(std::span<const Stretch> stretches,
     double measuring_s = 0;
     double bytes = 0;
     for (const Stretch& stretch : stretches) {
-      measuring_s += stretch.measuring ? stretch.seconds : 0;
+      if (stretch.measuring) {
+        measuring_s += stretch.seconds;
+      }
       bytes += stretch.traffic.value_or(Traffic{}).bytes;
     }
     scale.weigh(bytes - *own.counted_bytes, std::max(kShortestWindowS, measuring_s), strongest);

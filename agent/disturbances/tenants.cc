@@ -1,7 +1,6 @@
 #include "agent/disturbances/tenants.h"
 
 #include <algorithm>
-#include <condition_variable>
 
 #include "common/error.h"
 #include "common/http/kubernetes.h"
@@ -61,7 +60,7 @@ bool is_tenant_pod(const nlohmann::json& pod, const pb::Inventory& node) {
     return pod.value(nlohmann::json::json_pointer(path), "");
   };
   if (text_at("/metadata/labels/app.kubernetes.io~1name") == "fabricbench") {
-    // A one-shot Job loads the node as any tenant does, for every agent but its own.
+    // A one-shot Job uses the node as any tenant does, for every agent but its own.
     return text_at("/metadata/labels/app.kubernetes.io~1component") == "once" &&
            !environment_variable("JOB_COMPLETION_INDEX");
   }
@@ -70,8 +69,10 @@ bool is_tenant_pod(const nlohmann::json& pod, const pb::Inventory& node) {
   if (owner == "DaemonSet") {
     return false;
   }
-  return !node.gpus().empty() ? asks_for_gpus(pod)
-                              : owner != "Node" && text_at("/metadata/namespace") != "kube-system";
+  if (!node.gpus().empty()) {
+    return asks_for_gpus(pod);
+  }
+  return owner != "Node" && text_at("/metadata/namespace") != "kube-system";
 }
 
 std::optional<std::string> Tenants::find() {
@@ -95,7 +96,8 @@ std::vector<TenantSign> Tenants::list_local_signs() const {
   if (const auto mark = marked_busy(options_.busy_file)) {
     signs.push_back({.description = *mark});
   }
-  // By number, since the process ids that NVML gives mean nothing within a container.
+  // Processes are counted and not identified, since NVML's ids mean nothing within a container. Our
+  // own are counted before and after, in case one of our tasks starts or ends meanwhile.
   for (const pb::Gpu& gpu : inventory_.gpus()) {
     const size_t ours_before = claims_.holders(gpu.uuid());
     const size_t processes = options_.share_gpu ? 0 : monitor_.process_count(gpu);
@@ -117,7 +119,7 @@ Tenants::PodListing Tenants::list_pods(double oldest_s) {
   }
   pods_ = {};
   try {
-    // That version lets the server answer from its cache.
+    // resourceVersion=0 lets the server answer from its cache.
     const nlohmann::json pods =
         KubernetesApi().get(fmt::format("/api/v1/"
                                         "pods?resourceVersion=0&fieldSelector=spec.nodeName={},"
@@ -137,17 +139,14 @@ Tenants::PodListing Tenants::list_pods(double oldest_s) {
   return pods_;
 }
 
-TenantWatch::TenantWatch(Tenants& tenants)
-    : thread_([this, &tenants](const std::stop_token& stop) {
-        std::condition_variable_any woken;
-        std::unique_lock lock(mutex_);
-        while (!arrival_ && !woken.wait_for(lock, stop, kTenantPollInterval,
-                                            [&] { return stop.stop_requested(); })) {
-          lock.unlock();
-          auto sign = tenants.find();
-          lock.lock();
-          arrival_ = std::move(sign);
+TenantWatch::TenantWatch(Tenants& tenants, TimeSource& time)
+    : thread_([this, &tenants, &time](const std::stop_token& stop) {
+        std::optional<std::string> sign;
+        while (!sign && time.sleep_for(kTenantPollInterval, stop)) {
+          sign = tenants.find();
         }
+        const std::scoped_lock lock(mutex_);
+        arrival_ = std::move(sign);
       }) {}
 
 std::optional<std::string> TenantWatch::arrival() const {
@@ -155,14 +154,10 @@ std::optional<std::string> TenantWatch::arrival() const {
   return arrival_;
 }
 
-TenantLog::TenantLog(Tenants& tenants)
-    : tenants_(tenants), thread_([this](const std::stop_token& stop) {
-        std::mutex mutex;
-        std::condition_variable_any woken;
-        std::unique_lock lock(mutex);
+TenantLog::TenantLog(Tenants& tenants, TimeSource& time)
+    : tenants_(tenants), thread_([this, &time](const std::stop_token& stop) {
         look();
-        while (!woken.wait_for(lock, stop, kTenantLogInterval,
-                               [&] { return stop.stop_requested(); })) {
+        while (time.sleep_for(kTenantLogInterval, stop)) {
           look();
         }
       }) {}

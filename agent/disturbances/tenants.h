@@ -1,6 +1,7 @@
 // Tells whether someone else has the node. docs/nightly.md lists the signs.
 #pragma once
 
+#include <map>
 #include <mutex>
 #include <nlohmann/json_fwd.hpp>
 #include <optional>
@@ -11,7 +12,7 @@
 #include "agent/config/options.h"
 #include "agent/disturbances/node_claims.h"
 #include "agent/health/gpu_monitor.h"
-#include "common/clock/clock.h"
+#include "common/clock/time_source.h"
 
 namespace fabricbench {
 
@@ -61,7 +62,7 @@ class Tenants {
 // Keeps looking on a thread of its own, so that a task's supervision never waits.
 class TenantWatch {
  public:
-  explicit TenantWatch(Tenants& tenants);
+  TenantWatch(Tenants& tenants, TimeSource& time);
   std::optional<std::string> arrival() const;
 
  private:
@@ -73,7 +74,7 @@ class TenantWatch {
 // Collects the signs from its construction until finish(), on a thread of its own.
 class TenantLog {
  public:
-  explicit TenantLog(Tenants& tenants);
+  TenantLog(Tenants& tenants, TimeSource& time);
   // In the order in which they first showed.
   std::vector<TenantSign> finish();
 

@@ -78,8 +78,10 @@ TrafficMeter::TrafficMeter(fs::path host_root, std::vector<pb::Nic> nics)
 TrafficMeter::Totals TrafficMeter::read_totals() const {
   Totals totals;
   const auto add = [&](std::optional<double> bytes) {
-    totals.bytes += bytes.value_or(0);
-    totals.nics_read += bytes ? 1 : 0;
+    if (bytes) {
+      totals.bytes += *bytes;
+      ++totals.nics_read;
+    }
   };
   for (const pb::Nic& nic : nics_) {
     if (!is_rdma(nic)) {
@@ -96,8 +98,9 @@ TrafficMeter::Totals TrafficMeter::read_totals() const {
             .value_or(0);
     // A RoCE port shares its wire with an Ethernet interface, which counts all that is not RDMA.
     if (nic.kind() == "roce") {
-      const auto interface = read_attribute(port / "gid_attrs/ndevs/0");
-      add(interface ? interface_bytes(host_root_, *interface) : std::nullopt);
+      if (const auto interface = read_attribute(port / "gid_attrs/ndevs/0")) {
+        add(interface_bytes(host_root_, *interface));
+      }
     }
   }
   return totals;
@@ -127,17 +130,11 @@ std::optional<Traffic> TrafficMeter::take(const std::vector<pid_t>& workers) {
 
 std::vector<pb::Nic> nics_of_task(const pb::Inventory& inventory, const std::string& pinned) {
   std::vector<pb::Nic> nics;
-  for (const pb::Rail& rail : inventory.rails()) {
-    if (!pinned.empty() && rail.interface() != pinned) {
-      continue;
-    }
-    for (const std::string& name :
-         rail.ports().empty() ? std::vector{rail.interface()} : to_vector(rail.ports())) {
-      // A stale /sys does not list the interfaces of the agent's own network namespace.
-      pb::Nic unlisted;
-      unlisted.set_name(name);
-      nics.push_back(find_nic(inventory, name).value_or(unlisted));
-    }
+  for (const std::string& name : ports_of_rails(inventory, pinned)) {
+    // A stale /sys does not list the interfaces of the agent's own network namespace.
+    pb::Nic unlisted;
+    unlisted.set_name(name);
+    nics.push_back(find_nic(inventory, name).value_or(unlisted));
   }
   return nics;
 }

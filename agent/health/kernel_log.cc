@@ -26,11 +26,16 @@ std::optional<LoggedXid> parse_xid_line(std::string_view line) {
     return std::nullopt;
   }
   std::string_view address = line.substr(marker + 5, close - marker - 5);
-  address.remove_prefix(address.starts_with("PCI:") ? 4 : 0);
+  if (constexpr std::string_view kBus = "PCI:"; address.starts_with(kBus)) {
+    address.remove_prefix(kBus.size());
+  }
 
   LoggedXid logged{.pci_device = printable(to_lower(address.substr(0, address.find('.'))))};
   logged.xid.set_code(static_cast<std::uint32_t>(*code));
   logged.xid.set_nvswitch(nvswitch);
+  if (nvswitch) {
+    logged.xid.set_fatal(rest.find(", Fatal") != std::string_view::npos);
+  }
   logged.xid.set_message(trim(printable(line.substr(marker - (nvswitch ? 1 : 0), 300))));
   return logged;
 }

@@ -117,8 +117,11 @@ pb::HealthReading read_gpu_health(const NvmlLibrary& nvml, const pb::Gpu& gpu) {
   }
   if (found != NVML_SUCCESS) {
     // A MIG slice has no health readings of its own.
-    add_gap(reading, "nvml", gpu.partitioned() ? pb::GAP_KIND_NOT_OFFERED : pb::GAP_KIND_UNREADABLE,
-            gpu.partitioned() ? "" : nvml.error_text(found));
+    if (gpu.partitioned()) {
+      add_gap(reading, "nvml", pb::GAP_KIND_NOT_OFFERED);
+    } else {
+      add_gap(reading, "nvml", pb::GAP_KIND_UNREADABLE, nvml.error_text(found));
+    }
     return reading;
   }
   if (!has_c2c_host_link(nvml, device, gpu)) {
@@ -128,7 +131,8 @@ pb::HealthReading read_gpu_health(const NvmlLibrary& nvml, const pb::Gpu& gpu) {
     }
     nvml.note_gap(reading, "pcie_link", pcie_link_status(nvml, device));
   }
-  // This and the PCIe link are judged from samples, which have no room to say what they lack.
+  // Clock reasons and the PCIe link are judged from samples. A sample cannot record a gap, so their
+  // gaps are recorded here.
   NvmlCount reasons = 0;
   nvml.note_gap(reading, "clock_reasons", nvml.read_clock_reasons(device, reasons));
   read_ecc_errors(nvml, device, reading);

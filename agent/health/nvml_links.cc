@@ -36,7 +36,7 @@ NvlinkStates read_nvlink_states(const NvmlLibrary& nvml, nvmlDevice_t device) {
         seem_down.push_back({.id = kLinkStateField, .scope = link});
       }
     } else if (!is_not_offered(status) && status != NVML_ERROR_INVALID_ARGUMENT) {
-      // Those two only mean that the GPU has no such link.
+      // "Not supported" and "invalid argument" only mean that the GPU has no such link.
       failure = status;
     }
   }

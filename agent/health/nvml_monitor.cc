@@ -86,13 +86,13 @@ class NvmlMonitor final : public GpuMonitor {
     if (FB_NVML(nvml_, nvmlDeviceGetMemoryInfo_v2)(device, &memory) != NVML_SUCCESS) {
       return std::nullopt;
     }
-    const auto load =
+    const auto utilization =
         ask_nvml<nvmlUtilization_t>(FB_NVML(nvml_, nvmlDeviceGetUtilizationRates), device);
-    const bool loaded = load && load->gpu > 10 && memory.used > 256 * kMiB;
+    const bool working = utilization && utilization->gpu > 10 && memory.used > 256 * kMiB;
     // Where the operating system manages the GPU's memory, it keeps the pages of ended processes
     // and caches files there.
     const bool filled = memory.used > memory.total / 10 && !has_c2c_host_link(nvml_, device, gpu);
-    if (loaded || filled) {
+    if (working || filled) {
       return fmt::format("{} of its memory is in use",
                          format_bytes(static_cast<double>(memory.used)));
     }
@@ -128,9 +128,9 @@ class NvmlMonitor final : public GpuMonitor {
            FB_NVML(nvml_, nvmlDeviceGetCurrPcieLinkGeneration));
       keep(&pb::TelemetrySample::set_pcie_width, FB_NVML(nvml_, nvmlDeviceGetCurrPcieLinkWidth));
     }
-    if (const auto load =
+    if (const auto utilization =
             ask_nvml<nvmlUtilization_t>(FB_NVML(nvml_, nvmlDeviceGetUtilizationRates), device)) {
-      sample.set_utilization_percent(load->gpu);
+      sample.set_utilization_percent(utilization->gpu);
     }
     if (const auto power_mw = ask_nvml<unsigned>(FB_NVML(nvml_, nvmlDeviceGetPowerUsage), device)) {
       sample.set_power_w(*power_mw / 1e3);

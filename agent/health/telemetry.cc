@@ -3,11 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <condition_variable>
-#include <mutex>
 
 #include "agent/health/nic_health.h"
 #include "agent/health/reading_gaps.h"
+#include "agent/rails/network.h"
 #include "domain/device_name.h"
 
 namespace fabricbench {
@@ -36,16 +35,8 @@ void add_xid(pb::PartTelemetry& part, const pb::Xid& xid) {
 // No other port is read: it may lead to storage, or to a B200's own NVSwitches, whose counters the
 // kernel answers with errors in its log.
 std::vector<pb::Nic> ports_to_record(const pb::Inventory& inventory, const std::string& only_nic) {
-  std::vector<std::string> names;
-  for (const pb::Rail& rail : inventory.rails()) {
-    if (only_nic.empty() || rail.interface() == only_nic) {
-      const auto ports =
-          rail.ports().empty() ? std::vector{rail.interface()} : to_vector(rail.ports());
-      names.insert(names.end(), ports.begin(), ports.end());
-    }
-  }
   std::vector<pb::Nic> nics;
-  for (const std::string& name : names) {
+  for (const std::string& name : ports_of_rails(inventory, only_nic)) {
     const auto listed = std::ranges::find(inventory.nics(), name, &pb::Nic::name);
     if (listed != inventory.nics().end()) {
       nics.push_back(*listed);
@@ -60,7 +51,7 @@ std::vector<pb::Nic> ports_to_record(const pb::Inventory& inventory, const std::
 
 TelemetryRecorder::TelemetryRecorder(const AgentOptions& options, const pb::Inventory& inventory,
                                      GpuMonitor& monitor, std::vector<pb::Gpu> gpus,
-                                     const std::string& only_nic)
+                                     const std::string& only_nic, TimeSource& time)
     : options_(options),
       monitor_(monitor),
       gpus_(std::move(gpus)),
@@ -77,7 +68,8 @@ TelemetryRecorder::TelemetryRecorder(const AgentOptions& options, const pb::Inve
     *parts_[part].mutable_before() = health(part);
   }
   if (options.sample_telemetry && !gpus_.empty()) {
-    sampler_ = std::jthread([this](const std::stop_token& stop) { sample_until(stop); });
+    sampler_ =
+        std::jthread([this, &time](const std::stop_token& stop) { sample_until(stop, time); });
   }
 }
 
@@ -106,10 +98,7 @@ pb::HealthReading TelemetryRecorder::health(size_t part) const {
   return reading;
 }
 
-void TelemetryRecorder::sample_until(const std::stop_token& stop) {
-  std::mutex mutex;
-  std::condition_variable_any woken;
-  std::unique_lock lock(mutex);
+void TelemetryRecorder::sample_until(const std::stop_token& stop, TimeSource& time) {
   auto interval = kFirstSampleInterval;
   for (int taken = 1; !stop.stop_requested(); ++taken) {
     for (size_t i = 0; i < gpus_.size(); ++i) {
@@ -124,7 +113,7 @@ void TelemetryRecorder::sample_until(const std::stop_token& stop) {
       taken /= 2;
       interval *= 2;
     }
-    woken.wait_for(lock, stop, interval, [] { return false; });
+    time.sleep_for(interval, stop);
   }
 }
 

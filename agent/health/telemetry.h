@@ -7,6 +7,7 @@
 #include "agent/config/options.h"
 #include "agent/health/gpu_monitor.h"
 #include "agent/health/kernel_log.h"
+#include "common/clock/time_source.h"
 
 namespace fabricbench {
 
@@ -15,13 +16,14 @@ namespace fabricbench {
 class TelemetryRecorder {
  public:
   TelemetryRecorder(const AgentOptions& options, const pb::Inventory& inventory,
-                    GpuMonitor& monitor, std::vector<pb::Gpu> gpus, const std::string& only_nic);
+                    GpuMonitor& monitor, std::vector<pb::Gpu> gpus, const std::string& only_nic,
+                    TimeSource& time = real_time());
 
   // A part's gaps, from either end of the task, are all in its `after` reading.
   std::vector<pb::PartTelemetry> finish();
 
  private:
-  void sample_until(const std::stop_token& stop);
+  void sample_until(const std::stop_token& stop, TimeSource& time);
   void add_part(const std::string& name, pb::PartKind kind);
   pb::HealthReading health(size_t part) const;
   void add_logged_xids();

@@ -14,10 +14,11 @@
 #include "agent/rails/rails.h"
 #include "agent/workers/worker_environment.h"
 #include "common/error.h"
-#include "common/process/child_process.h"
+#include "common/process/subprocess.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "common/version.h"
+#include "domain/backend.h"
 #include "domain/inventory_terms.h"
 
 namespace fabricbench {
@@ -108,6 +109,9 @@ void describe_host(const AgentOptions& options, pb::Inventory& inventory) {
     settings["memlock_limit"] =
         locked.rlim_cur == RLIM_INFINITY ? "unlimited" : format_size(locked.rlim_cur);
   }
+  for (const std::string& problem : nccl_file_problems(current_environment(), root)) {
+    inventory.add_limitations(problem);
+  }
   const Environment environment = with_nccl_files(current_environment(), root);
   for (const auto& [name, value] : environment) {
     if (is_recorded_variable(name)) {
@@ -119,7 +123,7 @@ void describe_host(const AgentOptions& options, pb::Inventory& inventory) {
 
 void check_memlock_limit(pb::Inventory& inventory) {
   const bool has_rdma_rails = std::ranges::any_of(inventory.rails(), [&](const pb::Rail& rail) {
-    return is_rdma(find_nic(inventory, rail.interface()).value_or(pb::Nic()));
+    return is_rdma_port(inventory, rail.interface());
   });
   if (rlimit locked{}; has_rdma_rails && ::getrlimit(RLIMIT_MEMLOCK, &locked) == 0 &&
                        locked.rlim_cur < kLeastMemlockBytes) {
@@ -180,24 +184,37 @@ void describe_gpus(const AgentOptions& options, const GpuMonitor& monitor,
   }
 }
 
+// The operator's choice, or else the backend that drives the node's hardware.
+pb::Backend choose_backend(const AgentOptions& options, const GpuMonitor& monitor,
+                           const std::vector<PciFunction>& functions) {
+  if (options.backend != pb::BACKEND_UNSPECIFIED) {
+    return options.backend;
+  }
+  const bool nvml_works = monitor.limitation().empty();
+  return nvml_works || has_nvidia_gpus(options.host_root, functions) ? pb::BACKEND_CUDA
+                                                                     : pb::BACKEND_CPU;
+}
+
 // All that the host has, whatever part of it the options give to the agent.
 pb::Inventory describe_hardware(const AgentOptions& options, const GpuMonitor& monitor,
                                 const std::vector<PciFunction>& functions, WorkerProbes& probes,
                                 const ProbeLimit& limit) {
   pb::Inventory inventory;
-  const bool cuda =
-      options.backend == pb::BACKEND_CUDA ||
-      (options.backend != pb::BACKEND_CPU &&
-       (has_nvidia_gpus(options.host_root, functions) || monitor.limitation().empty()));
-  inventory.set_backend(cuda ? pb::BACKEND_CUDA : pb::BACKEND_CPU);
-  probes.add_backend(options, pb::BACKEND_CPU, "", limit, inventory);
-  if (cuda) {
-    probes.add_backend(options, pb::BACKEND_CUDA,
-                       outline_gpus(options.host_root, functions, monitor), limit, inventory);
+  const pb::Backend backend = choose_backend(options, monitor, functions);
+  inventory.set_backend(backend);
+  // Every node can test its host, whichever backend is its own.
+  for (const BackendTraits& other : all_backends()) {
+    if (other.processor == Processor::host) {
+      probes.add_backend(options, other.backend, "", limit, inventory);
+    }
+  }
+  if (runs_on_gpus(backend)) {
+    probes.add_backend(options, backend, outline_gpus(options.host_root, functions, monitor), limit,
+                       inventory);
     describe_gpus(options, monitor, inventory);
   }
   // An operator who chose the CPU backend means to test the host alone.
-  if (options.backend != pb::BACKEND_CPU) {
+  if (!runs_on_host(options.backend)) {
     for (const std::string& name : find_undriven_accelerators(functions)) {
       inventory.add_undriven_accelerators(printable(name));
     }

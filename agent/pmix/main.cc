@@ -103,37 +103,39 @@ void start_server(const std::string& node) {
 
 // Which ranks are on which node. The names are made up: PMIx shortens and compresses real ones in
 // ways that can merge two.
-struct JobLayout {
+struct RankPlacement {
   std::vector<std::string> node_names;
   std::vector<std::string> rank_lists;
   std::string local_node;
   std::vector<std::uint32_t> local_ranks;
 };
 
-JobLayout lay_out_job(const pb::Launch& launch) {
+RankPlacement place_ranks(const pb::Launch& launch) {
   const auto& ranks = launch.task().ranks();
-  JobLayout layout;
+  RankPlacement placement;
   for (int i = 0; i < ranks.size(); ++i) {
     if (i == 0 || ranks[i].node() != ranks[i - 1].node()) {
-      layout.node_names.push_back(fmt::format("node{:06}", layout.node_names.size() + 1));
-      layout.rank_lists.push_back(std::to_string(i));
+      placement.node_names.push_back(fmt::format("node{:06}", placement.node_names.size() + 1));
+      placement.rank_lists.push_back(std::to_string(i));
     } else {
-      layout.rank_lists.back() += fmt::format(",{}", i);
+      placement.rank_lists.back() += fmt::format(",{}", i);
     }
     if (ranks[i].node() == ranks.at(static_cast<int>(launch.rank())).node()) {
-      layout.local_node = layout.node_names.back();
-      layout.local_ranks.push_back(i);
+      placement.local_node = placement.node_names.back();
+      placement.local_ranks.push_back(i);
     }
   }
-  return layout;
+  return placement;
 }
 
-void register_job(const pmix_proc_t& job, const JobLayout& layout, std::uint32_t size) {
+void register_job(const pmix_proc_t& job, const RankPlacement& placement, std::uint32_t size) {
   char* node_map = nullptr;
   char* rank_map = nullptr;
-  check_pmix(PMIx_generate_regex(join(layout.node_names, ",").c_str(), &node_map), "map the nodes");
-  check_pmix(PMIx_generate_ppn(join(layout.rank_lists, ";").c_str(), &rank_map), "map the ranks");
-  const auto local_size = static_cast<std::uint32_t>(layout.local_ranks.size());
+  check_pmix(PMIx_generate_regex(join(placement.node_names, ",").c_str(), &node_map),
+             "map the nodes");
+  check_pmix(PMIx_generate_ppn(join(placement.rank_lists, ";").c_str(), &rank_map),
+             "map the ranks");
+  const auto local_size = static_cast<std::uint32_t>(placement.local_ranks.size());
   const std::uint32_t application = 0;
   std::vector<pmix_info_t> info;
   for (const char* key : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS}) {
@@ -166,16 +168,16 @@ pb::RankEnvironment register_rank(pmix_proc_t process, std::uint32_t rank) {
 }
 
 void serve(MessagePipe& pipe, const pb::Launch& launch) {
-  const JobLayout layout = lay_out_job(launch);
+  const RankPlacement placement = place_ranks(launch);
   FenceRelay& relay = FenceRelay::instance();
-  relay.open(pipe, layout.local_ranks);
-  start_server(layout.local_node);
+  relay.open(pipe, placement.local_ranks);
+  start_server(placement.local_node);
 
   pmix_proc_t job = {};
   ("fabricbench-" + launch.task().attempt()).copy(job.nspace, PMIX_MAX_NSLEN);
-  register_job(job, layout, launch.task().ranks_size());
+  register_job(job, placement, launch.task().ranks_size());
   pb::FromWorker ready;
-  for (const std::uint32_t rank : layout.local_ranks) {
+  for (const std::uint32_t rank : placement.local_ranks) {
     *ready.mutable_pmix_ready()->add_ranks() = register_rank(job, rank);
   }
   relay.send(ready);

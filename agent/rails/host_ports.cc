@@ -24,7 +24,7 @@ std::string card_id_of(const fs::path& folder, const pb::Nic& nic) {
 
 }  // namespace
 
-// That bridge is a ConnectX-7 like the node's rails, but for this field.
+// A B200's bridge to its NVSwitches is a ConnectX-7 like its rails, and differs only in this field.
 bool is_marked_as_switch_manager(const fs::path& function) {
   std::string data(kKiB, '\0');
   std::ifstream(function / "vpd", std::ios::binary)

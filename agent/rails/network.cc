@@ -9,11 +9,14 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <array>
 #include <memory>
 #include <regex>
 
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/inventory_terms.h"
 
 namespace fabricbench {
 namespace {
@@ -155,6 +158,26 @@ std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::strin
     }
   }
   return std::nullopt;
+}
+
+bool is_rdma_port(const pb::Inventory& inventory, const std::string& name) {
+  const auto nic = find_nic(inventory, name);
+  return nic && is_rdma(*nic);
+}
+
+std::vector<std::string> ports_of_rails(const pb::Inventory& inventory,
+                                        const std::string& only_rail) {
+  std::vector<std::string> names;
+  for (const pb::Rail& rail : inventory.rails()) {
+    if (!only_rail.empty() && rail.interface() != only_rail) {
+      continue;
+    }
+    if (rail.ports().empty()) {
+      names.push_back(rail.interface());
+    }
+    names.insert(names.end(), rail.ports().begin(), rail.ports().end());
+  }
+  return names;
 }
 
 bool has_interface(const pb::Inventory& inventory, const std::string& name) {

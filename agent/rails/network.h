@@ -15,6 +15,13 @@ std::vector<pb::Nic> list_nics(const fs::path& host_root);
 // The NIC that an --interface value means: "eth0", "mlx5_0:1", or "mlx5_0" for its first port.
 std::optional<pb::Nic> find_nic(const pb::Inventory& inventory, const std::string& name);
 
+// False too for a name that the inventory does not list.
+bool is_rdma_port(const pb::Inventory& inventory, const std::string& name);
+
+// The names of the ports of the rail with that interface, or of every rail if it is empty.
+std::vector<std::string> ports_of_rails(const pb::Inventory& inventory,
+                                        const std::string& only_rail);
+
 // True also for an interface of the agent's own network namespace, which sysfs does not show to a
 // process that entered it later.
 bool has_interface(const pb::Inventory& inventory, const std::string& name);

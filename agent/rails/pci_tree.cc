@@ -31,7 +31,8 @@ Nearness nearness(const PciPosition& a, const PciPosition& b) {
 
 void PciTree::read_nccl_topology(const fs::path& file) {
   pugi::xml_document document;
-  if (const auto parsed = document.load_string(read_file(file, kMiB).c_str()); !parsed) {
+  const std::string bytes = read_file(file, kMiB);
+  if (const auto parsed = document.load_buffer(bytes.data(), bytes.size()); !parsed) {
     fail(ErrorKind::bad_input, "{} is not XML: {}", file.string(), parsed.description());
   }
   for (const pugi::xpath_node& found : document.select_nodes("/system/cpu//pci")) {

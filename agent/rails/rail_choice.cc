@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "agent/rails/network.h"
+#include "common/text.h"
 
 namespace fabricbench {
 namespace {
@@ -19,7 +20,7 @@ using PortGroup = std::vector<HostPort*>;
 
 // The speed of the ports through which an HGX B200 reaches its own NVSwitches.
 constexpr double kSwitchManagementGbitPerS = 100;
-// Its eight rails, but for one that may have vanished.
+// Such a node has eight rails, of which one may have vanished.
 constexpr size_t kFewestPortsBesideManagement = 7;
 // When kinds of card compete, a port counts this many times over if it shares a PCIe switch with a
 // GPU, or is InfiniBand, which nobody installs to manage a node.
@@ -48,9 +49,10 @@ size_t ports_on_card(const std::vector<HostPort>& ports, const HostPort& port) {
   });
 }
 
-// Where the cards' product data cannot be read, such ports show by their number and speed: they are
-// one card on a node with GPUs. Beside a set of ports that are faster or down, it is enough that
-// they are one card or follow each other by name.
+// Finds an HGX B200's four ports to its own NVSwitches where the cards' product data cannot be
+// read. On a node with GPUs, they are one card with four InfiniBand ports of at most 100 Gbit/s.
+// Where they stand out from seven or more other ports, they need only be one card, or be four at
+// exactly that speed with consecutive names.
 void leave_out_switch_management(std::vector<HostPort>& ports,
                                  const std::vector<PciPosition>& gpus) {
   const auto may_be = [&](const HostPort& port) {
@@ -63,7 +65,7 @@ void leave_out_switch_management(std::vector<HostPort>& ports,
   if (std::ranges::any_of(ports, &HostPort::manages_nvswitches)) {
     return;
   }
-  // One more may be a rail that has slowed to this speed.
+  // A fifth port at this speed is allowed, since it may be a rail that has slowed.
   const bool stand_out =
       ports.size() >= kSwitchManagementPorts + kFewestPortsBesideManagement &&
       std::cmp_less_equal(std::ranges::count_if(ports, looks_it), kSwitchManagementPorts + 1);
@@ -114,12 +116,18 @@ void leave_out_other_purposes(std::vector<HostPort>& ports, const std::vector<Pc
 
 // "MT4129 InfiniBand": what the ports of one network have in common.
 std::string family_name(const HostPort& port) {
-  const std::string bonded = port.device.find("_bond") != std::string::npos ? "bonded " : "";
   if (is_efa(port.nic)) {
     return port.nic.card();
   }
-  return bonded + port.nic.card() + (port.nic.has_card() ? " " : "") +
-         (port.is_infiniband() ? "InfiniBand" : "Ethernet");
+  std::vector<std::string> parts;
+  if (port.device.find("_bond") != std::string::npos) {
+    parts.emplace_back("bonded");
+  }
+  if (port.nic.has_card()) {
+    parts.push_back(port.nic.card());
+  }
+  parts.emplace_back(port.is_infiniband() ? "InfiniBand" : "Ethernet");
+  return join(parts, " ");
 }
 
 // What the family would carry with every port up, so that ports which are down do not hand the
@@ -250,8 +258,9 @@ void keep_single_port_cards(const PortGroup& family, const std::vector<HostPort>
   size_t singles = 0;
   std::set<std::string> doubles;
   for (const HostPort* port : family) {
-    singles += ports_on_card(all, *port) == 1 ? 1 : 0;
-    if (ports_on_card(all, *port) == 2) {
+    if (ports_on_card(all, *port) == 1) {
+      ++singles;
+    } else if (ports_on_card(all, *port) == 2) {
       doubles.insert(port->card_id);
     }
   }

@@ -53,7 +53,8 @@ void leave_out_uncabled_twins(const Family& family) {
   }
 }
 
-// Each GPU's PCIe switch has as many rails as most of them have ports.
+// For ports that all share a PCIe switch with a GPU. Every switch should have as many rails as most
+// switches have ports, so one that has that many at the usual speed needs none of its others.
 void decide_by_switch(const Family& family, const std::vector<PciPosition>& gpus, double usual) {
   std::map<std::vector<std::string>, Family> switches;
   for (HostPort* port : family) {
@@ -100,7 +101,8 @@ void leave_out_twin_of(const Family& family, size_t slow) {
   }
 }
 
-// Rails come in powers of two. `others` are the ports that are at the usual speed or down.
+// Whether the `odd` ports, which are up at another speed, are needed to make a usual number of
+// rails: a power of two. `others` counts the ports that are at the usual speed or down.
 bool odd_speeds_complete_the_set(size_t others, size_t odd, const HostPort& sample) {
   if (std::has_single_bit(others)) {
     return odd == others && sample.nic.has_card();
@@ -125,7 +127,7 @@ void decide_by_number(const Family& family, size_t gpus, double usual) {
     if (is_full_set || port.nic.up()) {
       call_spare(port, usual);
     }
-    // Without the twin, the rest must still make a full server.
+    // A port that is down is called the slow one's twin only if eight rails remain without it.
     if (!is_full_set && port.nic.up() && sound + down > kRailsOfAFullServer) {
       leave_out_twin_of(family, i);
     }

@@ -3,7 +3,10 @@
 #include <absl/strings/escaping.h>
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "common/error.h"
+#include "domain/reason.h"
 
 namespace fabricbench {
 namespace {
@@ -30,7 +33,9 @@ void shrink_to_fit(pb::NodeReport& report) {
     auto& points = *rank.mutable_points();
     points.erase(std::ranges::remove(points, 0U, &pb::Point::wrong).begin(), points.end());
     rank.mutable_rank()->set_status(pb::TASK_STATUS_FAILED);
-    rank.mutable_rank()->set_reason("its results are too large to send; divide the sweep");
+    set_reason({.code = pb::REASON_CODE_SERVICE_ERROR,
+                .text = "its results are too large to send; divide the sweep"},
+               *rank.mutable_rank());
   }
 }
 

@@ -2,7 +2,8 @@
 
 #include <thread>
 
-#include "agent/workers/worker_environment.h"
+#include "agent/workers/task_traits.h"
+#include "domain/reason.h"
 
 namespace fabricbench {
 
@@ -13,16 +14,18 @@ class TaskTable::RunningTask {
       : table_(table), task_(std::move(task)), thread_([this] { run(); }) {}
   RunningTask(const RunningTask&) = delete;
   RunningTask& operator=(const RunningTask&) = delete;
-  ~RunningTask() { interrupt("its agent gave the task up"); }
+  ~RunningTask() {
+    interrupt({.code = pb::REASON_CODE_CANCELLED, .text = "its agent gave the task up"});
+  }
 
   const pb::TaskSpec& spec() const { return task_; }
   bool is_finished() const { return finished_; }
   void deliver(const pb::ToAgent& message) { inbox_.push(message); }
 
-  void interrupt(const std::string& reason, pb::TaskStatus status = pb::TASK_STATUS_CANCELLED) {
+  void interrupt(const Reason& reason, pb::TaskStatus status = pb::TASK_STATUS_CANCELLED) {
     pb::ToAgent message;
     message.mutable_abort()->set_status(status);
-    message.mutable_abort()->set_reason(reason);
+    set_reason(reason, *message.mutable_abort());
     message.mutable_abort()->set_interrupted(status == pb::TASK_STATUS_CANCELLED);
     deliver(message);
   }
@@ -80,21 +83,24 @@ void TaskTable::deliver(const pb::ToAgent& message) {
   }
 }
 
-void TaskTable::interrupt_cooperating(const std::string& reason) {
+void TaskTable::interrupt_cooperating() {
   const std::scoped_lock lock(mutex_);
   for (const auto& task : tasks_) {
     if (task->spec().ranks_cooperate() && !task->is_finished()) {
-      task->interrupt(reason);
+      task->interrupt(
+          {.code = pb::REASON_CODE_CONTROLLER_LOST, .text = "its agent lost the controller"});
     }
   }
 }
 
-void TaskTable::close(const std::string& reason) {
+void TaskTable::close() {
   const std::scoped_lock lock(mutex_);
   closed_ = true;
+  // A one-shot agent is stopped when its job is preempted, and will not be back for a second try.
+  const pb::TaskStatus status =
+      node_->options.one_shot_wait_s ? pb::TASK_STATUS_PREEMPTED : pb::TASK_STATUS_CANCELLED;
   for (const auto& task : tasks_) {
-    task->interrupt(reason, node_->options.one_shot_wait_s ? pb::TASK_STATUS_PREEMPTED
-                                                           : pb::TASK_STATUS_CANCELLED);
+    task->interrupt({.code = pb::REASON_CODE_AGENT_LOST, .text = "its agent was stopped"}, status);
   }
   tasks_.clear();
 }

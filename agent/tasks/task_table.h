@@ -4,6 +4,9 @@
 #include <functional>
 #include <list>
 #include <memory>
+#include <mutex>
+#include <string>
+#include <vector>
 
 #include "agent/tasks/outbox.h"
 #include "agent/tasks/spool.h"
@@ -24,9 +27,9 @@ class TaskTable {
   void start(pb::TaskSpec task);
   void deliver(const pb::ToAgent& message);
   // Stops the tasks whose ranks wait for each other, which they cannot without the controller.
-  void interrupt_cooperating(const std::string& reason);
+  void interrupt_cooperating();
   // Stops all tasks, waits until their workers are gone, and starts no more.
-  void close(const std::string& reason);
+  void close();
 
   // Gives later tasks the resources that `change` returns, unless a task is running now. No task
   // starts during the call.

@@ -16,17 +16,18 @@ void LocalRank::enter(const pb::Phase& next, double elapsed_s) {
   if (rank().timeline_size() < kMaxTimelinePhases) {
     pb::PhaseStart& start = *report.mutable_rank()->add_timeline();
     start.set_name(next.name());
+    start.set_kind(next.kind());
     start.set_elapsed_us(static_cast<std::uint64_t>(elapsed_s * 1e6));
   }
 }
 
-void LocalRank::yield_to_tenant(const std::string& reason) {
+void LocalRank::yield_to_tenant(const Reason& reason) {
   pb::Rank& own = *report.mutable_rank();
   own.set_yielded(true);
   if (!shows_hardware_failure(report)) {
     report.clear_points();
     own.set_status(pb::TASK_STATUS_PREEMPTED);
-    own.set_reason(reason);
+    set_reason(reason, own);
     own.clear_phase();
     own.clear_output_tail();
   }
@@ -43,6 +44,9 @@ bool LocalRank::clean_up(Clock::time_point deadline) {
     own.set_hardware_fault(true);
     own.set_reason(
         trim(own.reason() + " (the worker is stuck in the kernel and cannot be killed)"));
+    if (!own.has_reason_code()) {
+      own.set_reason_code(pb::REASON_CODE_WORKER_CRASHED);
+    }
   }
   if (own.status() != pb::TASK_STATUS_OK && !worker->output_tail().empty()) {
     own.set_output_tail(worker->output_tail());

@@ -2,6 +2,7 @@
 
 #include "common/names.h"
 #include "common/process/child_process.h"
+#include "domain/reason.h"
 #include "proto/agent_stream.pb.h"
 
 namespace fabricbench {
@@ -19,7 +20,7 @@ struct LocalRank {
   void enter(const pb::Phase& next, double elapsed_s);
   // What it measured and how it ended may be the tenant's doing, so only wrong data and hardware
   // errors still count.
-  void yield_to_tenant(const std::string& reason);
+  void yield_to_tenant(const Reason& reason);
   // False if the worker is still there at the deadline.
   bool clean_up(Clock::time_point deadline);
 };

@@ -3,9 +3,8 @@
 #include <absl/strings/str_replace.h>
 #include <unistd.h>
 
-#include <algorithm>
-
 #include "agent/rails/network.h"
+#include "agent/workers/task_traits.h"
 #include "common/error.h"
 
 namespace fabricbench {
@@ -42,10 +41,11 @@ pb::ToWorker WorkerLauncher::launch_message(const LocalRank& local) const {
   *launch.mutable_task() = task_;
   launch.set_rank(local.rank().rank());
   launch.mutable_gpus()->Add(local.gpus.begin(), local.gpus.end());
-  launch.set_storage_directory(storage_ ? storage_->path().string() : "");
+  if (storage_) {
+    launch.set_storage_directory(storage_->path());
+  }
   *launch.mutable_config() = options_.config;
-  if (std::ranges::count(inventory_.custom_benchmarks(), task_.benchmark(),
-                         &pb::BenchmarkSpec::name) > 0) {
+  if (is_custom_task(task_, inventory_)) {
     launch.set_address(task_.loopback() ? "127.0.0.1" : own_address(options_.controller));
   }
   return message;
@@ -80,7 +80,7 @@ void WorkerLauncher::start_worker(LocalRank& local,
   command.push_back(options_.worker_path(task_.backend()));
   local.worker = std::make_unique<ChildProcess>(command, environment);
   local.worker->send(launch_message(local));
-  if (const auto interfaces = uses_mpi(task_) ? mpi_interfaces(setting()) : std::nullopt) {
+  if (const auto interfaces = imposed_interfaces(setting())) {
     (*local.report.mutable_rank()->mutable_conditions())["interface"] = *interfaces;
   }
 }

@@ -13,10 +13,6 @@ namespace fabricbench {
 // The start of the name of each directory that this node makes in its storage directory.
 std::string storage_prefix(const AgentOptions& options);
 
-inline bool uses_mpi(const pb::TaskSpec& task) {
-  return task.scope() == pb::SCOPE_COLLECTIVE && task.backend() == pb::BACKEND_CPU;
-}
-
 // It must outlast the processes that it starts, and its arguments must outlast it.
 class WorkerLauncher {
  public:

@@ -20,8 +20,8 @@ pb::Inventory probe_worker(const fs::path& program, const ProbeLimit& limit) {
   pb::ToWorker request;
   request.set_probe(true);
   worker.send(request);
-  for (const auto start = Clock::now();
-       seconds_since(start) < limit.timeout_s && !limit.stop.stop_requested();) {
+  const auto start = Clock::now();
+  while (seconds_since(start) < limit.timeout_s && !limit.stop.stop_requested()) {
     std::vector<pollfd> descriptors;
     worker.watch(descriptors);
     ::poll(descriptors.data(), descriptors.size(), 20);

@@ -34,8 +34,9 @@ class ChildProcess {
   void send_signal(int number) const { process_->send_signal(number); }
   // Sends SIGKILL, and waits until `deadline` at most. False if the process is still there.
   bool kill(Clock::time_point deadline);
-  bool exited() const { return process_->exit_status().has_value(); }
-  bool succeeded() const { return exited() && process_->exit_status()->succeeded(); }
+  // As noticed by service() or kill().
+  const std::optional<ExitStatus>& exit_status() const { return process_->exit_status(); }
+  bool exited() const { return exit_status().has_value(); }
   // "exited with status 1" or "was killed by signal 11 (SEGV)".
   std::string describe_exit() const;
   // The last few kilobytes of stdout and stderr, printable.

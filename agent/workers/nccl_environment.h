@@ -1,0 +1,16 @@
+// The variables that steer NCCL. docs/rails.md gives the rules.
+#pragma once
+
+#include <cstdint>
+
+#include "agent/workers/worker_setting.h"
+#include "common/process/subprocess.h"
+
+namespace fabricbench {
+
+// For one of our own workers.
+void set_up_nccl(const WorkerSetting& setting, std::uint32_t rank, Environment& environment);
+// Only the choice of ports and interfaces, for an operator's program that may use NCCL itself.
+void choose_nccl_network(const WorkerSetting& setting, Environment& environment);
+
+}  // namespace fabricbench

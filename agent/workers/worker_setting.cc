@@ -1,0 +1,47 @@
+#include "agent/workers/worker_setting.h"
+
+#include <algorithm>
+
+#include "agent/rails/network.h"
+#include "agent/workers/task_traits.h"
+#include "common/error.h"
+#include "common/text.h"
+
+namespace fabricbench {
+
+std::vector<std::string> named_interfaces(const WorkerSetting& setting) {
+  const std::string pinned = pinned_interface(setting.task, setting.options.name);
+  if (pinned.empty()) {
+    return to_vector(setting.inventory.interfaces());
+  }
+  if (std::ranges::count(setting.inventory.rails(), pinned, &pb::Rail::interface) == 0) {
+    fail(ErrorKind::failed, "{} is not one of this node's rails", printable(pinned));
+  }
+  // Agents on one host that named no interface meet on loopback, as in any other task.
+  const bool on_loopback = setting.task.loopback() && setting.inventory.interfaces().empty();
+  return on_loopback ? std::vector<std::string>{} : std::vector{pinned};
+}
+
+std::vector<std::string> task_interfaces(const WorkerSetting& setting) {
+  std::vector<std::string> names = named_interfaces(setting);
+  std::erase_if(names, [&](const std::string& name) {
+    return is_efa(find_nic(setting.inventory, name).value_or(pb::Nic()));
+  });
+  return names;
+}
+
+std::vector<std::string> task_rdma_ports(const WorkerSetting& setting) {
+  std::vector<std::string> names = task_interfaces(setting);
+  std::erase_if(names,
+                [&](const std::string& name) { return !is_rdma_port(setting.inventory, name); });
+  return names;
+}
+
+std::vector<std::string> task_socket_interfaces(const WorkerSetting& setting) {
+  std::vector<std::string> names = task_interfaces(setting);
+  std::erase_if(names,
+                [&](const std::string& name) { return is_rdma_port(setting.inventory, name); });
+  return names;
+}
+
+}  // namespace fabricbench
