@@ -66,6 +66,25 @@ std::vector<std::string> expand_pattern(std::string_view pattern) {
   return names;
 }
 
+// The pieces between commas and white space, other than those within brackets.
+std::vector<std::string_view> patterns_in(std::string_view list) {
+  std::vector<std::string_view> patterns;
+  size_t start = 0;
+  bool in_brackets = false;
+  for (size_t i = 0; i < list.size(); ++i) {
+    const auto letter = static_cast<unsigned char>(list[i]);
+    if (letter == '[' || letter == ']') {
+      in_brackets = letter == '[';
+    } else if (!in_brackets && (letter == ',' || std::isspace(letter) != 0)) {
+      patterns.push_back(list.substr(start, i - start));
+      start = i + 1;
+    }
+  }
+  patterns.push_back(list.substr(start));
+  std::erase(patterns, "");
+  return patterns;
+}
+
 // The leading run of digits, or else the first character.
 std::string_view first_token(std::string_view text) {
   return text.substr(0, std::max<size_t>(1, text.find_first_not_of(kDecimalDigits)));
@@ -98,23 +117,13 @@ std::vector<std::string> expand_host_list(std::string_view list) {
   std::vector<std::string> names;
   std::unordered_set<std::string> seen;
   size_t expanded = 0;
-  size_t start = 0;
-  bool in_brackets = false;
-  for (size_t i = 0; i <= list.size(); ++i) {
-    const char letter = i < list.size() ? list[i] : ',';
-    in_brackets = i < list.size() && (letter == '[' || (in_brackets && letter != ']'));
-    if (in_brackets || (letter != ',' && std::isspace(static_cast<unsigned char>(letter)) == 0)) {
-      continue;
-    }
-    if (i > start) {
-      for (auto& name : expand_pattern(list.substr(start, i - start))) {
-        require_within_name_limit(++expanded);
-        if (seen.insert(name).second) {
-          names.push_back(std::move(name));
-        }
+  for (const std::string_view pattern : patterns_in(list)) {
+    for (auto& name : expand_pattern(pattern)) {
+      require_within_name_limit(++expanded);
+      if (seen.insert(name).second) {
+        names.push_back(std::move(name));
       }
     }
-    start = i + 1;
   }
   if (names.empty()) {
     fail(ErrorKind::bad_input, "the host list is empty");

@@ -46,8 +46,9 @@ std::optional<size_t> hint_cost(std::string_view typed, std::string_view name) {
     return edits;
   }
   const bool is_slip = edits * 3 <= std::max(typed.size(), name.size());
-  // "MB/s" for "MB".
-  const bool has_suffix = typed.starts_with(name) && 2 * name.size() >= typed.size();
+  // "MB/s" for "MB", and "size_bytes" for "size".
+  const bool has_suffix =
+      typed.starts_with(name) && (name.size() >= 4 || 2 * name.size() >= typed.size());
   if (is_slip || has_suffix) {
     return 3 * edits;
   }

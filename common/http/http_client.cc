@@ -30,7 +30,7 @@ CurlHandle open_curl(const std::string& url) {
 }
 
 CurlHeaders curl_headers(const std::vector<std::string>& lines) {
-  // Or libcurl would wait for leave to send a large body.
+  // Without this, libcurl waits for a "100 Continue" before it sends a large body.
   curl_slist* list = curl_slist_append(nullptr, "Expect:");
   for (const std::string& line : lines) {
     list = curl_slist_append(list, line.c_str());

@@ -16,10 +16,12 @@ using google::protobuf::Message;
 
 constexpr int kFewestForThreads = 512;
 
+enum class JsonStyle : std::uint8_t { compact, indented };
+
 // Writes straight into the text. A large run's tree would take several times its memory and time.
 class JsonWriter {
  public:
-  explicit JsonWriter(bool indented) : indented_(indented) {}
+  explicit JsonWriter(JsonStyle style) : style_(style) {}
 
   std::string take() { return std::move(text_); }
 
@@ -33,7 +35,9 @@ class JsonWriter {
       return;
     }
     fmt::format_to(std::back_inserter(text_), "{}", number);
-    text_ += text_.find_first_of(".e", start) == std::string::npos ? ".0" : "";
+    if (text_.find_first_of(".e", start) == std::string::npos) {
+      text_ += ".0";
+    }
   }
 
   void write(const std::string& text) {
@@ -99,9 +103,10 @@ class JsonWriter {
   void write_field(const Message& owner, const Field* field) {
     // Reflection copies a map to read it, and these two are most of a large run.
     const auto* point = field->is_map() ? dynamic_cast<const pb::Point*>(&owner) : nullptr;
-    if (point != nullptr && field->number() <= pb::Point::kMetricsFieldNumber) {
-      field->number() == pb::Point::kParamsFieldNumber ? write(point->params())
-                                                       : write(point->metrics());
+    if (point != nullptr && field->number() == pb::Point::kParamsFieldNumber) {
+      write(point->params());
+    } else if (point != nullptr && field->number() == pb::Point::kMetricsFieldNumber) {
+      write(point->metrics());
     } else if (field->is_map()) {
       write_map(owner, field);
     } else if (field->is_repeated()) {
@@ -129,8 +134,8 @@ class JsonWriter {
         is_large ? static_cast<int>(std::clamp(std::thread::hardware_concurrency(), 1U, 4U)) : 1;
     std::vector<std::future<std::string>> later;
     for (int share = 1; share < shares; ++share) {
-      later.push_back(std::async([=, &owner, indented = indented_, depth = depth_] {
-        JsonWriter part(indented);
+      later.push_back(std::async([=, &owner, style = style_, depth = depth_] {
+        JsonWriter part(style);
         part.depth_ = depth;
         part.write_elements(owner, field, size / shares * share,
                             share + 1 == shares ? size : size / shares * (share + 1));
@@ -210,23 +215,25 @@ class JsonWriter {
   }
 
   void start_item() {
-    text_ += std::exchange(is_empty_, false) ? "" : ",";
+    if (!std::exchange(is_empty_, false)) {
+      text_ += ',';
+    }
     break_line();
   }
 
   void write_key(const std::string& key) {
     start_item();
     write(key);
-    text_ += indented_ ? ": " : ":";
+    text_ += style_ == JsonStyle::indented ? ": " : ":";
   }
 
   void break_line() {
-    if (indented_) {
+    if (style_ == JsonStyle::indented) {
       text_.append(1, '\n').append(2 * depth_, ' ');
     }
   }
 
-  bool indented_;
+  JsonStyle style_;
   std::string text_;
   size_t depth_ = 0;
   // Nothing has been written since the latest opening bracket.
@@ -235,7 +242,7 @@ class JsonWriter {
 
 template <typename Map>
 std::string compact_json(const Map& map) {
-  JsonWriter writer(false);
+  JsonWriter writer(JsonStyle::compact);
   writer.write(map);
   return writer.take();
 }
@@ -243,7 +250,7 @@ std::string compact_json(const Map& map) {
 }  // namespace
 
 std::string to_json(const Message& message) {
-  JsonWriter writer(true);
+  JsonWriter writer(JsonStyle::indented);
   writer.write_message(message);
   std::string text = writer.take();
   text += '\n';
@@ -251,12 +258,14 @@ std::string to_json(const Message& message) {
 }
 
 std::string to_compact_json(const Message& message) {
-  JsonWriter writer(false);
+  JsonWriter writer(JsonStyle::compact);
   writer.write_message(message);
   return writer.take();
 }
 
-std::string params_to_json(const google::protobuf::Map<std::string, pb::Value>& params) { return compact_json(params); }
+std::string params_to_json(const google::protobuf::Map<std::string, pb::Value>& params) {
+  return compact_json(params);
+}
 std::string metrics_to_json(const Metrics& metrics) { return compact_json(metrics); }
 
 }  // namespace fabricbench

@@ -154,7 +154,10 @@ std::string YamlNode::text_list() const {
   }
   std::string joined;
   for (const YamlNode& item : items()) {
-    joined += (joined.empty() ? "" : ",") + item.text();
+    if (!joined.empty()) {
+      joined += ',';
+    }
+    joined += item.text();
     if (joined.size() > kMaxYamlBytes) {
       refuse("the list is too long");
     }
