@@ -192,7 +192,7 @@ inline constexpr size_t kFewestHostCopyReadings = 2;
 // ---- Choosing probes (engine/fabric/round.cc, pairing.cc, probe_chooser.cc)
 
 // A diagnosis ends after this many rounds at any cluster size: two of screening, two of loads and
-// three to confirm. More would settle more suspects, and keep the cluster for longer.
+// three to confirm. More would settle more suspects, and keep the cluster for longer. [judgement]
 inline constexpr std::uint32_t kMaxDiagnosisRounds = 7;
 // Outside the loads, an uplink carries one probe for this many nodes beneath it, so that even 16:1
 // oversubscription slows none. Lower tests faster, and blames oversubscribed uplinks. [judgement]
@@ -258,7 +258,7 @@ inline constexpr double kUnknownModelMemoryFloorShare = 0.5;
 // The pin rate that a GPU reports is exact where a datasheet rounds. It is the peak unless the two
 // differ by this share or more, when they plainly mean different things. [judgement]
 inline constexpr double kPinRateAgreementShare = 0.1;
-// The floor of a PCIe link. Healthy copies reach about 0.8 of generation 5 x16.
+// The floor of a PCIe link. On an H200, nvbandwidth reaches 0.8 of generation 5 x16.
 inline constexpr double kPcieFloorShare = 0.55;
 // The floor where no GPU of a node reaches that. A server may be built with half of a card's lanes
 // or the generation before above the card, but not with less. [judgement]
@@ -293,8 +293,7 @@ inline constexpr double kHostStepUs = 100;
 // gross loss would show. It changes no verdict. [judgement]
 inline constexpr double kLatencyRuledShare = 2.0 / 3;
 
-// ---- Health (engine/analysis/gpu_health.cc, link_health.cc, causes.cc, task_outcomes.cc,
-// nvlink.cc)
+// ---- Health (engine/analysis/{gpu_health,link_health,causes,task_outcomes,nvlink}.cc)
 
 // Fewer corrected ECC errors than this in one task are the background that ECC exists for. Lower
 // drains GPUs that would have gone on working. [judgement]

@@ -4,6 +4,9 @@
 
 #include <algorithm>
 
+#include "domain/blame_tuning.h"
+#include "domain/result_keys.h"
+
 namespace fabricbench {
 namespace {
 
@@ -11,16 +14,14 @@ namespace {
 constexpr std::uint64_t kApplicationClocks = 0x2;
 constexpr std::uint64_t kHardwareSlowdown = 0x8;
 constexpr std::uint64_t kSoftwareThermalSlowdown = 0x20;
-constexpr std::uint64_t kThermalSlowdown = kSoftwareThermalSlowdown | 0x40;
+constexpr std::uint64_t kHardwareThermalSlowdown = 0x40;
+constexpr std::uint64_t kThermalSlowdown = kSoftwareThermalSlowdown | kHardwareThermalSlowdown;
 constexpr std::uint64_t kPowerBrake = 0x80;
 
-constexpr std::uint32_t kLoadedPercent = 50;
-// A healthy GB200 raises the software thermal flag together with its power cap while it is cold. No
-// GPU's limit is near this temperature, even where its memory is the hottest part.
-constexpr std::uint32_t kTooColdForSlowdownC = 50;
-
+// A healthy GPU may raise the software thermal flag while it is cold.
 std::uint64_t credible_reasons(const pb::TelemetrySample& sample) {
-  const bool cold = sample.has_temperature_c() && sample.temperature_c() < kTooColdForSlowdownC;
+  const bool cold =
+      sample.has_temperature_c() && sample.temperature_c() < tuning::kTooColdForSlowdownC;
   return cold ? sample.clock_reasons() & ~kSoftwareThermalSlowdown : sample.clock_reasons();
 }
 
@@ -30,19 +31,23 @@ double percent_with_reason(const pb::PartTelemetry& part, std::uint64_t reasons)
     return (credible_reasons(sample) & reasons) != 0;
   });
   const auto known = std::ranges::count_if(part.samples(), &pb::TelemetrySample::has_clock_reasons);
-  return hits >= 2 && 10 * hits >= known
-             ? 100.0 * static_cast<double>(hits) / static_cast<double>(known)
-             : 0;
+  if (hits < tuning::kFewestSlowdownSamples ||
+      100 * hits < tuning::kSlowdownPercentOfSamples * known) {
+    return 0;
+  }
+  return 100.0 * static_cast<double>(hits) / static_cast<double>(known);
 }
 
 std::optional<Cause> low_power_limit(Analysis& analysis, const pb::Gpu& gpu) {
   double highest_w = 0;
   for (const pb::Node& node : analysis.run().manifest().nodes()) {
     for (const pb::Gpu& other : node.inventory().gpus()) {
-      highest_w = std::max(highest_w, other.model() == gpu.model() ? other.power_limit_w() : 0);
+      if (other.model() == gpu.model()) {
+        highest_w = std::max(highest_w, other.power_limit_w());
+      }
     }
   }
-  if (!gpu.has_power_limit_w() || gpu.power_limit_w() > 0.98 * highest_w) {
+  if (!gpu.has_power_limit_w() || gpu.power_limit_w() > tuning::kLowPowerLimitShare * highest_w) {
     return std::nullopt;
   }
   return Cause{.text = fmt::format("its power limit is {:.0f} W, against {:.0f} W on its peers",
@@ -65,11 +70,12 @@ std::optional<Cause> faulty_slowdown(const pb::PartTelemetry& part) {
   if (const double percent = percent_with_reason(part, kThermalSlowdown); percent > 0) {
     const auto hottest =
         std::ranges::max_element(part.samples(), {}, &pb::TelemetrySample::temperature_c);
+    std::string text = fmt::format("thermal slowdown for {:.0f}% of the test", percent);
+    if (hottest->has_temperature_c()) {
+      text += fmt::format(", at up to {} C", hottest->temperature_c());
+    }
     return Cause{
-        .text = fmt::format("thermal slowdown for {:.0f}% of the test{}", percent,
-                            hottest->has_temperature_c()
-                                ? fmt::format(", at up to {} C", hottest->temperature_c())
-                                : ""),
+        .text = text,
         .action =
             "Check the GPU's cooling: airflow or coolant, fans, and the seating of its heat sink."};
   }
@@ -93,13 +99,13 @@ PcieLink best_pcie_link(const pb::PartTelemetry& part) {
   return link;
 }
 
-std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part) {
-  // Utilisation lags, so the sample that shows load need not be the one that shows the link's best.
-  const bool was_loaded = std::ranges::any_of(part.samples(), [](const auto& sample) {
-    return sample.utilization_percent() >= kLoadedPercent;
+std::optional<PcieLink> pcie_link_while_busy(const pb::PartTelemetry& part) {
+  // Utilisation lags, so the sample that shows work need not be the one that shows the link's best.
+  const bool was_busy = std::ranges::any_of(part.samples(), [](const auto& sample) {
+    return sample.utilization_percent() >= tuning::kBusyGpuPercent;
   });
   const PcieLink link = best_pcie_link(part);
-  return was_loaded && link.generation > 0 && link.width > 0 ? std::optional(link) : std::nullopt;
+  return was_busy && link.generation > 0 && link.width > 0 ? std::optional(link) : std::nullopt;
 }
 
 std::optional<Cause> cause_of_slowness(Analysis& analysis, const pb::Task& task,
@@ -110,11 +116,10 @@ std::optional<Cause> cause_of_slowness(Analysis& analysis, const pb::Task& task,
     return std::nullopt;
   }
   const bool crosses_pcie = std::ranges::any_of(task.points(), [](const pb::Point& point) {
-    return lookup(point.bounded_by(), "bandwidth_gb_per_s") == "pcie";
+    return is_bounded_by(point, bounded_by::kPcie);
   });
-  if (const auto link = loaded_pcie_link(*part);
-      crosses_pcie && link &&
-      (link->width < gpu->pcie_max_width() || link->generation < gpu->pcie_max_generation())) {
+  if (const auto link = pcie_link_while_busy(*part);
+      crosses_pcie && link && link->is_slower_than(fastest_pcie_link(*gpu))) {
     return Cause{.text = fmt::format("its PCIe link ran at generation {} x{}", link->generation,
                                      link->width),
                  .action = "Reseat the GPU and its riser, and check the slot's settings."};

@@ -13,7 +13,7 @@ struct Cause {
   std::string action;
 };
 
-// A slowdown that only a fault causes, if there was one for a tenth of the task or more. A power
+// A slowdown that only a fault causes, if it lasted for long enough to count. A power
 // cap is not one: every healthy GPU reaches it under GEMM.
 std::optional<Cause> faulty_slowdown(const pb::PartTelemetry& part);
 
@@ -24,12 +24,23 @@ std::optional<Cause> cause_of_slowness(Analysis& analysis, const pb::Task& task,
 struct PcieLink {
   std::uint32_t generation = 0;
   std::uint32_t width = 0;
+
+  bool is_slower_than(const PcieLink& other) const {
+    return generation < other.generation || width < other.width;
+  }
 };
 
+inline PcieLink fastest_pcie_link(const pb::Gpu& gpu) {
+  return {.generation = gpu.pcie_max_generation(), .width = gpu.pcie_max_width()};
+}
 // The best that the link was seen at; zeros if it was not read.
 PcieLink best_pcie_link(const pb::PartTelemetry& part);
-// The same, but only if the GPU was loaded. At idle a link drops to save power, which says nothing.
-std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part);
+// The same, but only if the GPU was busy. At idle a link slows to save power, which says nothing.
+std::optional<PcieLink> pcie_link_while_busy(const pb::PartTelemetry& part);
+// Its former name.
+inline std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part) {
+  return pcie_link_while_busy(part);
+}
 
 // Null if the task has none for that part.
 const pb::PartTelemetry* telemetry_of(const pb::Task& task, const std::string& node,

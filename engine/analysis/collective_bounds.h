@@ -8,7 +8,7 @@
 
 #include "engine/analysis/findings.h"
 #include "engine/analysis/standard.h"
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 
 namespace fabricbench {
 
@@ -33,9 +33,9 @@ class CollectiveBounds {
   std::optional<CollectiveBound> of(const pb::Task& task, const pb::Point& point,
                                     const std::string& metric);
 
-  // How many groups of nodes the task has, counting those that NVLink joins as one.
+  // An island is a node, or all the nodes that NVLink joins. Only the rails join islands.
   size_t island_count(const pb::Task& task) const;
-  // What the rails carry into and out of the group that has the least of them.
+  // What the rails carry into and out of the island that has the least of them.
   std::optional<double> narrowest_island_gb_per_s(const pb::Task& task);
 
  private:
@@ -49,10 +49,11 @@ class CollectiveBounds {
   std::optional<CollectiveBound> over_rails(const pb::Task& task, const std::string& metric);
   // Of the rails that the task's ranks on that node can use; 0 if a speed is unknown.
   NodeRails rails_of(const pb::Task& task, const std::string& node);
-  const Layout& layout(pb::Backend backend);
+  // Of the nodes that can run that backend. It is made when it is first needed.
+  const FabricMap& map_for(pb::Backend backend);
 
   Analysis& analysis_;
-  std::map<pb::Backend, Layout> layouts_;
+  std::map<pb::Backend, FabricMap> maps_;
 };
 
 }  // namespace fabricbench

@@ -14,14 +14,18 @@ std::string describe_drift(const pb::Drift& drift) {
                                        format_local_time(drift.since_unix_ms()).substr(0, 10));
   const std::string figures =
       fmt::format("from {} to {}", format_number(drift.was()), format_number(drift.now()));
-  return fmt::format(
-      "{}: {} is {}{} {:.0f}% since {}", drift.benchmark(), drift.metric(),
-      drift.gradual() ? "gradually " : "", drift.now() < drift.was() ? "down" : "up",
-      100 * std::abs(1 - (drift.now() / drift.was())),
-      drift.changes().empty()
-          ? fmt::format("{} ({}), when nothing changed in its manifest", when, figures)
-          : fmt::format("{} ({}; {})", join_some(to_vector(drift.changes()), ", ", 3), when,
-                        figures));
+  std::string trend = drift.now() < drift.was() ? "down" : "up";
+  if (drift.gradual()) {
+    trend = "gradually " + trend;
+  }
+  const std::string loss = fmt::format("{}: {} is {} {:.0f}%", drift.benchmark(), drift.metric(),
+                                       trend, 100 * std::abs(1 - (drift.now() / drift.was())));
+  if (drift.changes().empty()) {
+    return fmt::format("{} since {} ({}), when nothing changed in its manifest", loss, when,
+                       figures);
+  }
+  return fmt::format("{} since {} ({}; {})", loss, join_some(to_vector(drift.changes()), ", ", 3),
+                     when, figures);
 }
 
 }  // namespace fabricbench

@@ -7,8 +7,8 @@
 
 #include "common/host_list.h"
 #include "common/text.h"
-#include "engine/analysis/fabric_findings.h"
-#include "engine/fabric/disturbed.h"
+#include "engine/analysis/fabric_steps.h"
+#include "engine/fabric/unsettled.h"
 
 namespace fabricbench {
 namespace {
@@ -24,8 +24,9 @@ void add_busy_nodes(const Probe& probe, BusyNodes& busy) {
       busy[disturbance.kind()][rank.node()] = disturbance.description();
     }
   }
-  if (probe.neighbour) {
-    busy[probe.neighbour->kind][std::string(probe.neighbour->name)] = probe.neighbour->description;
+  if (probe.busy_neighbour) {
+    busy[probe.busy_neighbour->kind][std::string(probe.busy_neighbour->name)] =
+        probe.busy_neighbour->description;
   }
 }
 

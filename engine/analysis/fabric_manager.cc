@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "domain/device_name.h"
 #include "domain/gpu_models.h"
-#include "engine/analysis/configuration.h"
+#include "engine/analysis/like_nodes.h"
 #include "engine/analysis/passes.h"
 
 namespace fabricbench {
@@ -46,33 +46,53 @@ Symptom fabric_problem_symptom(const std::string& problem) {
           .action = name == "registration_failed" ? kFabricManagerAction : kFabricLinkAction};
 }
 
+// One thing that is wrong with a GPU's registration.
+struct Trouble {
+  enum class Kind : std::uint8_t { not_started, not_completed, reported, out_of_domain };
+
+  Kind kind;
+  // The problem that NVML reported, or the domain that the GPU is alone in. Otherwise empty.
+  std::string subject;
+  Symptom symptom;
+};
+
 // What the whole run showed of one GPU's registration.
 struct Registration {
   const pb::Gpu* gpu = nullptr;
   // The latest. Its state is empty for a GPU whose driver says that it has no fabric.
   pb::NvlinkFabric fabric;
-  // One for each summary.
-  std::vector<Symptom> symptoms;
-  pb::FindingKind kind = pb::FINDING_KIND_GPU_LINK;
+  // Each as it was first seen.
+  std::vector<Trouble> troubles;
 
-  void add(Symptom symptom, std::optional<std::uint32_t> task) {
-    if (std::ranges::count(symptoms, symptom.summary, &Symptom::summary) == 0) {
-      symptom.task = task;
-      symptoms.push_back(std::move(symptom));
+  bool has(const Trouble& trouble) const {
+    return std::ranges::any_of(troubles, [&](const Trouble& own) {
+      return own.kind == trouble.kind && own.subject == trouble.subject;
+    });
+  }
+
+  void add(Trouble trouble, std::optional<std::uint32_t> task) {
+    if (!has(trouble)) {
+      trouble.symptom.task = task;
+      troubles.push_back(std::move(trouble));
     }
   }
 
   void observe(const pb::NvlinkFabric& seen, std::optional<std::uint32_t> task) {
     fabric = seen;
     if (!seen.state().empty() && seen.state() != "completed") {
-      add({.severity = pb::SEVERITY_FAIL,
-           .summary = fmt::format("registration with the NVLink fabric manager has {}",
-                                  seen.state() == "not_started" ? "not started" : "not completed"),
-           .action = kFabricManagerAction},
+      const bool has_started = seen.state() != "not_started";
+      add({.kind = has_started ? Trouble::Kind::not_completed : Trouble::Kind::not_started,
+           .symptom = {.severity = pb::SEVERITY_FAIL,
+                       .summary = fmt::format("registration with the NVLink fabric manager has {}",
+                                              has_started ? "not completed" : "not started"),
+                       .action = kFabricManagerAction}},
           task);
     }
     for (const std::string& problem : seen.problems()) {
-      add(fabric_problem_symptom(problem), task);
+      add({.kind = Trouble::Kind::reported,
+           .subject = problem,
+           .symptom = fabric_problem_symptom(problem)},
+          task);
     }
   }
 };
@@ -130,7 +150,7 @@ Registrations collect_registrations(Analysis& analysis) {
   return registrations;
 }
 
-// Where the nodes of one model of GPU are.
+// Which NVLink domain each node with one model of GPU is in. A domain is a clique within a rack.
 class NvlinkDomains {
  public:
   void add(const std::string& node, const pb::NvlinkFabric& fabric) {
@@ -141,7 +161,8 @@ class NvlinkDomains {
     }
   }
 
-  // A baseboard's fabric manager may give a lone node a UUID, so that proves nothing of the others.
+  // Every such node should be in a domain, since half of them are. A baseboard's fabric manager may
+  // give a lone node a UUID too, so the model must be one for racks, or some domain join nodes.
   bool are_the_rule(const std::string& model) const {
     const auto joins_nodes = [](const auto& cluster) {
       return std::ranges::any_of(cluster.second,
@@ -151,8 +172,8 @@ class NvlinkDomains {
            (is_rack_gpu(model) || std::ranges::any_of(by_cluster_, joins_nodes));
   }
 
-  // The nodes that share a clique in this domain's rack, if the domain has one node and they are
-  // most of the rack. A rack with several cliques of several nodes was partitioned on purpose.
+  // The nodes that a domain of one node is cut off from: those of the one clique that holds most of
+  // its rack. Nothing if the rack has several cliques of several nodes, as it was split on purpose.
   std::optional<std::set<std::string>> rest_of_the_rack(const std::string& domain) const {
     const auto& cliques = by_cluster_.at(cluster_of(domain));
     const auto is_shared = [](const auto& clique) { return clique.second.size() > 1; };
@@ -160,6 +181,7 @@ class NvlinkDomains {
       return std::nullopt;
     }
     const std::set<std::string>& rest = std::ranges::find_if(cliques, is_shared)->second;
+    // Every other clique is a single node, so this asks whether the rest outnumber those.
     return rest.size() >= cliques.size() ? std::optional(rest) : std::nullopt;
   }
 
@@ -200,13 +222,14 @@ void compare_nvlink_domains(Registrations& registrations) {
   for (auto& [node, gpus] : registrations) {
     for (auto& [device, registration] : gpus) {
       // A GPU that has not registered is in no domain for that reason.
-      if (!registration.symptoms.empty()) {
+      if (!registration.troubles.empty()) {
         continue;
       }
       if (const auto why = why_out_of_domain(registration, by_model[registration.gpu->model()])) {
-        // As with other differences between nodes, only a run on several of them clears it.
-        registration.kind = pb::FINDING_KIND_CONFIG;
-        registration.add({.summary = *why, .action = kFabricDomainAction}, std::nullopt);
+        registration.add({.kind = Trouble::Kind::out_of_domain,
+                          .subject = registration.fabric.domain(),
+                          .symptom = {.summary = *why, .action = kFabricDomainAction}},
+                         std::nullopt);
       }
     }
   }
@@ -216,12 +239,14 @@ void compare_nvlink_domains(Registrations& registrations) {
 void blame_registrations(Analysis& analysis, const std::string& node,
                          const std::map<std::string, Registration>& gpus) {
   for (const auto& [device, registration] : gpus) {
-    for (const Symptom& symptom : registration.symptoms) {
-      const bool on_all = gpus.size() > 1 && std::ranges::all_of(gpus, [&](const auto& other) {
-                            return std::ranges::count(other.second.symptoms, symptom.summary,
-                                                      &Symptom::summary) > 0;
-                          });
-      analysis.blame(linked_part(registration.kind, node, on_all ? "nvlink" : device), symptom);
+    for (const Trouble& trouble : registration.troubles) {
+      const auto has_it = [&](const auto& other) { return other.second.has(trouble); };
+      const bool on_all = gpus.size() > 1 && std::ranges::all_of(gpus, has_it);
+      // A wrong domain is a difference between nodes, which only a run on several of them clears.
+      const pb::FindingKind kind = trouble.kind == Trouble::Kind::out_of_domain
+                                       ? pb::FINDING_KIND_CONFIG
+                                       : pb::FINDING_KIND_GPU_LINK;
+      analysis.blame(linked_part(kind, node, on_all ? "nvlink" : device), trouble.symptom);
     }
   }
 }

@@ -1,20 +1,29 @@
-// What findings call the parts of a fabric, and what to do about each.
+// What findings call the parts of a fabric.
 #pragma once
 
-#include "engine/analysis/findings.h"
-#include "engine/fabric/blame.h"
+#include "domain/part.h"
+#include "engine/analysis/blame_evidence.h"
 
 namespace fabricbench {
 
-// "leaf3", or "leaf3/mlx5_2:1" where the switch has no name of its own on that rail.
-std::string switch_name(const Layout& layout, int group, std::optional<int> rail);
+std::vector<std::string> node_names(const FabricMap& map, const std::vector<int>& nodes);
 
-// With `on_all_rails`, the whole node or switch. A path is between switches if `by_load`.
-Part name_part(const Diagnosis& diagnosis, const FabricPart& part, bool on_all_rails, bool by_load);
+// "leaf3" for all rails, if `rail` is kNone. Otherwise the name that the switch has on that rail,
+// or "leaf3/mlx5_2:1" where it has none of its own.
+std::string switch_name(const FabricMap& map, int group, int rail);
+std::string uplink_name(const FabricMap& map, int group, int rail);
 
-std::string fabric_action(const Blame& blame, pb::FindingKind kind, bool imported);
+struct PartNaming {
+  // Name the whole node or switch, and not its share of one rail.
+  bool on_all_rails = false;
+  // The ends of a path are switches, and not nodes.
+  bool path_joins_switches = false;
+};
 
-// A `fabricbench run` on few nodes that shows the fault again.
-std::string reproducing_command(const Diagnosis& diagnosis, const Blame& blame, const Part& part);
+Part name_part(const Diagnosis& diagnosis, const FabricPart& part, const PartNaming& naming = {});
+
+// The part that a finding names, and the others that would explain its evidence as well.
+Part name_blamed_part(const BlameEvidence& evidence);
+std::vector<Part> name_alternatives(const BlameEvidence& evidence);
 
 }  // namespace fabricbench

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "domain/device_name.h"
+#include "domain/result_keys.h"
 
 namespace fabricbench {
 namespace {
@@ -23,10 +24,16 @@ void add_evidence(const std::string& text, std::optional<std::uint32_t> task,
   }
 }
 
+void add_alternative(const Part& part, pb::Finding& finding) {
+  pb::Alternative& alternative = *finding.add_alternatives();
+  alternative.set_kind(part.kind);
+  alternative.set_part(part.name);
+}
+
 Part part_behind(const pb::Task& task, const pb::Point& point) {
   if (point.merged()) {
     return {.kind = pb::FINDING_KIND_CONFIG,
-            .name = "target " + lookup(point.params(), "target").value_or(pb::Value()).text(),
+            .name = "target " + param_or_empty(point.params(), param_key::kTarget).text(),
             .nodes = to_vector(task.nodes())};
   }
   return point.has_device() ? device_part(point.node(), point.device())
@@ -45,8 +52,7 @@ pb::Finding make_finding(const Part& part, const Symptom& symptom) {
   return finding;
 }
 
-// Before the analysis, `unmeasured` holds only the reason why the run was stopped.
-Analysis::Analysis(pb::Run& run) : run_(run), was_stopped_early_(!run.unmeasured().empty()) {
+Analysis::Analysis(pb::Run& run) : run_(run) {
   for (const pb::Node& node : run.manifest().nodes()) {
     inventories_[node.name()] = &node.inventory();
   }
@@ -96,6 +102,14 @@ void Analysis::unmeasured(const std::string& line) {
 void Analysis::note(const std::string& line) {
   if (lines_.insert(line).second) {
     run_.add_notes(line);
+  }
+}
+
+void Analysis::unmeasured_if_strict(const std::string& line) {
+  if (run_.manifest().job().strict()) {
+    unmeasured(line);
+  } else {
+    note(line);
   }
 }
 

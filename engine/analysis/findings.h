@@ -13,7 +13,8 @@
 
 namespace fabricbench {
 
-// What a point measures. A load test measures a server, and none of the nodes that send to it.
+// The part that a point measures. A merged point measures a server, and none of the nodes that sent
+// requests to it.
 Part part_behind(const pb::Task& task, const pb::Point& point);
 
 inline constexpr const char* kCableAction =
@@ -27,8 +28,9 @@ struct Symptom {
 };
 
 pb::Finding make_finding(const Part& part, const Symptom& symptom);
-// Keeps one copy of a text, and only so many.
+// Adds nothing if the finding has that text already, or has its fill of evidence.
 void add_evidence(const std::string& text, std::optional<std::uint32_t> task, pb::Finding& finding);
+void add_alternative(const Part& part, pb::Finding& finding);
 
 class Analysis {
  public:
@@ -36,7 +38,7 @@ class Analysis {
 
   pb::Run& run() { return run_; }
   // It was cancelled or ran out of time, so tasks that it needed may never have been planned.
-  bool was_stopped_early() const { return was_stopped_early_; }
+  bool was_stopped_early() const { return run_.has_stopped_by(); }
   const pb::Step& step(const pb::Task& task) const;
   const pb::BenchmarkSpec& benchmark(const pb::Task& task) const;
   const pb::Inventory& inventory(const std::string& node) const;
@@ -45,16 +47,17 @@ class Analysis {
 
   // A part has one finding. The first of its worst symptoms heads it, and all are its evidence.
   pb::Finding& blame(const Part& part, const Symptom& symptom);
-  // A finding or note of a diagnosis accounts for how this task ended.
+  // A diagnosis has said why this task ended badly, so no later pass need list it.
   void account_for(const pb::Task& task) { accounted_tasks_.insert(task.id()); }
   bool is_accounted_for(const pb::Task& task) const { return accounted_tasks_.contains(task.id()); }
-  // Each keeps one copy of a line.
+  // A line under `unmeasured` rules out a pass, and a note does not. No line is listed twice.
   void unmeasured(const std::string& line);
   void note(const std::string& line);
+  // It is only a note, unless the job is strict.
+  void unmeasured_if_strict(const std::string& line);
 
  private:
   pb::Run& run_;
-  bool was_stopped_early_;
   std::map<std::string, const pb::Inventory*> inventories_;
   std::map<std::pair<pb::FindingKind, std::string>, int> finding_places_;
   std::set<std::string> lines_;

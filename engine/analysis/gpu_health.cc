@@ -3,19 +3,20 @@
 #include <algorithm>
 
 #include "common/text.h"
+#include "domain/blame_tuning.h"
 #include "engine/analysis/causes.h"
 #include "engine/analysis/passes.h"
 
 namespace fabricbench {
 namespace {
 
-// Fewer corrected errors than this in one task are the background that ECC exists for.
-constexpr std::uint64_t kManyCorrectedErrors = 100;
-
 constexpr const char* kResetAction =
     "Drain the node and reset the GPU. If it recurs, replace the GPU.";
 constexpr const char* kRebootAction =
     "Drain and reboot the node. If it recurs, reseat or replace the GPU.";
+
+// An uncorrectable memory error that was contained within one application.
+constexpr std::uint32_t kContainedErrorXid = 94;
 
 // The classes of NVIDIA's Xid catalogue.
 enum class XidClass : std::uint8_t {
@@ -43,19 +44,40 @@ XidClass classify_xid(std::uint32_t code) {
 
 // A healthy GPU faults when the peer whose memory it is writing to goes away.
 bool may_follow_a_lost_peer(const pb::Xid& xid) {
-  return !xid.nvswitch() && (xid.code() == 94 || classify_xid(xid.code()) == XidClass::application);
+  return !xid.nvswitch() &&
+         (xid.code() == kContainedErrorXid || classify_xid(xid.code()) == XidClass::application);
+}
+
+std::string describe_xid(const pb::Xid& xid) {
+  return xid.has_message() ? xid.message() : fmt::format("Xid {}", xid.code());
+}
+
+bool is_fatal_sxid(const pb::Xid& xid) {
+  if (xid.has_fatal()) {
+    return xid.fatal();
+  }
+  // An older agent sends only the driver's own line: "SXid (PCI:0000:05:00.0): 20034, Fatal, ...".
+  return xid.message().find(", Fatal") != std::string::npos;
+}
+
+Symptom sxid_symptom(const pb::Xid& xid) {
+  if (is_fatal_sxid(xid)) {
+    return {.severity = pb::SEVERITY_FAIL,
+            .summary = describe_xid(xid),
+            .action = "Drain the node, and reset its GPUs and NVSwitches."};
+  }
+  return {.severity = pb::SEVERITY_INFO,
+          .summary = describe_xid(xid),
+          .action = "None, unless it recurs."};
 }
 
 // `tasks_with_it` counts this GPU's tasks in which an application-class Xid has been seen so far.
-Symptom xid_symptom(const pb::Xid& xid, int tasks_with_it) {
-  const std::string text = xid.has_message() ? xid.message() : fmt::format("Xid {}", xid.code());
+// In one task it may be that benchmark's own bug, which a second makes unlikely.
+Symptom xid_symptom(const pb::Xid& xid, size_t tasks_with_it) {
   if (xid.nvswitch()) {
-    const bool fatal = text.find(", Fatal") != std::string::npos;
-    return {.severity = fatal ? pb::SEVERITY_FAIL : pb::SEVERITY_INFO,
-            .summary = text,
-            .action = fatal ? "Drain the node, and reset its GPUs and NVSwitches."
-                            : "None, unless it recurs."};
+    return sxid_symptom(xid);
   }
+  const std::string text = describe_xid(xid);
   switch (classify_xid(xid.code())) {
     case XidClass::needs_reboot:
       return {.severity = pb::SEVERITY_FAIL, .summary = text, .action = kRebootAction};
@@ -120,7 +142,8 @@ std::vector<Symptom> memory_symptoms(const pb::PartTelemetry& part) {
   }
   if (corrected && *corrected > 0) {
     symptoms.push_back(
-        {.severity = *corrected >= kManyCorrectedErrors ? pb::SEVERITY_DEGRADED : pb::SEVERITY_INFO,
+        {.severity =
+             *corrected >= tuning::kManyCorrectedErrors ? pb::SEVERITY_DEGRADED : pb::SEVERITY_INFO,
          .summary = count_of(*corrected, "corrected ECC error") + " during the test",
          .action = "Run memory_test again. If the count keeps rising, replace the GPU."});
   }
@@ -154,7 +177,7 @@ void examine_gpu_health(Analysis& analysis) {
         if ((cut_short || part.interrupted()) && may_follow_a_lost_peer(xid)) {
           symptoms.push_back(
               {.severity = pb::SEVERITY_INFO,
-               .summary = xid_symptom(xid, 0).summary + " (in a collective that was cut short)",
+               .summary = describe_xid(xid) + " (in a collective that was cut short)",
                .action = "None, unless it recurs in a task that runs to its end."});
           continue;
         }
@@ -162,7 +185,7 @@ void examine_gpu_health(Analysis& analysis) {
         if (classify_xid(xid.code()) == XidClass::application) {
           tasks.insert(task.id());
         }
-        symptoms.push_back(xid_symptom(xid, static_cast<int>(tasks.size())));
+        symptoms.push_back(xid_symptom(xid, tasks.size()));
       }
       if (const auto symptom = driver_symptom(part)) {
         symptoms.push_back(*symptom);

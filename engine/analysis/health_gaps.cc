@@ -7,6 +7,7 @@
 
 #include "common/host_list.h"
 #include "common/text.h"
+#include "domain/device_name.h"
 #include "domain/hardware/accelerators.h"
 #include "engine/analysis/link_health.h"
 
@@ -23,6 +24,7 @@ std::vector<pb::ReadingGap> gaps_of(const pb::PartTelemetry& part) {
   if (lookup(part.after().states(), "bus") == "lost") {
     return gaps;
   }
+  // A gap may stand for a family of counters, as "ecc" does, or for all of them.
   const auto is_explained = [&](const std::string& counter) {
     return std::ranges::any_of(gaps, [&](const pb::ReadingGap& gap) {
       return gap.kind() == pb::GAP_KIND_UNREADABLE &&
@@ -57,8 +59,8 @@ bool gap_may_hide_a_fault(const pb::PartTelemetry& part, const pb::ReadingGap& g
     // Either source of Xids is enough. Where both fail, the gap is "xids".
     return reading != "xid_events" && reading != "kernel_log";
   }
-  // These two stop at 15, where the ports of working clusters are found. The packets behind them
-  // are counted in port_rcv_errors too, which has a gap of its own if it cannot count.
+  // These two have four bits, and are often found stuck at 15 on ports that work. That hides
+  // nothing while port_rcv_errors still counts, since it counts the same packets.
   if (reading == "local_link_integrity_errors" || reading == "excessive_buffer_overrun_errors") {
     return gap.kind() != pb::GAP_KIND_SATURATED || !counter_rise(part, "port_rcv_errors");
   }
@@ -89,8 +91,8 @@ using GapPlaces = std::map<std::string, std::set<std::string>>;
 std::string describe_gap_parts(const std::set<std::string>& parts) {
   std::vector<std::string> names = to_vector(parts);
   std::ranges::sort(names, NaturalOrder());
-  const bool gpus =
-      std::ranges::all_of(names, [](const std::string& name) { return name.starts_with("gpu"); });
+  const bool gpus = std::ranges::all_of(
+      names, [](const std::string& name) { return gpu_index(name).has_value(); });
   return gpus ? compress_host_list(names) : join_some(names, ", ", kMostNamedInGap);
 }
 
@@ -112,7 +114,7 @@ std::string describe_gap_places(const GapPlaces& places) {
   return join(pieces, "; ");
 }
 
-// A counter goes by its own name.
+// A reading that is not listed is a single counter, and goes by its own name.
 std::string describe_reading(const std::string& reading) {
   static const std::map<std::string, std::string> kDescriptions = {
       {"nvml", "all of NVML's health readings"},
@@ -135,8 +137,10 @@ std::string describe_reading(const std::string& reading) {
 
 std::string describe_gap(const GapCause& cause, const std::vector<std::string>& readings,
                          const std::string& places) {
-  const std::string what =
-      join(readings, ", ") + (cause.reason.empty() ? "" : fmt::format(" ({})", cause.reason));
+  std::string what = join(readings, ", ");
+  if (!cause.reason.empty()) {
+    what += fmt::format(" ({})", cause.reason);
+  }
   switch (cause.kind) {
     case pb::GAP_KIND_NOT_OFFERED:
       return fmt::format("{}: not offered by the hardware, its driver or its hypervisor: {}",
@@ -149,6 +153,7 @@ std::string describe_gap(const GapCause& cause, const std::vector<std::string>& 
   }
 }
 
+// By cause, and then by reading.
 using GapsByCause = std::map<GapCause, std::map<std::string, GapPlaces>>;
 
 void collect_gaps(const Analysis& analysis, const pb::PartTelemetry& part, GapsByCause& gaps) {
@@ -160,6 +165,7 @@ void collect_gaps(const Analysis& analysis, const pb::PartTelemetry& part, GapsB
                          .reason = gap.reason(),
                          .may_hide_a_fault = gap_may_hide_a_fault(part, gap)};
     std::set<std::string>& parts = gaps[cause][gap.reading()][part.node()];
+    // The kernel's log is the whole node's.
     if (gap.reading() != "kernel_log") {
       parts.insert(part.part());
     }
@@ -189,8 +195,8 @@ void report_health_gaps(Analysis& analysis) {
     }
     for (const auto& [places, readings] : readings_by_places) {
       const std::string line = describe_gap(cause, readings, describe_gap_places(places));
-      if (cause.may_hide_a_fault && analysis.run().manifest().job().strict()) {
-        analysis.unmeasured(line);
+      if (cause.may_hide_a_fault) {
+        analysis.unmeasured_if_strict(line);
       } else {
         analysis.note(line);
       }

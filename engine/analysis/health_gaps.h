@@ -5,8 +5,8 @@
 
 namespace fabricbench {
 
-// The part offers a reading that is judged, and during this task neither that reading nor another
-// could have shown its faults.
+// A reading that the part offers, and that is judged, was missing during this task. No other
+// reading would have shown the same faults.
 bool may_hide_a_fault(const pb::PartTelemetry& part);
 
 // Adds one line for each kind of gap, however many nodes have it. In a strict run, a gap that may

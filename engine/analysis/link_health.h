@@ -1,19 +1,25 @@
-// Which readings of links are judged.
+// Which readings of links are judged, and how.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <string>
 
-#include "common/names.h"
+#include "engine/analysis/findings.h"
 
 namespace fabricbench {
 
-// The rise within one task at which a counter shows a fault. Congestion and drops follow from load,
-// and have none.
+inline constexpr const char* kNvlinkAction =
+    "Drain the node and reset its GPUs. If it recurs, have the baseboard or bridge serviced.";
+
+// The rise within one task at which a counter shows a fault. Counters of congestion and drops have
+// none, since any heavy traffic raises them.
 std::optional<std::uint64_t> alarming_rise(const std::string& counter);
 
 // False for a port that belongs to no rail, which agents of older releases also read.
 bool is_judged(const pb::Inventory& inventory, const pb::PartTelemetry& part);
+
+// Holds each GPU's NVLinks and PCIe link against those of its peers, and against its design.
+void compare_gpu_links(Analysis& analysis);
 
 }  // namespace fabricbench

@@ -1,3 +1,5 @@
+// Names the rails that are down or missing, by what like nodes, the topology and the site's own
+// lists say that a node should have. docs/rails.md gives the rules.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -27,20 +29,52 @@ int count_rdma_rails(const pb::Node& node) {
       node.inventory().rails(), [&](const pb::Rail& rail) { return is_rdma_rail(node, rail); }));
 }
 
+// The site's NCCL_IB_HCA accounts for the node's number of rails: it lists just so many, or it
+// excludes enough ports to make up one for each GPU.
+bool has_as_many_rails_as_listed(const pb::Node& node) {
+  const pb::Inventory& inventory = node.inventory();
+  const std::string listed = lookup(inventory.environment(), "NCCL_IB_HCA").value_or("");
+  if (listed.starts_with('^')) {
+    const auto excluded = std::ssize(ports_in_doubt(inventory, pb::PORT_DOUBT_EXCLUDED_RAIL));
+    return count_rdma_rails(node) + excluded >= inventory.gpus_size();
+  }
+  return std::ssize(split(listed, ",")) == count_rdma_rails(node);
+}
+
 // A server with 4 or 8 GPUs has a rail for each, or for each two or four. A number in between means
 // that some are gone, unless the site's own list is that short.
 bool lacks_a_rail_for_some_gpus(const pb::Node& node) {
-  const auto gpus = static_cast<unsigned>(node.inventory().gpus_size());
-  const auto rails = static_cast<unsigned>(count_rdma_rails(node));
-  const std::string listed = lookup(node.inventory().environment(), "NCCL_IB_HCA").value_or("");
-  const bool is_meant =
-      listed.starts_with('^')
-          ? rails + ports_in_doubt(node.inventory(), pb::PORT_DOUBT_EXCLUDED_RAIL).size() >= gpus
-          : split(listed, ",").size() == rails;
-  return gpus >= 4 && std::has_single_bit(gpus) && 2 * rails > gpus && rails < gpus && !is_meant;
+  const int gpus = node.inventory().gpus_size();
+  const int rails = count_rdma_rails(node);
+  const bool is_usual_server = gpus >= 4 && std::has_single_bit(static_cast<unsigned>(gpus));
+  return is_usual_server && 2 * rails > gpus && rails < gpus && !has_as_many_rails_as_listed(node);
 }
 
-// A node that has fallen back on another card is no model for the rest.
+int count_rail_ports(const pb::Node& node) {
+  int ports = 0;
+  for (const pb::Rail& rail : node.inventory().rails()) {
+    ports += rail.ports_size();
+  }
+  return ports;
+}
+
+// How many rails or ports a node has, of those that it should.
+struct RailShortfall {
+  enum class Unit : std::uint8_t { ports, rails };
+
+  int own = 0;
+  int wanted = 0;
+  Unit unit = Unit::rails;
+
+  auto operator<=>(const RailShortfall&) const = default;
+
+  // "7 of 8 rails".
+  std::string text() const {
+    return fmt::format("{} of {} {}", own, wanted, unit == Unit::rails ? "rails" : "ports");
+  }
+};
+
+// A node with a dead port may have taken another card for that rail, so it is no model for others.
 const pb::Node& sound_model(std::vector<const pb::Node*> nodes,
                             const std::map<std::string, std::vector<std::string>>& dead_ports) {
   if (dead_ports.size() < nodes.size()) {
@@ -54,18 +88,15 @@ class LostRails {
   LostRails(Analysis& analysis, const std::vector<const pb::Node*>& nodes)
       : analysis_(analysis),
         dead_idle_ports_(idle_ports_live_elsewhere(nodes)),
-        shared_layouts_(nodes_with_a_shared_layout(nodes)),
+        built_like_another_(nodes_built_like_another(nodes)),
         model_(sound_model(nodes, dead_idle_ports_)) {
     for (const pb::Node* node : nodes) {
       members_.push_back({.node = node, .match = match_rails(*node, model_)});
-      links_[node->name()];
+      was_always_up_.try_emplace(node->name());
     }
     for (const pb::Task& task : analysis.run().tasks()) {
       for (const pb::PartTelemetry& part : task.telemetry()) {
-        const auto link = lookup(part.before().states(), "link");
-        if (const auto own = links_.find(part.node()); link && own != links_.end()) {
-          own->second.try_emplace(part.part(), true).first->second &= *link == "up";
-        }
+        note_link_state(part);
       }
     }
     for (int position = 0; position < model_.inventory().rails_size(); ++position) {
@@ -74,37 +105,21 @@ class LostRails {
   }
 
   void report() {
-    std::map<int, std::vector<std::string>> short_of_topology;
     for (const Member& member : members_) {
-      const pb::Node& node = *member.node;
-      report_down_ports(member);
-      report_vanished_interfaces(node);
-      if (!has_chosen_rails(node) || !node.inventory().interfaces().empty()) {
-        continue;
-      }
-      if (report_dead_idle_ports(node) || report_absent_ports(node)) {
-        continue;
-      }
-      report_short_stripes(node);
-      const int own = count_rdma_rails(node);
-      const bool is_short =
-          own > 0 && own < declared_rails() && !node.inventory().gpus_restricted();
-      if (!report_missing_rails(member) && is_short && !report_supposed_spares(node)) {
-        short_of_topology[own].push_back(node.name());
-      }
+      examine(member);
     }
     for (const auto& [shortfall, names] : pools_) {
       analysis_.unmeasured(fmt::format(
           "{} each have {}; they may be built that way or have lost cards, so test them apart, or "
           "name their rails with NCCL_IB_HCA or --interface",
-          compress_host_list(to_vector(names)), shortfall));
+          compress_host_list(to_vector(names)), shortfall.text()));
     }
     for (const auto& [ports, names] : nodes_by_absent_ports_) {
       analysis_.note(printable(fmt::format("NCCL_IB_HCA names {}, which is not on {}", ports,
                                            compress_host_list(names))));
     }
     // No node shows that the topology is right, so none is blamed.
-    for (const auto& [count, names] : short_of_topology) {
+    for (const auto& [count, names] : short_of_topology_) {
       analysis_.unmeasured(fmt::format("the topology has {}, but {} has {}",
                                        count_of(declared_rails(), "rail"),
                                        compress_host_list(names), count));
@@ -124,24 +139,66 @@ class LostRails {
 
   int declared_rails() const { return analysis_.run().manifest().topology().rails_size(); }
 
-  // What the tasks saw is the later word. A port that went down during one is link_health's.
+  void examine(const Member& member) {
+    const pb::Node& node = *member.node;
+    report_down_ports(member);
+    report_vanished_interfaces(node);
+    // The rest is about rails that the agent chose by itself, and so may have overlooked.
+    if (!has_chosen_rails(node) || has_listed_rails(node)) {
+      return;
+    }
+    // Each of these returns true if it has accounted for the rails that the node lacks, which must
+    // then not be reported a second time in another way.
+    if (report_dead_idle_ports(node) || report_absent_ports(node)) {
+      return;
+    }
+    report_missing_ports_of_rails(node);
+    if (report_missing_rails(member)) {
+      return;
+    }
+    const int own = count_rdma_rails(node);
+    const bool is_short = own > 0 && own < declared_rails() && !node.inventory().gpus_restricted();
+    if (is_short && !report_supposed_spares(node)) {
+      short_of_topology_[own].push_back(node.name());
+    }
+  }
+
+  void note_link_state(const pb::PartTelemetry& part) {
+    const auto state = lookup(part.before().states(), "link");
+    const auto ports = was_always_up_.find(part.node());
+    if (state && ports != was_always_up_.end()) {
+      bool& always_up = ports->second.try_emplace(part.part(), true).first->second;
+      always_up = always_up && *state == "up";
+    }
+  }
+
+  // What the tasks read as they began is newer than the inventory, and overrules it. A port that
+  // went down during a task is left to examine_link_health().
   bool is_down(const pb::Node& node, const std::string& port) const {
+    if (const auto always_up = lookup(was_always_up_.at(node.name()), port)) {
+      return !*always_up;
+    }
     const pb::Nic* nic = nic_named(node, port);
-    return !lookup(links_.at(node.name()), port).value_or(nic == nullptr || nic->up());
+    return nic != nullptr && !nic->up();
   }
 
   void tally(int position) {
     Tally& counts = tallies_.emplace_back();
     for (const Member& member : members_) {
-      if (const pb::Rail* rail = member.match.rails[position]) {
-        ++(is_down(*member.node, rail->interface()) ? counts.down : counts.up);
+      const pb::Rail* rail = member.match.rails[position];
+      if (rail == nullptr) {
+        continue;
+      }
+      if (is_down(*member.node, rail->interface())) {
+        ++counts.down;
+      } else {
+        ++counts.up;
       }
     }
   }
 
   void report_down_ports(const Member& member) {
     const pb::Node& node = *member.node;
-    const bool is_listed = !node.inventory().interfaces().empty();
     for (const pb::Rail& rail : node.inventory().rails()) {
       const size_t position =
           std::ranges::find(member.match.rails, &rail) - member.match.rails.begin();
@@ -150,7 +207,7 @@ class LostRails {
       const bool is_meant_to_be_up =
           has_chosen_rails(node) ||
           (member.match.is_certain && counts.up >= counts.down && counts.up > 0);
-      if (!is_listed && !(is_rdma_rail(node, rail) && is_meant_to_be_up)) {
+      if (!has_listed_rails(node) && !(is_rdma_rail(node, rail) && is_meant_to_be_up)) {
         continue;
       }
       for (const std::string& port : ports_of(rail)) {
@@ -167,13 +224,13 @@ class LostRails {
     if (counts.down > std::max<size_t>(1, counts.up)) {
       symptom.summary += ", as it is on " + count_of(counts.down - 1, "other node");
       symptom.action = kCommonOutageAction;
-    } else if (counts.up > 0 && node.inventory().interfaces().empty()) {
+    } else if (counts.up > 0 && !has_listed_rails(node)) {
       symptom.summary += ", and it is up on " + count_of(counts.up, "other node");
     }
     analysis_.blame(linked_part(pb::FINDING_KIND_NIC, node.name(), port), symptom);
   }
 
-  // A missing part is never given a name that one of the node's sound ports now has.
+  // It names NODE/rails if the part has no name, or if one of the node's sound ports now has it.
   void blame_missing(const pb::Node& node, const std::string& name, const std::string& summary) {
     const bool is_free = !name.empty() && nic_named(node, name) == nullptr;
     analysis_.blame(
@@ -193,24 +250,27 @@ class LostRails {
 
   bool report_dead_idle_ports(const pb::Node& node) {
     const auto ports = lookup(dead_idle_ports_, node.name());
-    for (const std::string& port : ports.value_or(std::vector<std::string>())) {
+    if (!ports) {
+      return false;
+    }
+    for (const std::string& port : *ports) {
       analysis_.blame(linked_part(pb::FINDING_KIND_NIC, node.name(), port),
                       {.severity = pb::SEVERITY_FAIL,
                        .summary = "the link is down, and it is up on another node",
                        .action = kCableAction});
     }
-    return ports.has_value();
+    return true;
   }
 
-  // True if it blamed any. One list may serve nodes of several kinds, so a node that has a rail for
-  // each GPU, or is built like another, is not held to it.
+  // Ports that NCCL_IB_HCA names and the node lacks. One list may serve nodes of several kinds, so
+  // a node that looks complete, or is built like another, only gets a note.
   bool report_absent_ports(const pb::Node& node) {
     const pb::Inventory& inventory = node.inventory();
     const std::vector<std::string> ports = ports_in_doubt(inventory, pb::PORT_DOUBT_ABSENT);
     if (ports.empty()) {
       return false;
     }
-    if (shared_layouts_.contains(node.name()) || inventory.gpus_restricted() ||
+    if (built_like_another_.contains(node.name()) || inventory.gpus_restricted() ||
         count_rdma_rails(node) == declared_rails() ||
         (!inventory.gpus().empty() && count_rdma_rails(node) >= inventory.gpus_size())) {
       nodes_by_absent_ports_[join(ports, ", ")].push_back(node.name());
@@ -222,44 +282,35 @@ class LostRails {
     return true;
   }
 
-  // Nodes that are short in the same way may be a pool that was built so. True if the node is taken
-  // for one of those, which needs that nothing else shows a loss. Nobody builds a server with a
-  // rail for every GPU but one.
-  bool excuse_as_pool(const pb::Node& node, const std::string& shortfall) {
+  // Nodes that are short in the same way may be a pool that was built so, unless something else
+  // shows a loss: the topology, a card with no port, or a rail for every GPU but one, which nobody
+  // builds.
+  bool may_be_built_that_way(const pb::Node& node) const {
     const int own = count_rdma_rails(node);
-    if (!shared_layouts_.contains(node.name()) || own < declared_rails() ||
-        !portless_cards(node).empty() ||
-        (lacks_a_rail_for_some_gpus(node) && own + 1 == node.inventory().gpus_size())) {
-      return false;
-    }
-    pools_[shortfall].insert(node.name());
-    return true;
+    const bool lacks_just_one =
+        lacks_a_rail_for_some_gpus(node) && own + 1 == node.inventory().gpus_size();
+    return built_like_another_.contains(node.name()) && own >= declared_rails() &&
+           portless_cards(node).empty() && !lacks_just_one;
   }
 
-  bool excuse_as_pool(const pb::Node& node, int wanted) {
-    return excuse_as_pool(node, fmt::format("{} of {} rails", count_rdma_rails(node), wanted));
-  }
-
-  void report_short_stripes(const pb::Node& node) {
-    const auto count_ports = [](const pb::Node& owner) {
-      int ports = 0;
-      for (const pb::Rail& rail : owner.inventory().rails()) {
-        ports += rail.ports_size();
-      }
-      return ports;
-    };
+  // For rails that are striped over several ports each.
+  void report_missing_ports_of_rails(const pb::Node& node) {
     const auto& rails = node.inventory().rails();
     const int widest = std::ranges::max_element(rails, {}, &pb::Rail::ports_size)->ports_size();
-    const int expected = std::max(widest * rails.size(), count_ports(model_));
-    if (widest <= 1 || count_ports(node) >= expected) {
+    const RailShortfall shortfall{
+        .own = count_rail_ports(node),
+        .wanted = std::max(widest * rails.size(), count_rail_ports(model_)),
+        .unit = RailShortfall::Unit::ports};
+    if (widest <= 1 || shortfall.own >= shortfall.wanted) {
       return;
     }
-    const bool is_uneven = count_ports(node) < widest * rails.size();
-    if (is_uneven ||
-        !excuse_as_pool(node, fmt::format("{} of {} ports", count_ports(node), expected))) {
-      blame_missing(node, "",
-                    fmt::format("a port is missing: the rails of {} have {} of {} ports",
-                                node.name(), count_ports(node), expected));
+    const bool all_are_as_wide = shortfall.own == widest * rails.size();
+    if (all_are_as_wide && may_be_built_that_way(node)) {
+      pools_[shortfall].insert(node.name());
+    } else {
+      blame_missing(
+          node, "",
+          fmt::format("a port is missing: the rails of {} have {}", node.name(), shortfall.text()));
     }
   }
 
@@ -299,19 +350,19 @@ class LostRails {
     return nullptr;
   }
 
-  void report_missing_rail(const Member& member, int position, const std::string& shortfall) {
+  void report_missing_rail(const Member& member, int position, const RailShortfall& shortfall) {
     const pb::Node& node = *member.node;
     const pb::Rail& expected = model_.inventory().rails(position);
     const pb::Nic* port = port_in_place_of(member, expected);
     if (port != nullptr && !port->up()) {
       blame_down_port(node, port->name(), tallies_[position]);
+    } else if (port == nullptr && may_be_built_that_way(node)) {
+      pools_[shortfall].insert(node.name());
     } else if (port == nullptr) {
-      if (excuse_as_pool(node, count_rdma_rails(model_))) {
-        return;
-      }
       blame_missing(node, expected.interface(),
-                    fmt::format("rail {} is missing, which on {} is {} ({}); {}", position,
-                                model_.name(), expected.interface(), expected.place(), shortfall));
+                    fmt::format("rail {} is missing, which on {} is {} ({}); {} has {}", position,
+                                model_.name(), expected.interface(), expected.place(), node.name(),
+                                shortfall.text()));
     } else if (port->speed_gbit_per_s() < expected.speed_gbit_per_s()) {
       analysis_.blame(
           linked_part(pb::FINDING_KIND_CONFIG, node.name(), port->name()),
@@ -324,7 +375,17 @@ class LostRails {
     }
   }
 
-  // True if the node has fewer rails than there is evidence that it should.
+  // For when nothing tells which of its rails the node lacks.
+  void report_too_few_rails(const pb::Node& node, const RailShortfall& shortfall) {
+    if (may_be_built_that_way(node)) {
+      pools_[shortfall].insert(node.name());
+    } else {
+      blame_missing(node, "",
+                    fmt::format("a rail is missing: {} has {}", node.name(), shortfall.text()));
+    }
+  }
+
+  // True if the node has fewer rails than the model node, or than its own GPUs call for.
   bool report_missing_rails(const Member& member) {
     const pb::Node& node = *member.node;
     const pb::Inventory& inventory = node.inventory();
@@ -335,26 +396,22 @@ class LostRails {
         (inventory.gpus().empty() && std::ranges::none_of(inventory.nics(), is_rdma))) {
       return false;
     }
-    const auto shortfall = [&](int wanted) {
-      return fmt::format("{} has {} of {} rails", node.name(), own, wanted);
-    };
     if (own >= expected || (declared_rails() > 0 && own >= declared_rails())) {
       const bool is_short = lacks_a_rail_for_some_gpus(node) && own != declared_rails();
-      if (is_short && !excuse_as_pool(node, inventory.gpus_size())) {
-        blame_missing(node, "", "a rail is missing: " + shortfall(inventory.gpus_size()));
+      if (is_short) {
+        report_too_few_rails(node, {.own = own, .wanted = inventory.gpus_size()});
       }
       return is_short;
     }
+    const RailShortfall shortfall{.own = own, .wanted = expected};
     if (!member.match.is_certain || own == 0) {
-      if (!excuse_as_pool(node, expected)) {
-        blame_missing(node, "", "a rail is missing: " + shortfall(expected));
-      }
+      report_too_few_rails(node, shortfall);
       return true;
     }
     for (int position = 0; position < model_.inventory().rails_size(); ++position) {
       if (member.match.rails[position] == nullptr &&
           is_rdma_rail(model_, model_.inventory().rails(position))) {
-        report_missing_rail(member, position, shortfall(expected));
+        report_missing_rail(member, position, shortfall);
       }
     }
     return true;
@@ -362,15 +419,16 @@ class LostRails {
 
   Analysis& analysis_;
   std::map<std::string, std::vector<std::string>> dead_idle_ports_;
-  std::set<std::string> shared_layouts_;
+  std::set<std::string> built_like_another_;
   const pb::Node& model_;
   std::vector<Member> members_;
   // By node and port: it was up at the start of every task that read it.
-  std::unordered_map<std::string, std::map<std::string, bool>> links_;
+  std::unordered_map<std::string, std::map<std::string, bool>> was_always_up_;
   // By the model's rail.
   std::vector<Tally> tallies_;
-  // The nodes of each, by what they fall short of.
-  std::map<std::string, std::set<std::string>> pools_;
+  // These three hold the nodes that are not blamed, for report() to list at its end.
+  std::map<RailShortfall, std::set<std::string>> pools_;
+  std::map<int, std::vector<std::string>> short_of_topology_;
   std::map<std::string, std::vector<std::string>> nodes_by_absent_ports_;
 };
 

@@ -1,12 +1,17 @@
 // What NVLink should join, by a node's inventory and the catalogue.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 
 #include "common/names.h"
 
 namespace fabricbench {
+
+// How many NVLinks each GPU of this model must have up, in a node with so many of them. It is 0 for
+// a model without NVLink, and for a node so small that it may have been given GPUs without links.
+std::uint32_t required_nvlinks(const std::string& model, int gpus_in_node);
 
 // The datasheet's bandwidth of one GPU in one direction, if NVLink should join all of the node's
 // GPUs.

@@ -5,7 +5,9 @@
 #include <cmath>
 
 #include "common/units.h"
+#include "domain/blame_tuning.h"
 #include "domain/hardware/accelerators.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/causes.h"
 #include "engine/analysis/collective_bounds.h"
 #include "engine/analysis/nvlink.h"
@@ -16,15 +18,6 @@
 namespace fabricbench {
 namespace {
 
-// Boost clocks can take a GPU a little past its datasheet, but not this far.
-constexpr double kImpossibleShareOfPeak = 1.2;
-constexpr double kUnknownModelMemoryFloor = 0.5;
-constexpr double kPcieFloor = 0.55;
-// A server may be built with half of a card's lanes or generation above it, but not with less.
-constexpr double kNarrowestHostPathFloor = 0.2;
-// The CPU's memory limits a copy over NVLink-C2C well before the link does.
-constexpr double kC2cFloor = 0.3;
-
 struct Peak {
   Standard standard;
   // A result beyond this is a mistake of the measurement.
@@ -32,16 +25,17 @@ struct Peak {
 };
 
 Peak peak_of(double peak, double floor, const std::string& basis) {
-  return {peak_standard(peak, floor, basis), kImpossibleShareOfPeak * peak};
+  return {peak_standard(peak, floor, basis), tuning::kImpossibleFactorOfPeak * peak};
 }
 
 std::optional<Peak> memory_peak(const pb::Gpu& gpu, const Accelerator* known) {
   const double datasheet = known != nullptr ? lookup(known->peaks, "memory").value_or(0) : 0;
-  const double floor = known != nullptr ? known->floors.at("memory") : kUnknownModelMemoryFloor;
+  const double floor =
+      known != nullptr ? known->floors.at("memory") : tuning::kUnknownModelMemoryFloorShare;
   const double pin_rate = gpu.memory_pin_rate_gb_per_s();
-  // The attributes are exact where a datasheet rounds, unless the two plainly mean different
-  // things.
-  if (pin_rate > 0 && (datasheet == 0 || std::abs((pin_rate / datasheet) - 1) < 0.1)) {
+  // The device's own figure is exact where a datasheet rounds, so it is taken if the two agree.
+  if (pin_rate > 0 &&
+      (datasheet == 0 || std::abs((pin_rate / datasheet) - 1) < tuning::kPinRateAgreementShare)) {
     return peak_of(pin_rate, floor, "the memory's pin rate");
   }
   return datasheet > 0 ? std::optional(peak_of(datasheet, floor, "the datasheet's memory peak"))
@@ -55,12 +49,13 @@ std::optional<double> c2c_gb_per_s(const pb::Gpu& gpu) {
 
 std::optional<Peak> pcie_peak(const pb::PartTelemetry* telemetry) {
   const PcieLink link = telemetry != nullptr ? best_pcie_link(*telemetry) : PcieLink{};
+  // By generation, in one direction.
   const std::map<std::uint32_t, double> lane_gb_per_s = {{1, 0.25},  {2, 0.5},   {3, 0.985},
                                                          {4, 1.969}, {5, 3.938}, {6, 7.563}};
   if (!lane_gb_per_s.contains(link.generation)) {
     return std::nullopt;
   }
-  return peak_of(lane_gb_per_s.at(link.generation) * link.width, kPcieFloor,
+  return peak_of(lane_gb_per_s.at(link.generation) * link.width, tuning::kPcieFloorShare,
                  fmt::format("PCIe {} x{}", link.generation, link.width));
 }
 
@@ -73,30 +68,31 @@ std::optional<Peak> gpu_pair_peak(const Accelerator& known, const pb::Inventory&
   return Peak{peak_standard(*whole * share, known.floors.at("nvlink"),
                             share < 1 ? "a third of the datasheet's nvlink peak"
                                       : "the datasheet's nvlink peak"),
-              kImpossibleShareOfPeak * *whole};
+              tuning::kImpossibleFactorOfPeak * *whole};
 }
 
 std::optional<Peak> device_peak(Analysis& analysis, const pb::Task& task, const pb::Point& point,
                                 const pb::Gpu& gpu, const std::string& resource) {
   const Accelerator* known = find_accelerator(gpu.model());
-  if (resource == "memory") {
+  if (resource == bounded_by::kMemory) {
     return memory_peak(gpu, known);
   }
-  // It has no ceiling, since one GPU may get the bandwidth that its CPU has for two.
-  if (const auto c2c = c2c_gb_per_s(gpu); c2c && resource == "pcie") {
-    return Peak{peak_standard(*c2c, kC2cFloor, "NVLink-C2C")};
+  // No result over C2C is impossible, since one GPU may get the bandwidth that its CPU has for two.
+  if (const auto c2c = c2c_gb_per_s(gpu); c2c && resource == bounded_by::kPcie) {
+    return Peak{peak_standard(*c2c, tuning::kC2cFloorShare, "NVLink-C2C")};
   }
-  if (resource == "pcie") {
+  if (resource == bounded_by::kPcie) {
     return pcie_peak(telemetry_of(task, point.node(), point.device()));
   }
   if (known == nullptr) {
     return std::nullopt;
   }
-  if (resource == "nvlink") {
+  if (resource == bounded_by::kNvlink) {
     return gpu_pair_peak(*known, analysis.inventory(point.node()));
   }
+  // Any other resource is the dtype of a matrix product.
   const auto peak = lookup(known->peaks, resource);
-  return peak ? std::optional(peak_of(*peak, known->floors.at("gemm"),
+  return peak ? std::optional(peak_of(*peak, known->floors.at(kGemmFloor),
                                       fmt::format("the datasheet's {} peak", resource)))
               : std::nullopt;
 }
@@ -111,7 +107,8 @@ void report_impossible(Analysis& analysis, const pb::Task& task, const pb::Point
 
 using HostLinkJudgements = std::vector<std::pair<pb::Point*, pb::Judgement>>;
 
-// Those of the PCIe link are set aside in `host_link`.
+// Adds the point's judgements, except those against its PCIe link. They depend on the node's other
+// GPUs, and are collected in `host_link` for judge_host_links().
 void judge_device(Analysis& analysis, const pb::Task& task, const pb::Gpu& gpu, pb::Point& point,
                   HostLinkJudgements& host_link) {
   for (const auto& [metric, resource] : sorted(point.bounded_by())) {
@@ -121,7 +118,7 @@ void judge_device(Analysis& analysis, const pb::Task& task, const pb::Gpu& gpu, 
       continue;
     }
     const bool is_possible = *value <= peak->impossible;
-    if (resource == "pcie" && !c2c_gb_per_s(gpu)) {
+    if (resource == bounded_by::kPcie && !c2c_gb_per_s(gpu)) {
       // A result past the link's speed only shows that the link was sampled at idle.
       if (is_possible) {
         host_link.emplace_back(&point, judge(metric, *value, peak->standard));
@@ -139,14 +136,18 @@ void judge_device(Analysis& analysis, const pb::Task& task, const pb::Gpu& gpu, 
 void judge_host_links(Analysis& analysis, const pb::Task& task, const HostLinkJudgements& judged) {
   const bool some_come_near =
       std::ranges::any_of(judged, [](const auto& entry) { return entry.second.met(); });
-  for (const auto& [point, judgement] : judged) {
-    *point->add_judgements() =
-        some_come_near ? judgement
-                       : judge(judgement.metric(), judgement.measured(),
-                               peak_standard(judgement.expected(), kNarrowestHostPathFloor,
-                                             judgement.basis()));
+  if (some_come_near) {
+    for (const auto& [point, judgement] : judged) {
+      *point->add_judgements() = judgement;
+    }
+    return;
   }
-  if (judged.empty() || some_come_near || disturbed_rank(task, *judged.front().first) != nullptr) {
+  for (const auto& [point, judgement] : judged) {
+    const Standard narrowest = peak_standard(
+        judgement.expected(), tuning::kNarrowestHostPathFloorShare, judgement.basis());
+    *point->add_judgements() = judge(judgement.metric(), judgement.measured(), narrowest);
+  }
+  if (judged.empty() || disturbed_rank(task, *judged.front().first) != nullptr) {
     return;
   }
   const pb::Judgement& first = judged.front().second;

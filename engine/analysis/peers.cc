@@ -6,19 +6,16 @@
 #include <unordered_map>
 
 #include "common/statistics.h"
+#include "domain/backend.h"
+#include "domain/blame_tuning.h"
+#include "domain/device_name.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/passes.h"
 #include "engine/analysis/retests.h"
 #include "engine/analysis/standard.h"
 
 namespace fabricbench {
 namespace {
-
-// Hosts run other things, and differ more than GPUs do.
-constexpr double kLeastHostTolerance = 0.15;
-// A result this many robust deviations from its peers is not their noise.
-constexpr double kPeerDeviations = 4;
-// However much the peers scatter, the tolerance grows no more than this.
-constexpr double kMostToleranceGrowth = 3;
 
 struct Peer {
   pb::Point* point;
@@ -32,7 +29,7 @@ struct Peer {
 // What must be alike for two results to be compared. Nothing if this one has no peers.
 std::optional<std::string> hardware_class(Analysis& analysis, const pb::Task& task,
                                           const pb::Point& point) {
-  const bool on_host = task.backend() == pb::BACKEND_CPU;
+  const bool on_host = runs_on_host(task.backend());
   // The speed of any other group of nodes depends on where in the network they are.
   const bool is_self_contained =
       task.nodes_size() == 1 || analysis.step(task).placement() == pb::PLACEMENT_EACH_NVLINK_DOMAIN;
@@ -47,7 +44,7 @@ std::optional<std::string> hardware_class(Analysis& analysis, const pb::Task& ta
                        lookup(conditions, "blas_kernel").value_or(""));
   }
   const std::string& device = point.has_device() ? point.device() : task.rank_details(0).device();
-  const bool is_whole_node = device == "host" && !inventory.gpus().empty();
+  const bool is_whole_node = device == kHostDevice && !inventory.gpus().empty();
   const pb::Gpu* gpu = is_whole_node ? &inventory.gpus(0) : analysis.gpu(task.nodes(0), device);
   if (gpu == nullptr) {
     return std::nullopt;
@@ -59,13 +56,14 @@ std::optional<std::string> hardware_class(Analysis& analysis, const pb::Task& ta
 }
 
 // The half-width of the median's confidence interval, as a share of it.
-double doubt_of(const pb::Point& point, const std::string& metric) {
-  const auto low = lookup(point.metrics(), "time_ci_low_us");
-  const auto high = lookup(point.metrics(), "time_ci_high_us");
+double doubt_of(const pb::Point& point, const pb::MetricSpec& metric) {
+  const auto low = lookup(point.metrics(), metric_key::kTimeCiLow);
+  const auto high = lookup(point.metrics(), metric_key::kTimeCiHigh);
   // A sustained rate is a mean over its own samples, which that interval does not describe.
-  return low && high && !metric.starts_with("sustained_")
-             ? (*high - *low) / 2 / point.metrics().at("time_us")
-             : 0;
+  if (!low || !high || metric.sustained()) {
+    return 0;
+  }
+  return (*high - *low) / 2 / point.metrics().at(metric_key::kTime);
 }
 
 // The readings that set the standard, in rising order: one for each part, and only quiet ones if
@@ -87,7 +85,7 @@ std::vector<double> standard_setters(const std::vector<Peer>& peers) {
 }
 
 // No fault makes a part faster, so the scatter of healthy parts is read off the better half alone.
-// It is a share of `expected`.
+// It is a robust deviation, as a share of `expected`.
 double healthy_scatter(const std::vector<double>& values, double expected, bool higher_is_better) {
   if (expected == 0) {
     return 0;
@@ -98,7 +96,21 @@ double healthy_scatter(const std::vector<double>& values, double expected, bool 
       leads.push_back(std::abs((value / expected) - 1));
     }
   }
-  return kPeerDeviations * deviation_from_distances(leads);
+  return deviation_from_distances(leads);
+}
+
+// As a share of `expected`. `values` are those that set the standard.
+double tolerance_among(const Peer& any, const std::vector<double>& values, double expected) {
+  double least = any.metric->peer_tolerance();
+  if (any.on_host) {
+    least = std::max(least, tuning::kLeastHostToleranceShare);
+  }
+  if (values.size() == 2) {
+    return tuning::kToleranceGrowthForTwoPeers * least;
+  }
+  const double scatter = healthy_scatter(values, expected, any.metric->higher_is_better());
+  return std::clamp(tuning::kPeerNoiseDeviations * scatter, least,
+                    tuning::kMostToleranceGrowth * least);
 }
 
 void judge_peer_group(const std::vector<Peer>& peers) {
@@ -108,23 +120,17 @@ void judge_peer_group(const std::vector<Peer>& peers) {
   }
   const pb::MetricSpec& metric = *peers.front().metric;
   const bool higher = metric.higher_is_better();
-  const double least =
-      std::max(metric.peer_tolerance(), peers.front().on_host ? kLeastHostTolerance : 0);
   // Of two middle values the better one is the standard, so that a half of the group that is slow
   // stands out from the other half.
-  const double expected = values[(values.size() - (higher ? 0 : 1)) / 2];
-  const double tolerance = values.size() == 2
-                               ? 2 * least
-                               : std::clamp(healthy_scatter(values, expected, higher), least,
-                                            kMostToleranceGrowth * least);
+  const double expected = higher ? values[values.size() / 2] : values[(values.size() - 1) / 2];
+  const double tolerance = tolerance_among(peers.front(), values, expected);
   const double margin = tolerance * std::abs(expected);
   const Standard standard{pb::REFERENCE_PEERS, expected,
                           higher ? expected - margin : expected + margin, higher,
                           fmt::format("the median of {} identical parts", values.size())};
   for (const Peer& peer : peers) {
-    *peer.point->add_judgements() =
-        judge(metric.name(), peer.value, standard,
-              std::min(tolerance, doubt_of(*peer.point, metric.name())));
+    *peer.point->add_judgements() = judge(metric.name(), peer.value, standard,
+                                          std::min(tolerance, doubt_of(*peer.point, metric)));
   }
 }
 
@@ -135,6 +141,7 @@ void judge_by_peers(Analysis& analysis) {
   std::unordered_map<std::string, std::map<std::string_view, std::vector<Peer>>> groups;
   for (pb::Task& task : *analysis.run().mutable_tasks()) {
     const pb::BenchmarkSpec& benchmark = analysis.benchmark(task);
+    // Neighbouring points mostly have the same parameters, which are then formatted only once.
     const pb::Point* described = nullptr;
     std::string params;
     for (pb::Point& point : *task.mutable_points()) {
@@ -150,12 +157,14 @@ void judge_by_peers(Analysis& analysis) {
       auto& by_metric = groups[fmt::format("{} {} {}", task.step(), *hardware,
                                            point.has_peer_group() ? point.peer_group() : params)];
       for (const pb::MetricSpec& metric : benchmark.metrics()) {
-        if (const auto value = metric.has_peer_tolerance() ? lookup(point.metrics(), metric.name())
-                                                           : std::nullopt) {
+        if (!metric.has_peer_tolerance()) {
+          continue;
+        }
+        if (const auto value = lookup(point.metrics(), metric.name())) {
           by_metric[metric.name()].push_back({.point = &point,
                                               .metric = &metric,
                                               .value = *value,
-                                              .on_host = task.backend() == pb::BACKEND_CPU,
+                                              .on_host = runs_on_host(task.backend()),
                                               .is_retest = task.has_retest_of(),
                                               .disturbed = disturbed_rank(task, point) != nullptr});
         }

@@ -6,6 +6,7 @@
 
 #include "common/text.h"
 #include "domain/job/steps.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/passes.h"
 
 namespace fabricbench {
@@ -25,7 +26,7 @@ bool is_judged_as_a_whole(const pb::Step& step, const pb::Task& task) {
 }  // namespace
 
 bool needs_reference(const pb::BenchmarkSpec& benchmark, const pb::Point& point) {
-  return point.metrics().contains("time_us") || point.merged() ||
+  return point.metrics().contains(metric_key::kTime) || point.merged() ||
          (benchmark.custom() && !point.metrics().empty());
 }
 

@@ -5,7 +5,7 @@
 
 namespace fabricbench {
 
-// False for one that its own check judges, such as memory_test's.
+// False for a point that measures no speed, and is judged only by whether its data was right.
 bool needs_reference(const pb::BenchmarkSpec& benchmark, const pb::Point& point);
 
 // Its scaling efficiency was held to a threshold.

@@ -1,9 +1,12 @@
+// How much of its speed on a few nodes a benchmark keeps on more.
 #include <fmt/format.h>
 
 #include <algorithm>
 #include <span>
 #include <utility>
 
+#include "domain/backend.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/collective_bounds.h"
 #include "engine/analysis/nvlink.h"
 #include "engine/analysis/passes.h"
@@ -12,11 +15,12 @@
 namespace fabricbench {
 namespace {
 
-// One node never touches the network. Two can beat their NICs when each has several ranks, since
-// NCCL's other algorithms reduce inside a node first; a ring does not. alltoall's metric counts
-// only what leaves a node.
+// The smallest group that makes a fair baseline. One node never touches the network. Two nodes of
+// several ranks each can beat their NICs, since NCCL may reduce within a node first. That cannot
+// happen in a ring, with one rank a node, or to a metric that counts only what leaves a node.
 int fewest_fair_nodes(const pb::Task& task, const std::string& metric) {
-  const bool like_a_ring = task.controls().algorithm() == "ring" || metric == "offnode_gb_per_s" ||
+  const bool like_a_ring = task.controls().algorithm() == "ring" ||
+                           metric == metric_key::kOffNode ||
                            task.ranks() == static_cast<std::uint32_t>(task.nodes_size());
   return like_a_ring ? 2 : 4;
 }
@@ -26,7 +30,7 @@ int fewest_fair_nodes(const pb::Task& task, const std::string& metric) {
 std::optional<double> ideal_rate(CollectiveBounds& bounds, const TaskPoint& baseline,
                                  const TaskPoint& scaled, const std::string& metric) {
   const auto& metrics = baseline.point->metrics();
-  if (!metrics.contains("busbw_gb_per_s") || !metrics.contains("algbw_gb_per_s")) {
+  if (!metrics.contains(metric_key::kBusbw) || !metrics.contains(metric_key::kAlgbw)) {
     return std::nullopt;
   }
   // The baseline's own latency is not taken out of its rate, since the model overstates it.
@@ -100,20 +104,23 @@ void compute_scaling(Analysis& analysis) {
         task.has_retest_of()) {
       continue;
     }
-    const bool within_a_domain =
-        !analysis.benchmark(task).runs_alone() && task.backend() == pb::BACKEND_CUDA &&
-        nvlink_domain(analysis.inventory(task.nodes(0))) && bounds.island_count(task) == 1;
+    const bool within_a_domain = !analysis.benchmark(task).runs_alone() &&
+                                 traits_of(transport_of(task.backend())).uses_nvlink &&
+                                 nvlink_domain(analysis.inventory(task.nodes(0))) &&
+                                 bounds.island_count(task) == 1;
     series[{task.step(), task.backend(), within_a_domain ? Reach::within_a_domain : Reach::any}]
         .push_back(&task);
   }
   for (const auto& [key, tasks] : series) {
-    // A domain of a few nodes may be too small for a baseline, which the rest of the series has.
     const auto& [step, backend, reach] = key;
     const pb::Task& largest = *tasks.back();
     const bool is_too_small =
         largest.nodes_size() <
         fewest_fair_nodes(largest, analysis.benchmark(largest).scaling_metric());
-    if (reach == Reach::any || !is_too_small || !series.contains({step, backend, Reach::any})) {
+    // A domain may be too small for a baseline. That is no gap if the step also goes beyond it.
+    const bool is_skipped = reach == Reach::within_a_domain && is_too_small &&
+                            series.contains({step, backend, Reach::any});
+    if (!is_skipped) {
       add_scaling_series(analysis, bounds, tasks);
     }
   }

@@ -7,6 +7,7 @@
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/backend.h"
 #include "engine/analysis/causes.h"
 #include "engine/analysis/gpu_pairs.h"
 #include "engine/analysis/nvlink.h"
@@ -41,18 +42,32 @@ std::string describe_shortfall(const std::string& benchmark, const Params& param
   }
 }
 
+std::string describe_slow_reading(const pb::Task& task, const pb::Point& point,
+                                  const pb::Judgement& judgement, const Cause& cause) {
+  std::string text = describe_shortfall(task.benchmark(), point.params(), judgement);
+  if (point.has_peer_device()) {
+    text += fmt::format(" from {} to {}", point.device(), point.peer_device());
+  }
+  if (task.has_retest_of()) {
+    text += " in a retest";
+  }
+  if (!cause.text.empty()) {
+    text += "; " + cause.text;
+  }
+  return text;
+}
+
 std::string group_action(Analysis& analysis, const pb::Task& task) {
   if (task.nodes_size() == 1) {
     return "Check its NVLinks, fabric manager and NCCL settings. The node suite's gpu_copy results "
            "show whether one GPU or link is slow.";
   }
-  const bool needs_imex = task.backend() == pb::BACKEND_CUDA &&
-                          nvlink_domain(analysis.inventory(task.nodes(0))).has_value();
-  return fmt::format(
-      "No single part is implicated, so drain nothing yet. {}Repeat the benchmark on halves of the "
-      "group.",
-      needs_imex ? "Check that IMEX is running, since NCCL needs it for NVLink between nodes. "
-                 : "");
+  std::string action = "No single part is implicated, so drain nothing yet. ";
+  if (traits_of(transport_of(task.backend())).uses_nvlink &&
+      nvlink_domain(analysis.inventory(task.nodes(0)))) {
+    action += "Check that IMEX is running, since NCCL needs it for NVLink between nodes. ";
+  }
+  return action + "Repeat the benchmark on halves of the group.";
 }
 
 class Shortfalls {
@@ -119,7 +134,7 @@ class Shortfalls {
     std::string example;
   };
 
-  // Records why not, for report_the_rest().
+  // If the point fell short and is not believed, this records why for report_the_rest().
   bool is_believed_slow(const pb::Task& task, const pb::Point& point) {
     const Standing standing = retests_.standing(task, point);
     if (standing == Standing::cleared) {
@@ -134,6 +149,7 @@ class Shortfalls {
         return false;
       }
     }
+    // One reading must do for what is never retested, and for a run that is still under way.
     const bool lacks_its_retest = is_retested_when_slow(analysis_.benchmark(task), task) &&
                                   (analysis_.was_stopped_early() || !retests_.of(task).empty());
     if (lacks_its_retest) {
@@ -155,17 +171,21 @@ class Shortfalls {
     if (point.has_peer_device()) {
       return {.action = kGpuPairAction};
     }
-    if (point.has_device()) {
-      return cause_of_slowness(analysis_, task, point.node(), point.device())
-          .value_or(Cause{.action = retests_.of(task).empty()
-                                        ? "Rerun to confirm, with nothing else on the node. If it "
-                                          "recurs, have the part serviced."
-                                        : "It was slow again when retested. Drain the node, reset "
-                                          "or reboot it, and have the part serviced if it stays "
-                                          "slow."});
+    if (!point.has_device()) {
+      return {.action = point.merged() ? "Look at the server, and at the way to it."
+                                       : group_action(analysis_, task)};
     }
-    return {.action = point.merged() ? "Look at the server, and at the way to it."
-                                     : group_action(analysis_, task)};
+    if (const auto cause = cause_of_slowness(analysis_, task, point.node(), point.device())) {
+      return *cause;
+    }
+    if (retests_.of(task).empty()) {
+      return {.action =
+                  "Rerun to confirm, with nothing else on the node. If it recurs, have the "
+                  "part serviced."};
+    }
+    return {.action =
+                "It was slow again when retested. Drain the node, reset or reboot it, and "
+                "have the part serviced if it stays slow."};
   }
 
   void blame(const pb::Task& first, const pb::Point& slow, const PointSet& believed) {
@@ -178,16 +198,12 @@ class Shortfalls {
                                   [](const TaskPoint& one) { return falls_short(*one.point); });
     for (const auto& [task, point] : readings) {
       for (const pb::Judgement& judgement : point->judgements()) {
+        // A reading that passed is cited only for how nearly it failed.
         const bool counts = falls_short(*point) ? !judgement.met() : is_marginal(judgement);
         if (!counts || disturbed_rank(*task, *point) != nullptr) {
           continue;
         }
-        std::string summary = describe_shortfall(task->benchmark(), point->params(), judgement);
-        if (point->has_peer_device()) {
-          summary += fmt::format(" from {} to {}", point->device(), point->peer_device());
-        }
-        summary += task->has_retest_of() ? " in a retest" : "";
-        analysis_.blame(part, {.summary = summary + (cause.text.empty() ? "" : "; " + cause.text),
+        analysis_.blame(part, {.summary = describe_slow_reading(*task, *point, judgement, cause),
                                .action = cause.action,
                                .task = task->id()});
       }

@@ -1,3 +1,4 @@
+// Tasks that did not end well: which of them blame a part, and which only leave it unmeasured.
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -5,15 +6,12 @@
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/blame_tuning.h"
 #include "domain/device_name.h"
 #include "engine/analysis/passes.h"
 
 namespace fabricbench {
 namespace {
-
-// A rank has hung, and not just met a short timeout, if its peers needed less than this share of
-// the time that it was given.
-constexpr double kHangShare = 0.25;
 
 void blame_wrong_data(Analysis& analysis, const pb::Task& task, const pb::Point& point) {
   std::vector<std::string> ranks;
@@ -38,13 +36,14 @@ void blame_wrong_data(Analysis& analysis, const pb::Task& task, const pb::Point&
         "then this benchmark on halves of the group.";
   }
   const std::string title = trim(task.benchmark() + " " + format_params(point.params()));
-  analysis.blame(part,
-                 {.severity = pb::SEVERITY_FAIL,
-                  .summary = fmt::format(
-                      "{} gave {} {}{}", title, count_of(point.wrong(), "wrong element"), where,
-                      locations.empty() ? "" : ", at " + join_some(locations, ", ", 3)),
-                  .action = action,
-                  .task = task.id()});
+  if (!locations.empty()) {
+    where += ", at " + join_some(locations, ", ", 3);
+  }
+  analysis.blame(part, {.severity = pb::SEVERITY_FAIL,
+                        .summary = fmt::format("{} gave {} {}", title,
+                                               count_of(point.wrong(), "wrong element"), where),
+                        .action = action,
+                        .task = task.id()});
 }
 
 // By step and GPU model, the longest that a GPU took to finish a task that needs no other.
@@ -66,6 +65,7 @@ FinishTimes finish_times_s(Analysis& analysis) {
   return times;
 }
 
+// For an error that only hardware causes, or for a timeout that like GPUs show to be a hang.
 void blame_rank(Analysis& analysis, const pb::Task& task, const pb::Rank& rank,
                 const FinishTimes& finish_times) {
   const pb::Gpu* gpu = analysis.gpu(rank.node(), rank.device());
@@ -80,7 +80,7 @@ void blame_rank(Analysis& analysis, const pb::Task& task, const pb::Rank& rank,
     symptom.summary =
         fmt::format("{} failed on {}: {}", task.benchmark(), describe(rank), rank.reason());
   } else if (rank.status() == pb::TASK_STATUS_TIMEOUT && rank.disturbances().empty() && peers_s &&
-             *peers_s < kHangShare * rank.elapsed_s()) {
+             *peers_s < tuning::kHangPeersShare * rank.elapsed_s()) {
     symptom.summary =
         fmt::format("{} hung for {} while {}; identical GPUs finished within {}", task.benchmark(),
                     format_duration(rank.elapsed_s()), rank.phase(), format_duration(*peers_s));
@@ -134,17 +134,14 @@ void report_left_out_nodes(Analysis& analysis) {
       analysis.run().origin() == pb::ORIGIN_IMPORTED ? "no log names them"
                                                      : "their agents had never connected",
       compress_host_list(to_vector(manifest.unconnected_nodes())));
-  if (manifest.job().strict()) {
-    analysis.unmeasured(line);
-  } else {
-    analysis.note(line);
-  }
+  analysis.unmeasured_if_strict(line);
 }
 
 }  // namespace
 
 void examine_task_outcomes(Analysis& analysis) {
   const FinishTimes finish_times = finish_times_s(analysis);
+  // Tasks share a line if it would give the same status and reason for each.
   std::map<std::string, UnfinishedTasks> by_reason;
   for (const pb::Task& task : analysis.run().tasks()) {
     bool wrong = false;

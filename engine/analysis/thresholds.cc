@@ -3,6 +3,7 @@
 
 #include <algorithm>
 
+#include "domain/blame_tuning.h"
 #include "domain/job/steps.h"
 #include "domain/result_keys.h"
 #include "engine/analysis/passes.h"
@@ -10,9 +11,6 @@
 
 namespace fabricbench {
 namespace {
-
-// A shorter burn leaves a part about as cool as it found it.
-constexpr double kShortestHeatingS = 30;
 
 bool is_covered(const pb::Threshold& threshold, const Params& params) {
   if (threshold.where().empty()) {
@@ -59,7 +57,7 @@ std::optional<double> decay_since_first_start(const pb::Run& run, const pb::Deca
   const auto end = lookup(again.metrics(), decay.end_metric());
   const double own_start = lookup(again.metrics(), decay.start_metric()).value_or(0);
   const double duration_s = param_or_empty(again.params(), param_key::kDuration).number();
-  if (first == run.tasks().end() || !end || duration_s < kShortestHeatingS) {
+  if (first == run.tasks().end() || !end || duration_s < tuning::kShortestHeatingS) {
     return std::nullopt;
   }
   for (const pb::Point& point : first->points()) {

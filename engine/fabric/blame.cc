@@ -1,10 +1,12 @@
 #include "engine/fabric/blame.h"
 
 #include <algorithm>
+#include <map>
+#include <set>
 #include <tuple>
 
-#include <set>
 #include "common/statistics.h"
+#include "domain/blame_tuning.h"
 
 namespace fabricbench {
 namespace {
@@ -17,93 +19,134 @@ std::vector<double> shares_of(const Hypotheses& hypotheses) {
   return shares;
 }
 
-// Those at the part's common level, if there are enough of them to be one fault. A rail that does
-// not show it may be hidden by a worse fault, but few may be plainly healthy.
-Hypotheses common_to_rails(const Diagnosis& diagnosis, Hypotheses all, size_t rails) {
-  const FabricPart part = all.front()->part;
-  size_t hidden = 0;
-  for (int rail = 0; rail < diagnosis.layout().rail_count(); ++rail) {
-    const bool shown =
-        std::ranges::any_of(all, [&](const auto* one) { return one->part.rail == rail; });
-    const int leaf = part.kind == FabricPartKind::port ? diagnosis.layout().leaf(part.a) : part.a;
-    const bool covered = diagnosis.suspicion({FabricPartKind::rail, 0, 0, rail}) != nullptr ||
-                         diagnosis.suspicion({FabricPartKind::switches, leaf, 0, rail}) != nullptr;
-    hidden += !shown && covered ? 1 : 0;
+// The rails on which the part does not show, but where a faulty rail or switch would hide it.
+size_t count_hiding_rails(const Diagnosis& diagnosis, const Hypotheses& on_each_rail) {
+  const FabricPart& part = on_each_rail.front()->part;
+  const int group = part.kind == FabricPartKind::port ? diagnosis.map().leaf(part.a) : part.a;
+  size_t hiding = 0;
+  for (int rail = 0; rail < diagnosis.map().rail_count(); ++rail) {
+    const bool shows =
+        std::ranges::any_of(on_each_rail, [&](const auto* one) { return one->part.rail == rail; });
+    if (!shows && (diagnosis.suspicion(rail_part(rail)) != nullptr ||
+                   diagnosis.suspicion(switch_part(group, rail)) != nullptr)) {
+      ++hiding;
+    }
   }
-  if (4 * (all.size() + hidden) < 3 * rails) {
-    return {};
-  }
-  const double level = quantile(shares_of(all), 0.6);
-  const double band = 1 - diagnosis.set().rules.tolerance;
-  const size_t count = all.size();
-  std::erase_if(all, [&](const Hypothesis* one) { return one->share < level * band; });
-  return all.size() >= 2 && 2 * all.size() >= count ? all : Hypotheses{};
+  return hiding;
 }
 
-void gather(const Diagnosis& diagnosis, const std::vector<Hypothesis>& hypotheses, bool by_load,
-            size_t rails, std::vector<Blame>& blames) {
+// Of the hypotheses about one part, those that make up one fault of the part as a whole. There are
+// none unless it is slow on most rails, and at one level on at least half of those.
+Hypotheses fault_of_whole_part(const Diagnosis& diagnosis, const Hypotheses& on_each_rail,
+                               size_t rails_tested) {
+  const size_t not_healthy = on_each_rail.size() + count_hiding_rails(diagnosis, on_each_rail);
+  if (100 * not_healthy < tuning::kWholePartPercentOfRails * rails_tested) {
+    return {};
+  }
+  const double level = quantile(shares_of(on_each_rail), tuning::kWholePartLevelQuantile);
+  const double lowest_alike = level * (1 - diagnosis.rules().tolerance);
+  Hypotheses alike = on_each_rail;
+  std::erase_if(alike, [&](const Hypothesis* one) { return one->share < lowest_alike; });
+  if (alike.size() < 2 || 2 * alike.size() < on_each_rail.size()) {
+    return {};
+  }
+  return alike;
+}
+
+// If not, the part is one finding however few rails show it, since two would bear the same name.
+bool has_a_name_for_each_rail(FabricPartKind kind, ShownBy shown_by) {
+  switch (kind) {
+    case FabricPartKind::software:
+    case FabricPartKind::boundary:
+      return false;
+    case FabricPartKind::path:
+      return shown_by == ShownBy::loads;
+    case FabricPartKind::port:
+    case FabricPartKind::uplink:
+    case FabricPartKind::switch_group:
+    case FabricPartKind::rail:
+      break;
+  }
+  return true;
+}
+
+void add_blames(const Diagnosis& diagnosis, ShownBy shown_by, size_t rails_tested,
+                std::vector<Blame>& blames) {
+  const std::vector<Hypothesis>& hypotheses = shown_by == ShownBy::probes
+                                                  ? diagnosis.explanation().hypotheses
+                                                  : diagnosis.load_hypotheses();
   std::map<std::tuple<FabricPartKind, int, int>, Hypotheses> by_part;
   for (const Hypothesis& hypothesis : hypotheses) {
     by_part[{hypothesis.part.kind, hypothesis.part.a, hypothesis.part.b}].push_back(&hypothesis);
   }
-  for (const auto& [key, all] : by_part) {
-    const FabricPartKind kind = std::get<0>(key);
-    // These have no name of their own for each rail.
-    const bool one_name = kind == FabricPartKind::software || kind == FabricPartKind::boundary ||
-                          (kind == FabricPartKind::path && !by_load);
-    const Hypotheses common = one_name ? all : common_to_rails(diagnosis, all, rails);
-    if (!common.empty()) {
-      blames.push_back({.part = common.front()->part,
-                        .hypotheses = common,
-                        .on_all_rails = rails > 1 && (!one_name || common.size() == rails),
-                        .by_load = by_load});
+  for (const auto& [key, on_each_rail] : by_part) {
+    const FabricPart& part = on_each_rail.front()->part;
+    if (!has_a_name_for_each_rail(part.kind, shown_by)) {
+      blames.push_back({.part = part,
+                        .hypotheses = on_each_rail,
+                        .on_all_rails = rails_tested > 1 && on_each_rail.size() == rails_tested,
+                        .shown_by = shown_by});
+      continue;
     }
-    for (const Hypothesis* one : all) {
-      if (std::ranges::count(common, one) == 0) {
+    const Hypotheses whole = fault_of_whole_part(diagnosis, on_each_rail, rails_tested);
+    if (!whole.empty()) {
+      blames.push_back({.part = whole.front()->part,
+                        .hypotheses = whole,
+                        .on_all_rails = rails_tested > 1,
+                        .shown_by = shown_by});
+    }
+    for (const Hypothesis* one : on_each_rail) {
+      if (std::ranges::count(whole, one) == 0) {
         blames.push_back({.part = one->part,
                           .hypotheses = {one},
                           .on_all_rails = one->part.rail == kNone,
-                          .by_load = by_load});
+                          .shown_by = shown_by});
       }
     }
   }
 }
 
+// An uplink that lacks capacity on all rails also slows lone probes on some of them. That is the
+// same fault, and gets no blame of its own.
+void drop_echoes_of_narrow_uplinks(const Diagnosis& diagnosis, std::vector<Blame>& blames) {
+  std::set<int> narrow;
+  for (const Blame& blame : blames) {
+    if (blame.part.kind == FabricPartKind::uplink && blame.on_all_rails &&
+        blame.shown_by == ShownBy::loads && blame.is_confirmed()) {
+      narrow.insert(blame.part.a);
+    }
+  }
+  const auto is_narrow = [&](const FabricPart& link) {
+    return link.kind == FabricPartKind::uplink && narrow.contains(link.a);
+  };
+  std::erase_if(blames, [&](const Blame& blame) {
+    const FabricPart& part = blame.part;
+    std::vector<FabricPart> links = {part};
+    if (part.kind == FabricPartKind::path && blame.shown_by == ShownBy::probes) {
+      diagnosis.map().list_uplinks(part.a, part.b, part.rail, links);
+    }
+    return !blame.on_all_rails && blame.share() > 0 && std::ranges::any_of(links, is_narrow);
+  });
+}
+
 }  // namespace
 
 bool Blame::is_confirmed() const {
-  // Rails may stall together, but hardly in two rounds.
-  const auto repeated = std::ranges::count_if(hypotheses, [](const Hypothesis* one) {
+  // One stall of a node can slow all of its rails at once. So rails that are not confirmed alone
+  // bear each other out only if each was slow more than once, and never good.
+  const auto slow_every_time = std::ranges::count_if(hypotheses, [](const Hypothesis* one) {
     return one->support.size() > 1 && one->contrary == 0;
   });
-  return repeated > 1 || std::ranges::any_of(hypotheses, &Hypothesis::confirmed);
+  return slow_every_time > 1 || std::ranges::any_of(hypotheses, &Hypothesis::confirmed);
 }
 
 double Blame::share() const { return median(shares_of(hypotheses)); }
 
 std::vector<Blame> gather_blames(const Diagnosis& diagnosis, size_t rails_tested) {
   std::vector<Blame> blames;
-  gather(diagnosis, diagnosis.of_probes().hypotheses, false, rails_tested, blames);
-  gather(diagnosis, diagnosis.of_loads(), true, rails_tested, blames);
-  // An uplink that all rails share, and that lacks capacity, also slows probes on some rails.
-  std::set<int> overloaded;
-  for (const Blame& blame : blames) {
-    if (blame.part.kind == FabricPartKind::uplink && blame.on_all_rails && blame.by_load &&
-        blame.is_confirmed()) {
-      overloaded.insert(blame.part.a);
-    }
-  }
-  std::erase_if(blames, [&](const Blame& blame) {
-    const FabricPart& part = blame.part;
-    const auto is_overloaded = [&](const FabricPart& link) {
-      return link.kind == FabricPartKind::uplink && overloaded.contains(link.a);
-    };
-    std::vector<FabricPart> links = {part};
-    if (part.kind == FabricPartKind::path && !blame.by_load) {
-      diagnosis.list_parts(part.a, part.b, part.rail, links);
-    }
-    return !blame.on_all_rails && blame.share() > 0 && std::ranges::any_of(links, is_overloaded);
-  });
+  add_blames(diagnosis, ShownBy::probes, rails_tested, blames);
+  add_blames(diagnosis, ShownBy::loads, rails_tested, blames);
+  drop_echoes_of_narrow_uplinks(diagnosis, blames);
   return blames;
 }
 

@@ -1,118 +1,85 @@
 #include "engine/fabric/diagnosis.h"
 
 #include <algorithm>
-#include <boost/pending/disjoint_sets.hpp>
+#include <iterator>
 
 namespace fabricbench {
 
-Diagnosis::Diagnosis(const Layout& layout, std::span<const pb::Task* const> tasks,
+Diagnosis::Diagnosis(const FabricMap& map, std::span<const pb::Task* const> tasks,
                      const ProbeRules& rules)
-    : layout_(layout), set_(read_probes(layout, tasks, rules)) {
-  find_groups();
+    : map_(map), set_(read_probes(map, tasks, rules)), fast_groups_(map, set_.probes) {
+  explain_probes();
+  find_proven_ports();
+  find_disturbed_ports();
+  // This comes last, since what a load should carry depends on the faults that probes have shown.
+  loads_ = examine_loads(*this);
+}
+
+void Diagnosis::explain_probes() {
   std::vector<const Observation*> observations;
   observations.reserve(probes().size());
   for (const Probe& probe : probes()) {
     observations.push_back(&probe);
   }
-  of_probes_ = explain(
-      observations,
-      [this](const Observation& seen, std::vector<FabricPart>& parts) {
-        list_parts(seen.a, seen.b, seen.rail, parts);
-      },
-      !rules.imported);
-  for (size_t i = 0; i < of_probes_.hypotheses.size(); ++i) {
-    const Hypothesis& hypothesis = of_probes_.hypotheses[i];
+  const PartLister lister = [this](const Observation& seen, std::vector<FabricPart>& parts) {
+    list_parts(seen.a, seen.b, seen.rail, parts);
+  };
+  explanation_ =
+      explain(observations, lister, rules().imported ? Repeats::impossible : Repeats::possible);
+  for (size_t i = 0; i < explanation_.hypotheses.size(); ++i) {
+    const Hypothesis& hypothesis = explanation_.hypotheses[i];
     if (hypothesis.confirmed || !hypothesis.intermittent) {
-      suspicions_[hypothesis.part] = static_cast<int>(i);
-    }
-  }
-  find_proven_ports();
-  find_disturbed_ports();
-  loads_ = examine_loads(*this);
-}
-
-void Diagnosis::find_groups() {
-  groups_.assign(layout_.port_count(), kNone);
-  largest_group_by_rail_.assign(layout_.rail_count(), kNone);
-  boost::disjoint_sets_with_storage<> sets(layout_.port_count());
-  for (const Probe& probe : probes()) {
-    if (probe.grade == Grade::good && layout_.leaf(probe.a) == kNone &&
-        layout_.leaf(probe.b) == kNone) {
-      sets.union_set(layout_.port_index(probe.a, probe.rail),
-                     layout_.port_index(probe.b, probe.rail));
-    }
-  }
-  for (int rail = 0; rail < layout_.rail_count(); ++rail) {
-    std::map<size_t, std::vector<int>> members;
-    for (const int node : layout_.unplaced()) {
-      members[sets.find_set(layout_.port_index(node, rail))].push_back(node);
-    }
-    size_t largest = 0;
-    for (const auto& [root, nodes] : members) {
-      for (const int node : nodes.size() > 1 ? nodes : std::vector<int>{}) {
-        groups_[layout_.port_index(node, rail)] = nodes.front();
-      }
-      if (nodes.size() > largest) {
-        largest = nodes.size();
-        largest_group_by_rail_[rail] = nodes.front();
-      }
+      suspicions_[hypothesis.part] = i;
     }
   }
 }
 
 void Diagnosis::list_parts(int a, int b, int rail, std::vector<FabricPart>& parts) const {
-  layout_.list_parts(a, b, rail, parts);
-  const int group_a = groups_[layout_.port_index(a, rail)];
-  const int group_b = groups_[layout_.port_index(b, rail)];
-  if (group_a == kNone || group_b == kNone || group_a == group_b) {
-    return;
-  }
-  // The boundary of the largest group would explain all the others' at once.
-  for (const int group : {group_a, group_b}) {
-    if (group != largest_group_by_rail_[rail]) {
-      parts.push_back({FabricPartKind::boundary, group, 0, rail});
-    }
-  }
+  map_.list_parts(a, b, rail, parts);
+  fast_groups_.add_boundaries(a, b, rail, parts);
+}
+
+bool Diagnosis::is_explained_by(size_t probe, FabricPartKind kind) const {
+  const Hypothesis* cause = explanation_.cause_of(probe);
+  return cause != nullptr && cause->part.kind == kind;
 }
 
 void Diagnosis::find_proven_ports() {
-  proven_.assign(layout_.port_count(), false);
+  proven_.assign(map_.port_count(), false);
   for (size_t i = 0; i < probes().size(); ++i) {
     const Probe& probe = probes()[i];
-    const int cause = of_probes_.explained_by[i];
-    const FabricPartKind kind =
-        cause == kNone ? FabricPartKind::path : of_probes_.hypotheses[cause].part.kind;
-    const bool at_its_best =
-        !probe.broken && (kind == FabricPartKind::switches || kind == FabricPartKind::rail);
-    if (probe.grade == Grade::good || at_its_best) {
-      proven_[layout_.port_index(probe.a, probe.rail)] = true;
-      proven_[layout_.port_index(probe.b, probe.rail)] = true;
+    const bool as_good_as_can_be =
+        !probe.broken && (is_explained_by(i, FabricPartKind::switch_group) ||
+                          is_explained_by(i, FabricPartKind::rail));
+    if (probe.grade == Grade::good || as_good_as_can_be) {
+      proven_[map_.port_index(probe.a, probe.rail)] = true;
+      proven_[map_.port_index(probe.b, probe.rail)] = true;
     }
   }
 }
 
 void Diagnosis::find_disturbed_ports() {
-  disturbed_.assign(layout_.port_count(), false);
+  disturbed_.assign(map_.port_count(), false);
+  // Probes are in order, so each port keeps what its latest says.
   for (const Probe& probe : probes()) {
     for (const pb::Rank& rank : probe.task->rank_details()) {
-      const int node = rank.node() == probe.task->nodes(0) ? probe.a : probe.b;
-      disturbed_[layout_.port_index(node, probe.rail)] =
-          probe.excused && (probe.neighbour || !rank.disturbances().empty());
+      disturbed_[map_.port_index(probe.node_of(rank), probe.rail)] =
+          probe.excused && (probe.busy_neighbour || !rank.disturbances().empty());
     }
   }
 }
 
 const Hypothesis* Diagnosis::suspicion(const FabricPart& part) const {
   const auto found = suspicions_.find(part);
-  return found == suspicions_.end() ? nullptr : &of_probes_.hypotheses[found->second];
+  return found == suspicions_.end() ? nullptr : &explanation_.hypotheses[found->second];
 }
 
 bool Diagnosis::is_masked(int node, int rail) const {
-  const auto is_dead = [&](FabricPartKind kind, int index) {
-    const Hypothesis* hypothesis = suspicion({kind, index, 0, rail});
-    return hypothesis != nullptr && hypothesis->share == 0;
+  const auto is_dead = [&](const FabricPart& part) {
+    const Hypothesis* hypothesis = suspicion(part);
+    return hypothesis != nullptr && hypothesis->is_dead();
   };
-  return is_dead(FabricPartKind::rail, 0) || is_dead(FabricPartKind::switches, layout_.leaf(node));
+  return is_dead(rail_part(rail)) || is_dead(switch_part(map_.leaf(node), rail));
 }
 
 absl::flat_hash_set<FabricPart> Diagnosis::tested_parts() const {
@@ -120,37 +87,35 @@ absl::flat_hash_set<FabricPart> Diagnosis::tested_parts() const {
   std::vector<FabricPart> parts;
   for (size_t i = 0; i < probes().size(); ++i) {
     const Probe& probe = probes()[i];
-    const int cause = of_probes_.explained_by[i];
-    const Hypothesis* blame = cause == kNone ? nullptr : &of_probes_.hypotheses[cause];
-    const bool slow_rail = blame != nullptr && blame->part.kind == FabricPartKind::rail;
-    if (probe.grade == Grade::good || slow_rail) {
+    // On a slow rail, no probe can show more than that a part keeps up with the rail.
+    if (probe.grade == Grade::good || is_explained_by(i, FabricPartKind::rail)) {
       list_parts(probe.a, probe.b, probe.rail, parts);
-      std::ranges::copy_if(parts, std::inserter(tested, tested.end()), is_composite);
+      std::ranges::copy_if(parts, std::inserter(tested, tested.end()), is_shared_part);
     }
   }
-  for (const Hypothesis& hypothesis : of_probes_.hypotheses) {
-    if (is_composite(hypothesis.part)) {
-      tested.insert(hypothesis.part);
+  for (const Hypothesis& hypothesis : explanation_.hypotheses) {
+    const FabricPart& part = hypothesis.part;
+    if (is_shared_part(part)) {
+      tested.insert(part);
       tested.insert(hypothesis.alternatives.begin(), hypothesis.alternatives.end());
     }
-    if (hypothesis.part.kind == FabricPartKind::switches) {
-      // Its links cannot be tested without it.
-      tested.insert(uplink_part(hypothesis.part.a, hypothesis.part.rail));
-      for (const int child : layout_.switches()[hypothesis.part.a].children) {
-        tested.insert(uplink_part(child, hypothesis.part.rail));
+    // The links of a faulty switch cannot be tested without it, so no probe is spent on them.
+    if (part.kind == FabricPartKind::switch_group) {
+      tested.insert(uplink_part(part.a, part.rail));
+      for (const int child : map_.switches()[part.a].children) {
+        tested.insert(uplink_part(child, part.rail));
       }
     }
   }
   return tested;
 }
 
-std::vector<int> Diagnosis::group_of(int node, int rail) const {
-  std::vector<int> members;
-  const int group = groups_[layout_.port_index(node, rail)];
-  std::ranges::copy_if(layout_.unplaced(), std::back_inserter(members), [&](int other) {
-    return other == node || (group != kNone && groups_[layout_.port_index(other, rail)] == group);
-  });
-  return members;
+absl::flat_hash_set<FabricPart> Diagnosis::loaded_uplinks() const {
+  absl::flat_hash_set<FabricPart> uplinks;
+  for (const Load& load : loads()) {
+    uplinks.insert({uplink_part(load.a, load.rail), uplink_part(load.b, load.rail)});
+  }
+  return uplinks;
 }
 
 }  // namespace fabricbench

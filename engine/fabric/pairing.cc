@@ -2,144 +2,129 @@
 
 #include <algorithm>
 
+#include "domain/blame_tuning.h"
+#include "engine/fabric/coverage_probes.h"
+#include "engine/fabric/load_pairing.h"
+#include "engine/fabric/retests.h"
+#include "engine/fabric/unsettled.h"
+
 namespace fabricbench {
 namespace {
 
-constexpr std::uint32_t kLeafLoadRound = 3;
-constexpr std::uint32_t kUpperLoadRound = 4;
+// In this file, each add_...() adds what still fits into the round. So the order of the calls is
+// their priority for ports and uplinks.
 
-// Pairs each free node with the next one that it has not met. Two rounds of this make a chain, in
-// which a slow node shows twice and each of its neighbours once.
-void pair_along(Round& round, const std::vector<int>& order, int rail) {
-  int waiting = kNone;
-  for (const int node : order) {
-    if (round.is_free(node, rail)) {
-      const bool paired = waiting != kNone && !round.was_probed(waiting, node, rail) &&
-                          round.try_add(waiting, node, rail);
-      waiting = paired ? kNone : node;
-    }
+// The rounds after the screening. Loads go on the leaves' uplinks, then on those above them, and
+// then on whichever upper ones found no partner.
+constexpr std::uint32_t kLeafLoadRound = kScreeningRounds + 1;
+constexpr std::uint32_t kUpperLoadRound = kScreeningRounds + 2;
+constexpr std::uint32_t kLeftOverLoadRound = kScreeningRounds + 3;
+
+void add_retests_and_untested_parts(Round& round) {
+  add_retests(round);
+  add_missing_ports(round);
+  add_missing_crossings(round);
+}
+
+// The very pairs whose probes were excused and have left something open. Without a topology, an
+// otherwise empty round repeats the load, if that was set aside.
+void add_repeats_of_excused(Round& round) {
+  for (const Probe* probe : unsettled_probes(round.diagnosis())) {
+    round.try_add(probe->a, probe->b, probe->rail);
   }
-  // The way back closes the ring.
-  if (waiting != kNone && !round.was_probed(waiting, order.front(), rail)) {
-    round.try_add(waiting, order.front(), rail);
+  if (round.pairings().empty() &&
+      !std::ranges::all_of(unsettled_loads(round.diagnosis()), &Load::is_between_switches)) {
+    add_load_on_unplaced(round);
   }
 }
 
-void add_screening(Round& round, std::uint32_t seed) {
-  const Layout& layout = round.layout();
-  for (size_t leaf = 0; leaf < layout.switches().size() && layout.switches()[leaf].height == 0;
-       ++leaf) {
-    std::vector<int> order = layout.switches()[leaf].nodes;
-    shuffle_by_seed(order, (std::uint64_t{seed} << 32U) + leaf);
-    for (const int rail : round.rails()) {
-      pair_along(round, order, rail);
-    }
-  }
-  for (const int rail : round.rails()) {
-    pair_along(round, layout.unplaced(), rail);
-  }
+// The leaves' uplinks are loaded first, since what they carry limits every load above them.
+TreeOrder order_of_first_loads(std::uint32_t number) {
+  const bool is_for_upper_loads = number == kUpperLoadRound || number == kLeftOverLoadRound;
+  return is_for_upper_loads ? TreeOrder::top_first : TreeOrder::leaves_first;
 }
 
-// The circle method: the last seat stays, and the others turn. Every node has a seat, so that one
-// which drops out does not move the rest.
-void add_round_robin(Round& round, int seats, int turn) {
-  const Layout& layout = round.layout();
-  for (int offset = 0; offset < seats / 2; ++offset) {
-    const int first = (turn + offset) % (seats - 1);
-    const int second = offset == 0 ? seats - 1 : (turn - offset + seats - 1) % (seats - 1);
-    const auto [a, b] = std::minmax(first, second);
-    for (const int rail : round.rails()) {
-      if (b >= layout.node_count() || !round.is_free(a, rail) || !round.is_free(b, rail)) {
-        continue;
-      }
-      const int length = layout.length(a, b);
-      const bool alone = length == 0 || (length == kNone && b - a == 1);
-      if (!alone || !round.try_add(a, b, rail)) {
-        round.add_under_load(a, b, rail);
-      }
-    }
-  }
-}
-
-// What comes first gets its choice of ports. A load needs all nodes of two switches, so the two
-// rounds of loads put up only with retests that the loads depend on.
+// A load needs all nodes of two switches, so only the retests that cannot wait come before it.
 void add_loads_and_retests(Round& round, std::uint32_t number) {
   // Loads beside a tenant are repeated in every round, and must not keep a real fault from being
   // named. One good crossing shows that an uplink has room for the retests.
   if (round.diagnosis().has_excused_probes()) {
-    add_missing_crossings(round, 1);
-    add_closing_retests(round);
+    add_missing_crossings(round);
+    add_urgent_retests(round);
     add_missing_quiet_ports(round);
   }
-  number <= kUpperLoadRound ? add_retests_of_shared_parts(round, number == kUpperLoadRound)
-                            : add_closing_retests(round);
   if (number <= kLeafLoadRound) {
+    add_retests_before_leaf_loads(round);
     add_load_on_unplaced(round);
+  } else if (number == kUpperLoadRound) {
+    add_retests_of_shared_parts(round);
+  } else {
+    add_urgent_retests(round);
   }
   // A first load in the last round could not be confirmed.
-  if (number < kMaxDiagnosisRounds) {
-    add_missing_loads(round, number <= kLeafLoadRound || number > kUpperLoadRound + 1, true);
+  if (number < tuning::kMaxDiagnosisRounds) {
+    add_first_loads(round, order_of_first_loads(number));
   }
-
   add_load_retests(round);
-  if (number == kUpperLoadRound + 1) {
-    add_missing_loads(round, false, false);
+  if (number == kLeftOverLoadRound) {
+    add_missing_loads(round);
   }
-  add_retests(round);
-  add_missing_ports(round);
-  add_missing_crossings(round, 1);
-  add_missing_loads(round, false, false);
+  add_retests_and_untested_parts(round);
+  add_missing_loads(round);
 }
 
-// If nothing has worked anywhere, the cause is not in the fabric.
-bool is_hopeless(const Diagnosis& diagnosis) {
-  return std::ranges::all_of(diagnosis.probes(), &Probe::broken);
+void plan_exhaustive_round(Round& round, std::uint32_t number) {
+  const std::uint32_t turns = count_round_robin_turns(round.map());
+  if (number <= turns) {
+    add_round_robin(round, static_cast<int>(number - 1));
+  } else if (number < turns + tuning::kMaxDiagnosisRounds) {
+    add_retests_and_untested_parts(round);
+    add_repeats_of_excused(round);
+  }
+}
+
+void plan_screening_round(Round& round, const RoundSetting& setting) {
+  if (setting.number == 1) {
+    // A probe across an upper uplink crosses two leaves' uplinks as well, so those go first.
+    add_missing_upper_crossings(round);
+    add_missing_crossings(round);
+  } else {
+    add_retests(round);
+    add_missing_crossings(round);
+    add_missing_ports(round);
+  }
+  add_screening(round, setting.seed);
+}
+
+void plan_later_round(Round& round, std::uint32_t number) {
+  if (round.diagnosis().rules().cross_switch_flows) {
+    add_retests_and_untested_parts(round);
+  } else {
+    add_loads_and_retests(round, number);
+  }
+  add_repeats_of_excused(round);
 }
 
 }  // namespace
 
 std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSetting& setting) {
-  Round round(diagnosis, setting);
+  const bool is_screening = setting.number <= kScreeningRounds;
   if (std::count(setting.available.begin(), setting.available.end(), true) < 2 ||
-      (setting.number > kScreeningRounds && is_hopeless(diagnosis))) {
+      (!is_screening && diagnosis.nothing_worked())) {
     return {};
   }
-  if (diagnosis.set().rules.exhaustive) {
-    const int seats = (diagnosis.layout().node_count() + 1) / 2 * 2;
-    const auto turns = static_cast<std::uint32_t>(seats - 1);
-    if (setting.number <= turns) {
-      add_round_robin(round, seats, static_cast<int>(setting.number - 1));
-    } else if (setting.number < turns + kMaxDiagnosisRounds) {
-      add_retests(round);
-      add_missing_ports(round);
-      add_missing_crossings(round, 1);
-      add_repeats_of_excused(round);
-    }
+  Round round(diagnosis, setting);
+  if (diagnosis.rules().exhaustive) {
+    plan_exhaustive_round(round, setting.number);
     return round.pairings();
   }
-
-  if (setting.number == 1) {
-    add_missing_crossings(round, 2);
-    add_missing_crossings(round, 1);
-    add_screening(round, setting.seed);
-  } else if (setting.number == kScreeningRounds) {
-    add_retests(round);
-    add_missing_crossings(round, 1);
-    add_missing_ports(round);
-    add_screening(round, setting.seed);
+  if (is_screening) {
+    plan_screening_round(round, setting);
   }
-  // Two nodes have no second round of screening to do.
-  if (!round.pairings().empty() || setting.number > kMaxDiagnosisRounds) {
-    return round.pairings();
+  // A screening round may find nothing to do, as the second does on two nodes.
+  if (round.pairings().empty() && setting.number <= tuning::kMaxDiagnosisRounds) {
+    plan_later_round(round, setting.number);
   }
-  if (diagnosis.set().rules.cross_switch_flows) {
-    add_retests(round);
-    add_missing_ports(round);
-    add_missing_crossings(round, 1);
-  } else {
-    add_loads_and_retests(round, setting.number);
-  }
-  add_repeats_of_excused(round);
   return round.pairings();
 }
 

@@ -3,128 +3,123 @@
 #include <algorithm>
 
 #include "domain/inventory_terms.h"
-#include "domain/params.h"
-#include "engine/fabric/disturbed.h"
+#include "engine/fabric/excuses.h"
+#include "engine/fabric/grading.h"
+#include "engine/fabric/rank_transport.h"
 #include "engine/fabric/standards.h"
 
 namespace fabricbench {
 namespace {
 
-// A mean this far under the median comes from stalls, and stands for the probe.
-constexpr double kStalledMeanShare = 0.8;
-
-bool lacks_gpudirect(const pb::Rank& rank) {
-  return lookup(rank.conditions(), "gpudirect") == "no";
+// NCCL used TCP for a rank that was pinned to an RDMA port.
+bool fell_back_to_sockets(const pb::Node& node, const pb::Rank& rank) {
+  return used_sockets(rank) &&
+         std::ranges::any_of(node.inventory().nics(), [&](const pb::Nic& nic) {
+           return is_rdma(nic) && nic.name() == rank.interface();
+         });
 }
 
-// The rank's result is down to its agent, its GPU's other users or NCCL's set-up.
-bool says_nothing(const pb::Node& node, const pb::Rank& rank, bool gpudirect_is_usual) {
-  // Only an agent that reports gives the time.
-  const bool lost = !rank.has_elapsed_s();
-  return lost || rank.interrupted() || rank.yielded() || rank.status() == pb::TASK_STATUS_SKIPPED ||
-         rank.status() == pb::TASK_STATUS_UNSUPPORTED || fell_back_to_sockets(node, rank) ||
-         (gpudirect_is_usual && lacks_gpudirect(rank));
+// Its agent was lost or interrupted, or would not run it.
+bool was_kept_from_measuring(const pb::Rank& rank) {
+  // An agent that reports at all gives the elapsed time.
+  const bool agent_was_lost = !rank.has_elapsed_s();
+  return agent_was_lost || rank.interrupted() || rank.yielded() ||
+         rank.status() == pb::TASK_STATUS_SKIPPED || rank.status() == pb::TASK_STATUS_UNSUPPORTED;
 }
 
-void read_directions(Probe& probe) {
-  for (const pb::Point& point : probe.task->points()) {
-    const auto& metrics = point.metrics();
-    if (const auto latency = lookup(metrics, "latency_us")) {
-      probe.latency_us = latency;
-    }
-    const auto rate = lookup(metrics, "bandwidth_gb_per_s");
-    const auto direction = point.params().find("direction");
-    if (!rate || direction == point.params().end()) {
-      continue;
-    }
-    const bool forward = direction->second.text() == "forward";
-    const double mean = lookup(metrics, "mean_bandwidth_gb_per_s").value_or(*rate);
-    const bool stalled = mean < kStalledMeanShare * *rate;
-    double& best = forward ? probe.forward_gb_per_s : probe.reverse_gb_per_s;
-    if (const double reading = stalled ? mean : *rate; reading > best) {
-      best = reading;
-      (forward ? probe.mean_forward_gb_per_s : probe.mean_reverse_gb_per_s) = mean;
-      probe.unsteady |= stalled;
-    }
-  }
-  // A job may ask for one direction alone.
-  if (probe.forward_gb_per_s == 0 || probe.reverse_gb_per_s == 0) {
-    probe.forward_gb_per_s = probe.reverse_gb_per_s =
-        probe.forward_gb_per_s + probe.reverse_gb_per_s;
-    probe.mean_forward_gb_per_s = probe.mean_reverse_gb_per_s =
-        probe.mean_forward_gb_per_s + probe.mean_reverse_gb_per_s;
-  }
+bool any_used_gpudirect(std::span<const pb::Task* const> tasks) {
+  return std::ranges::any_of(tasks, [](const pb::Task* task) {
+    return std::ranges::count(task->rank_details(), GpuDirect::used, gpudirect_of) > 0;
+  });
 }
 
-// False if the task says nothing of the fabric.
-bool read_outcome(const Layout& layout, bool gpudirect_is_usual, Probe& probe, ProbeSet& set) {
-  const pb::Task& task = *probe.task;
-  if (task.status() == pb::TASK_STATUS_UNSPECIFIED) {
-    return true;
-  }
-  bool usable = true;
-  for (const pb::Rank& rank : task.rank_details()) {
-    const int node = rank.node() == task.nodes(0) ? probe.a : probe.b;
-    if (!set.rules.imported && says_nothing(layout.node(node), rank, gpudirect_is_usual)) {
-      set.unusable_ports[layout.port_index(node, probe.rail)] = true;
-      usable = false;
+class ProbeReader {
+ public:
+  ProbeReader(const FabricMap& map, std::span<const pb::Task* const> tasks, ProbeSet& set)
+      : map_(map), some_have_gpudirect_(any_used_gpudirect(tasks)), set_(set) {}
+
+  // Adds nothing for a task that says nothing of the fabric.
+  void add(const pb::Task& task) {
+    std::optional<Probe> probe = place(task);
+    if (!probe) {
+      return;
+    }
+    if (task.status() == pb::TASK_STATUS_UNSPECIFIED) {
+      set_.probes.push_back(*probe);
+      return;
+    }
+    if (!set_.rules.imported && mark_unusable_ports(*probe)) {
+      return;
+    }
+    if (task.status() == pb::TASK_STATUS_OK) {
+      probe->result = read_probe_result(task);
+      set_.probes.push_back(*probe);
+    } else if (task.status() == pb::TASK_STATUS_FAILED ||
+               task.status() == pb::TASK_STATUS_TIMEOUT) {
+      probe->broken = true;
+      set_.probes.push_back(*probe);
     }
   }
-  probe.broken =
-      task.status() == pb::TASK_STATUS_FAILED || task.status() == pb::TASK_STATUS_TIMEOUT;
-  if (task.status() != pb::TASK_STATUS_OK) {
-    return usable && probe.broken;
+
+ private:
+  // Nothing unless the task joins two of the map's nodes, on one of its rails.
+  std::optional<Probe> place(const pb::Task& task) const {
+    if (task.nodes_size() != 2 || task.ranks() == 0) {
+      return std::nullopt;
+    }
+    Probe probe;
+    probe.task = &task;
+    probe.a = map_.find_node(task.nodes(0));
+    probe.b = map_.find_node(task.nodes(1));
+    probe.rail = static_cast<int>(task.rail());
+    if (probe.a == kNone || probe.b == kNone || probe.rail >= map_.rail_count()) {
+      return std::nullopt;
+    }
+    probe.length = map_.length(probe.a, probe.b);
+    return probe;
   }
-  if (!set.rules.imported) {
-    read_directions(probe);
-  } else if (const pb::Point* point = largest_point(task)) {
-    probe.forward_gb_per_s = probe.reverse_gb_per_s =
-        lookup(point->metrics(), "busbw_gb_per_s").value_or(0);
+
+  // Marks each end whose result is down to its agent, its GPU's other users or NCCL's set-up. True
+  // if there was one.
+  bool mark_unusable_ports(const Probe& probe) {
+    bool marked = false;
+    for (const pb::Rank& rank : probe.task->rank_details()) {
+      const int node = probe.node_of(rank);
+      const bool lacks_gpudirect = some_have_gpudirect_ && gpudirect_of(rank) == GpuDirect::unused;
+      if (was_kept_from_measuring(rank) || fell_back_to_sockets(map_.node(node), rank) ||
+          lacks_gpudirect) {
+        set_.unusable_ports[map_.port_index(node, probe.rail)] = true;
+        marked = true;
+      }
+    }
+    return marked;
   }
-  return usable;
+
+  const FabricMap& map_;
+  bool some_have_gpudirect_;
+  ProbeSet& set_;
+};
+
+bool measured_only_round_trips(const std::vector<Probe>& probes) {
+  const auto has_latency = [](const Probe& probe) { return probe.result.latency_us.has_value(); };
+  const auto has_rate = [](const Probe& probe) { return probe.gb_per_s() > 0; };
+  return std::ranges::any_of(probes, has_latency) && std::ranges::none_of(probes, has_rate);
 }
 
 }  // namespace
 
-bool fell_back_to_sockets(const pb::Node& node, const pb::Rank& rank) {
-  if (lookup(rank.conditions(), "network") != "Socket") {
-    return false;
-  }
-  return std::ranges::any_of(node.inventory().nics(), [&](const pb::Nic& nic) {
-    return is_rdma(nic) && nic.name() == rank.interface();
-  });
-}
-
-ProbeSet read_probes(const Layout& layout, std::span<const pb::Task* const> tasks,
+ProbeSet read_probes(const FabricMap& map, std::span<const pb::Task* const> tasks,
                      const ProbeRules& rules) {
-  ProbeSet set{.rules = rules, .unusable_ports = std::vector<bool>(layout.port_count())};
-  const bool gpudirect_is_usual = std::ranges::any_of(tasks, [](const pb::Task* task) {
-    return std::ranges::any_of(task->rank_details(), [](const pb::Rank& rank) {
-      return lookup(rank.conditions(), "gpudirect") == "yes";
-    });
-  });
+  ProbeSet set{.rules = rules, .unusable_ports = std::vector<bool>(map.port_count())};
   set.probes.reserve(tasks.size());
+  ProbeReader reader(map, tasks, set);
   for (const pb::Task* task : tasks) {
-    if (task->nodes_size() != 2 || task->ranks() == 0) {
-      continue;
-    }
-    Probe probe;
-    probe.task = task;
-    probe.a = layout.find_node(task->nodes(0));
-    probe.b = layout.find_node(task->nodes(1));
-    probe.rail = static_cast<int>(task->rail());
-    if (probe.a != kNone && probe.b != kNone && probe.rail < layout.rail_count() &&
-        read_outcome(layout, gpudirect_is_usual, probe, set)) {
-      probe.length = layout.length(probe.a, probe.b);
-      set.probes.push_back(probe);
-    }
+    reader.add(*task);
   }
-  const auto has_latency = [](const Probe& probe) { return probe.latency_us.has_value(); };
-  const auto has_rate = [](const Probe& probe) { return probe.gb_per_s() > 0; };
-  set.lacks_bandwidth =
-      std::ranges::any_of(set.probes, has_latency) && std::ranges::none_of(set.probes, has_rate);
-  grade_probes(layout, set);
-  excuse_disturbed_probes(layout, set);
+  set.lacks_bandwidth = measured_only_round_trips(set.probes);
+  assign_standards(map, set);
+  grade_probes(map, set);
+  excuse_disturbed_probes(map, set);
   return set;
 }
 

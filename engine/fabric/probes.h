@@ -1,43 +1,14 @@
-// Reads tasks on pairs of nodes, and grades each against paths that are like it.
+// A probe is a task on two nodes and one rail. This reads a diagnosis's tasks as graded probes.
 #pragma once
 
 #include <span>
 #include <string_view>
 
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
+#include "engine/fabric/observation.h"
+#include "engine/fabric/probe_results.h"
 
 namespace fabricbench {
-
-// Each further level of switches may slow a healthy path to this share.
-inline constexpr double kLongerPathFloor = 0.87;
-
-enum class Grade : std::uint8_t {
-  good,
-  slow,
-  // Slow while it shared links with flows that were mostly good: a reason to test it alone.
-  hint,
-  // Held back by sharing or by other people's work, or with nothing to judge it by.
-  unclear,
-};
-
-// Traffic between two ends, which are nodes for a probe and switches for a load.
-struct Observation {
-  int a = 0;
-  int b = 0;
-  int rail = 0;
-  Grade grade = Grade::good;
-  // Its rate over the expected one; 0 if nothing got through.
-  double share = 1;
-  // Its rate on a scale that all observations through the same parts have in common.
-  double relative = 1;
-  // One reading under the first share is suspect. A part's typical share must be under the second.
-  double suspect_below = 0;
-  double fault_below = 0;
-  // How many readings it counts for, if it is slow.
-  double worth = 1;
-
-  bool is_slow() const { return grade == Grade::slow || grade == Grade::hint; }
-};
 
 // A node that someone else was using. The texts belong to the run.
 struct BusyNode {
@@ -46,42 +17,44 @@ struct BusyNode {
   std::string_view description;
 };
 
+// `a` and `b` are the task's first and second node.
 struct Probe : Observation {
   const pb::Task* task = nullptr;
+  // As FabricMap::length().
   int length = kNone;
-  // It hung, crashed or delivered wrong data.
-  bool broken = false;
-  // From a to b, and back. An imported probe has one figure for both.
-  double forward_gb_per_s = 0;
-  double reverse_gb_per_s = 0;
-  // Over all of its samples, stalls included.
-  double mean_forward_gb_per_s = 0;
-  double mean_reverse_gb_per_s = 0;
-  std::optional<double> latency_us;
-  // It is slow by its latency alone.
-  bool late = false;
-  // It is slow by stalls within the measurement.
-  bool unsteady = false;
-  // Other people's work may be why it was slow or timed out, so it neither blames nor clears.
-  bool excused = false;
-  // It was slow on quiet nodes, while this other node may have been using its links.
-  std::optional<BusyNode> neighbour;
   // An index into ProbeSet::standards.
   int standard = 0;
+  ProbeResult result;
 
-  double gb_per_s() const { return std::min(forward_gb_per_s, reverse_gb_per_s); }
+  // It hung, crashed or delivered wrong data.
+  bool broken = false;
+  // Its bandwidth was good, and it is slow by its latency alone.
+  bool high_latency = false;
+  // Other people's work may be why it was slow or timed out, so it neither blames nor clears.
+  bool excused = false;
+  // Its own nodes were quiet, but it was slow while this other node may have been using its links.
+  std::optional<BusyNode> busy_neighbour;
+
+  // Of the slower direction.
+  double gb_per_s() const { return std::min(result.forward.gb_per_s, result.reverse.gb_per_s); }
+  FabricPart pair() const { return path_part(a, b, rail); }
+  // The rank must be one of the task's.
+  int node_of(const pb::Rank& rank) const { return rank.node() == task->nodes(0) ? a : b; }
+  bool has_wrong_data() const { return std::ranges::any_of(task->points(), &pb::Point::wrong); }
 };
 
-// What like paths should give.
+// Where the rate that is expected of a path comes from.
+enum class RateBasis : std::uint8_t { like_paths, shorter_paths, link_speed };
+
+// What like paths should give: those with the same link speed, test and length.
 struct PathStandard {
   // Absent where nothing can judge them.
   std::optional<double> expected_gb_per_s;
-  // The same for the shortest paths of this kind.
+  // What is expected of the shortest paths that are otherwise like these.
   double shortest_gb_per_s = 0;
-  pb::Reference reference = pb::REFERENCE_PEERS;
-  // "like paths", "shorter paths" or "the link's speed".
-  std::string basis;
+  RateBasis basis = RateBasis::like_paths;
   std::optional<double> latency_us;
+  // That of the rules, widened for noise.
   double tolerance = 0;
 };
 
@@ -90,36 +63,31 @@ struct ProbeRules {
   double tolerance = 0;
   // The probes come from logs, so none can be repeated.
   bool imported = false;
+  // Every pair of nodes is probed.
   bool exhaustive = false;
   // At most this many probes cross between switches at once, and no uplink is loaded.
   std::optional<size_t> cross_switch_flows;
   // One for each node that the run has left to a tenant.
   std::vector<const pb::Rank*> yielded_ranks;
+
+  bool judges_loads() const { return !imported && !exhaustive && !cross_switch_flows; }
 };
 
 struct ProbeSet {
   ProbeRules rules;
   std::vector<Probe> probes;
   std::vector<PathStandard> standards;
-  // By Layout::port_index: a probe there said nothing of the fabric, and another would not either.
+  // By FabricMap::port_index(): a probe there said nothing of the fabric, and nor would another.
   std::vector<bool> unusable_ports;
   // The probes that ended well measured only round trips. They show that a part works, and not what
   // it carries.
   bool lacks_bandwidth = false;
+
+  const PathStandard& standard_of(const Probe& probe) const { return standards[probe.standard]; }
 };
 
 // A task with no status yet counts as good, which lets a plan be drawn up for a healthy fabric.
-ProbeSet read_probes(const Layout& layout, std::span<const pb::Task* const> tasks,
+ProbeSet read_probes(const FabricMap& map, std::span<const pb::Task* const> tasks,
                      const ProbeRules& rules);
-
-// The level of the best sizeable cluster of values. No fault makes a path faster, so this stays
-// the healthy level until four in five are slow. `values` must not be empty.
-double healthy_level(std::vector<double> values);
-
-// The share under which one reading is suspect, if a part is faulty from a loss of `tolerance`.
-inline double suspect_share(double tolerance) { return 1 - (0.72 * tolerance); }
-
-// NCCL used TCP for a rank that was pinned to an RDMA port.
-bool fell_back_to_sockets(const pb::Node& node, const pb::Rank& rank);
 
 }  // namespace fabricbench

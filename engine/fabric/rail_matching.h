@@ -17,13 +17,20 @@ inline const pb::Nic* nic_of(const pb::Node& node, const pb::Rail& rail) {
   return nic_named(node, rail.interface());
 }
 
+// The agent has found that the port is no rail.
+bool is_left_out(const pb::Inventory& inventory, const pb::Nic& nic);
+
 // The names of the rail's ports, of which there is at least one.
 std::vector<std::string> ports_of(const pb::Rail& rail);
 bool is_rdma_rail(const pb::Node& node, const pb::Rail& rail);
-// Of its ports that are up; nothing if none is, or the speed is not known.
+// The speed of those of its ports that are up. Nothing if none is, or if the speed is not known.
 std::optional<double> rail_gbit_per_s(const pb::Node& node, const pb::Rail& rail);
 
-// Its agent told rails from other ports. Those of older releases call every RDMA port a rail.
+// The operator named its rails, with the agent's --interface.
+inline bool has_listed_rails(const pb::Node& node) {
+  return !node.inventory().interfaces().empty();
+}
+// Its agent has told the rails from the other ports. Older agents call every RDMA port a rail.
 inline bool has_chosen_rails(const pb::Node& node) {
   return !node.inventory().rails().empty() && node.inventory().rails(0).has_place();
 }

@@ -1,65 +1,80 @@
 #include "engine/fabric/round.h"
 
 #include <algorithm>
-#include <set>
+#include <cstdlib>
+
+#include "domain/blame_tuning.h"
 
 namespace fabricbench {
 namespace {
 
-// Probes that are not a load may use one NIC's worth of an uplink for every so many nodes beneath
-// it. No fabric is oversubscribed further.
-constexpr size_t kNodesPerQuietFlow = 16;
-constexpr int kFullLoad = 1 << 20;
-constexpr int kNodesPerQuietBlock = 16;
-// With outliers as common as this, the order of names says nothing of the cabling.
-constexpr double kDisorderlyOutlierRate = 0.15;
+// Stands for all the unknown links between unplaced nodes that are no neighbours.
+FabricPart unknown_uplink(int rail) { return uplink_part(kNone, rail); }
+
+// Stands for the unknown links out of the block of consecutive nodes that this one is in.
+FabricPart block_boundary(int node, int rail) {
+  return boundary_part(node / tuning::kNodesPerRetestBlock, rail);
+}
 
 bool crosses_switches(const std::vector<FabricPart>& links) {
-  return std::ranges::count(links, FabricPartKind::uplink, &FabricPart::kind) > 0;
+  return count_of_kind(links, FabricPartKind::uplink) > 0;
 }
 
 }  // namespace
 
 Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
     : diagnosis_(diagnosis),
-      screening_(setting.number <= kScreeningRounds || diagnosis.set().rules.exhaustive),
+      screening_(setting.number <= kScreeningRounds || diagnosis.rules().exhaustive),
       uses_gpus_(setting.uses_gpus),
       rails_(setting.rails),
-      usable_(layout().port_count()),
-      taken_(layout().port_count()),
+      usable_(map().port_count()),
+      taken_(map().port_count()),
       uplink_recency_(setting.uplink_recency),
       random_((std::uint64_t{setting.seed} << 32U) + setting.number) {
   for (const int rail : rails_) {
-    for (int node = 0; node < layout().node_count(); ++node) {
-      const size_t port = layout().port_index(node, rail);
-      usable_[port] = setting.available[node] && layout().port(node, rail) != nullptr &&
-                      !layout().is_down(node, rail) && !diagnosis.set().unusable_ports[port];
+    for (int node = 0; node < map().node_count(); ++node) {
+      const size_t port = map().port_index(node, rail);
+      usable_[port] = setting.available[node] && map().port(node, rail) != nullptr &&
+                      !map().is_down(node, rail) && !diagnosis.probe_set().unusable_ports[port];
     }
   }
   probed_.reserve(diagnosis.probes().size());
   for (const Probe& probe : diagnosis.probes()) {
-    probed_.insert(path_part(probe.a, probe.b, probe.rail));
+    probed_.insert(probe.pair());
   }
 }
 
 bool Round::are_neighbours(int a, int b) const {
-  return std::abs(a - b) <= 2 && diagnosis_.of_probes().outlier_rate < kDisorderlyOutlierRate;
+  return std::abs(a - b) <= tuning::kNeighbourDistance &&
+         diagnosis_.explanation().outlier_rate < tuning::kDisorderlyOutlierRate;
 }
 
 void Round::list_shared_links(int a, int b, int rail, std::vector<FabricPart>& links) const {
-  layout().list_parts(a, b, rail, links);
-  std::erase_if(links, [](const FabricPart& part) { return part.kind != FabricPartKind::uplink; });
-  if (layout().length(a, b) != kNone) {
+  map().list_uplinks(a, b, rail, links);
+  if (map().length(a, b) != kNone) {
     return;
   }
   if (!are_neighbours(a, b)) {
-    links.push_back(uplink_part(kNone, rail));
+    links.push_back(unknown_uplink(rail));
   }
-  // Even neighbours may be switches apart, and a retest must not be slowed by another.
-  for (const int block :
-       screening_ ? std::set<int>{} : std::set{a / kNodesPerQuietBlock, b / kNodesPerQuietBlock}) {
-    links.push_back({FabricPartKind::boundary, block, 0, rail});
+  // Even neighbours may be switches apart, and one retest must not be slowed by another.
+  if (!screening_) {
+    links.push_back(block_boundary(a, rail));
+    if (block_boundary(b, rail) != links.back()) {
+      links.push_back(block_boundary(b, rail));
+    }
   }
+}
+
+size_t Round::room_on(const FabricPart& link) const {
+  if (link.kind == FabricPartKind::boundary) {
+    return 1;
+  }
+  // The unknown links are taken to join two halves of the unplaced nodes.
+  const size_t nodes_beneath = link == unknown_uplink(link.rail)
+                                   ? map().unplaced().size() / 2
+                                   : map().switches()[link.a].cabled_nodes;
+  return std::max<size_t>(1, nodes_beneath / tuning::kNodesPerUplinkProbe);
 }
 
 bool Round::has_room(int a, int b, int rail) const {
@@ -69,17 +84,11 @@ bool Round::has_room(int a, int b, int rail) const {
   std::vector<FabricPart> links;
   list_shared_links(a, b, rail, links);
   if (crosses_switches(links) &&
-      crossings_ >= diagnosis_.set().rules.cross_switch_flows.value_or(SIZE_MAX)) {
+      crossings_ >= diagnosis_.rules().cross_switch_flows.value_or(SIZE_MAX)) {
     return false;
   }
   return std::ranges::all_of(links, [&](const FabricPart& link) {
-    if (link.kind == FabricPartKind::boundary) {
-      return !flows_.contains(link);
-    }
-    const size_t nodes =
-        link.a == kNone ? layout().unplaced().size() / 2 : layout().switches()[link.a].cabled_nodes;
-    return static_cast<size_t>(lookup(flows_, link).value_or(0)) <
-           std::max<size_t>(1, nodes / kNodesPerQuietFlow);
+    return lookup(flows_, link).value_or(0) < room_on(link);
   });
 }
 
@@ -87,31 +96,37 @@ bool Round::try_add(int a, int b, int rail) {
   if (!has_room(a, b, rail)) {
     return false;
   }
-  take({.a = a, .b = b, .rail = rail}, 1);
+  take({.a = a, .b = b, .rail = rail});
   return true;
 }
 
 void Round::add_under_load(int a, int b, int rail) {
-  take({.a = a, .b = b, .rail = rail, .under_load = true}, kFullLoad);
+  take({.a = a, .b = b, .rail = rail, .under_load = true});
 }
 
 void Round::take_port(int node, int rail) {
   for (const int other : rails_) {
-    if (other == rail || (uses_gpus_ && layout().share_a_gpu(node, rail, other))) {
-      taken_[layout().port_index(node, other)] = true;
+    if (other == rail || (uses_gpus_ && map().share_a_gpu(node, rail, other))) {
+      taken_[map().port_index(node, other)] = true;
     }
   }
 }
 
-void Round::take(const Pairing& pairing, int weight) {
+void Round::take(const Pairing& pairing) {
   take_port(pairing.a, pairing.rail);
   take_port(pairing.b, pairing.rail);
   std::vector<FabricPart> links;
   list_shared_links(pairing.a, pairing.b, pairing.rail, links);
   for (const FabricPart& link : links) {
-    flows_[link] = std::min(kFullLoad, flows_[link] + weight);
+    if (pairing.under_load) {
+      flows_[link] = SIZE_MAX;
+    } else {
+      ++flows_[link];
+    }
   }
-  crossings_ += crosses_switches(links) ? 1 : 0;
+  if (crosses_switches(links)) {
+    ++crossings_;
+  }
   pairings_.push_back(pairing);
 }
 

@@ -9,12 +9,14 @@
 
 namespace fabricbench {
 
+// The first rounds, which give every port two different partners.
 inline constexpr std::uint32_t kScreeningRounds = 2;
 
 struct Pairing {
   int a = 0;
   int b = 0;
   int rail = 0;
+  // It is one flow of a load, and is meant to share its uplinks.
   bool under_load = false;
 };
 
@@ -22,13 +24,13 @@ struct RoundSetting {
   // Counts from 1 within the diagnosis of these rails.
   std::uint32_t number = 1;
   std::uint32_t seed = 0;
-  // By node.
+  // By node: it can take part in this round.
   std::vector<bool> available;
   // Those that this round may test.
   std::vector<int> rails;
   // Each probe needs its rail's GPU to itself.
   bool uses_gpus = false;
-  // When each uplink was tested before this run, as a rank from 1 for the longest ago.
+  // The order in which earlier runs last tested the uplinks: 1 for the one tested longest ago.
   absl::flat_hash_map<FabricPart, int> uplink_recency;
 };
 
@@ -37,19 +39,22 @@ class Round {
   Round(const Diagnosis& diagnosis, const RoundSetting& setting);
 
   const Diagnosis& diagnosis() const { return diagnosis_; }
-  const Layout& layout() const { return diagnosis_.layout(); }
+  const FabricMap& map() const { return diagnosis_.map(); }
   const std::vector<int>& rails() const { return rails_; }
   const std::vector<Pairing>& pairings() const { return pairings_; }
 
   // The port can be probed at all, and in this round.
-  bool is_usable(int node, int rail) const { return usable_[layout().port_index(node, rail)]; }
+  bool is_usable(int node, int rail) const { return usable_[map().port_index(node, rail)]; }
+  // It is usable, and has no probe yet.
   bool is_free(int node, int rail) const {
-    return is_usable(node, rail) && !taken_[layout().port_index(node, rail)];
+    return is_usable(node, rail) && !taken_[map().port_index(node, rail)];
   }
+  // In an earlier round.
   bool was_probed(int a, int b, int rail) const { return probed_.contains(path_part(a, b, rail)); }
 
   // Both ports are free, and the probe would have its links nearly to itself.
   bool has_room(int a, int b, int rail) const;
+  // False, and nothing is added, if it has no room.
   bool try_add(int a, int b, int rail);
   // Both ports must be free. No probe that needs room will then share its uplinks.
   void add_under_load(int a, int b, int rail);
@@ -67,9 +72,12 @@ class Round {
   }
 
  private:
+  // The links on which the probe could meet another, and so the keys of flows_ that it counts in.
   void list_shared_links(int a, int b, int rail, std::vector<FabricPart>& links) const;
+  // How many probes the link takes before they slow each other.
+  size_t room_on(const FabricPart& link) const;
   void take_port(int node, int rail);
-  void take(const Pairing& pairing, int weight);
+  void take(const Pairing& pairing);
 
   const Diagnosis& diagnosis_;
   bool screening_;
@@ -78,10 +86,11 @@ class Round {
   std::vector<bool> usable_;
   std::vector<bool> taken_;
   absl::flat_hash_set<FabricPart> probed_;
-  // By uplink; the unknown links among unplaced nodes count as one.
-  absl::flat_hash_map<FabricPart, int> flows_;
+  // How many probes each shared link has; SIZE_MAX once it carries a load.
+  absl::flat_hash_map<FabricPart, size_t> flows_;
   std::vector<Pairing> pairings_;
   absl::flat_hash_map<FabricPart, int> uplink_recency_;
+  // How many probes cross between switches.
   size_t crossings_ = 0;
   std::mt19937_64 random_;
 };

@@ -2,19 +2,14 @@
 
 #include <set>
 
+#include "domain/blame_tuning.h"
 #include "domain/job/steps.h"
 
 namespace fabricbench {
-namespace {
-
-// Healthy pairs differ by 13%, and a log cannot be retested.
-constexpr double kImportTolerance = 0.15;
-
-}  // namespace
 
 DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend backend) {
-  const pb::Step& planned = run.manifest().job().steps(static_cast<int>(step) - 1);
-  const pb::Controls& controls = variant_for(planned, backend).controls();
+  const pb::Step& job_step = run.manifest().job().steps(static_cast<int>(step) - 1);
+  const pb::Controls& controls = variant_for(job_step, backend).controls();
   DiagnosisScope scope{.rules = {.tolerance = controls.tolerance_percent() / 100,
                                  .exhaustive = controls.exhaustive()}};
   if (run.manifest().job().has_cross_switch_flows()) {
@@ -24,7 +19,7 @@ DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend
     scope.rail = static_cast<int>(controls.rail());
   }
   for (const pb::Node& node : run.manifest().nodes()) {
-    if (node.has_inventory() && backend_for(planned, node) == backend) {
+    if (node.has_inventory() && backend_for(job_step, node) == backend) {
       scope.nodes.push_back(&node);
     }
   }
@@ -43,7 +38,7 @@ DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend
 }
 
 DiagnosisScope scope_of_import(const pb::Run& run) {
-  DiagnosisScope scope{.rules = {.tolerance = kImportTolerance, .imported = true}};
+  DiagnosisScope scope{.rules = {.tolerance = tuning::kImportToleranceShare, .imported = true}};
   std::set<std::string> names;
   for (const pb::Task& task : run.tasks()) {
     if (task.nodes_size() == 2) {

@@ -3,35 +3,40 @@
 #include <algorithm>
 #include <set>
 
+#include "domain/backend.h"
+
 namespace fabricbench {
 namespace {
 
-// A few odd nodes, such as one that has lost a GPU, do not make all the others take turns. Round
-// keeps their GPUs to one probe each.
-bool usually_share_a_gpu(const Layout& layout, int one, int other) {
+// On at least half of the nodes. A few odd ones, such as a node that has lost a GPU, should not
+// make all the others take turns; Round itself gives each of their GPUs only one probe.
+bool usually_share_a_gpu(const FabricMap& map, int one, int other) {
   int sharing = 0;
-  for (int node = 0; node < layout.node_count(); ++node) {
-    sharing += layout.share_a_gpu(node, one, other) ? 1 : 0;
+  for (int node = 0; node < map.node_count(); ++node) {
+    if (map.share_a_gpu(node, one, other)) {
+      ++sharing;
+    }
   }
-  return 2 * sharing >= layout.node_count();
+  return 2 * sharing >= map.node_count();
 }
 
 }  // namespace
 
-std::vector<Shift> shifts_in_turn(const Layout& layout, pb::Backend backend,
+std::vector<Shift> shifts_in_turn(const FabricMap& map, pb::Backend backend,
                                   std::optional<int> only_rail,
                                   std::span<const pb::Task* const> tasks) {
   std::vector<Shift> shifts;
-  for (int rail = 0; rail < layout.rail_count(); ++rail) {
-    if (only_rail.value_or(rail) != rail) {
-      continue;
+  for (const int rail : map.rails(only_rail)) {
+    const auto clashes = [&](int other) {
+      return runs_on_gpus(backend) && usually_share_a_gpu(map, rail, other);
+    };
+    const auto fitting = std::ranges::find_if(
+        shifts, [&](const Shift& shift) { return std::ranges::none_of(shift.rails, clashes); });
+    if (fitting != shifts.end()) {
+      fitting->rails.push_back(rail);
+    } else {
+      shifts.push_back({.rails = {rail}});
     }
-    const auto fitting = std::ranges::find_if(shifts, [&](const Shift& shift) {
-      return backend != pb::BACKEND_CUDA || std::ranges::none_of(shift.rails, [&](int other) {
-               return usually_share_a_gpu(layout, rail, other);
-             });
-    });
-    (fitting == shifts.end() ? shifts.emplace_back() : *fitting).rails.push_back(rail);
   }
   for (Shift& shift : shifts) {
     std::set<std::uint32_t> rounds;

@@ -6,7 +6,7 @@
 #include <span>
 #include <vector>
 
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 
 namespace fabricbench {
 
@@ -16,8 +16,8 @@ struct Shift {
 };
 
 // In the order in which they are to be offered the next round. `only_rail` leaves the others out.
-// Probes on the CPU backend need a single shift.
-std::vector<Shift> shifts_in_turn(const Layout& layout, pb::Backend backend,
+// Probes that use no GPU need a single shift.
+std::vector<Shift> shifts_in_turn(const FabricMap& map, pb::Backend backend,
                                   std::optional<int> only_rail,
                                   std::span<const pb::Task* const> tasks);
 

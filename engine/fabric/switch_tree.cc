@@ -9,6 +9,7 @@
 namespace fabricbench {
 namespace {
 
+// Switches of one level that become one SwitchGroup.
 using Peers = std::vector<const pb::Switch*>;
 
 class TreeBuilder {
@@ -22,7 +23,7 @@ class TreeBuilder {
       by_level[entry.level()].push_back(&entry);
     }
     for (const auto& [level, entries] : by_level) {
-      for (const Peers& peers : those_that_overlap(entries)) {
+      for (const Peers& peers : merge_overlapping(entries)) {
         add_group(peers);
       }
     }
@@ -64,7 +65,8 @@ class TreeBuilder {
     return members;
   }
 
-  std::vector<Peers> those_that_overlap(const Peers& entries) const {
+  // Switches that have a member in common are merged, and so are those that overlap with either.
+  std::vector<Peers> merge_overlapping(const Peers& entries) const {
     boost::disjoint_sets_with_storage<> sets(entries.size());
     std::unordered_map<int, size_t> first_owner;
     for (size_t i = 0; i < entries.size(); ++i) {
@@ -75,9 +77,11 @@ class TreeBuilder {
     std::vector<Peers> merged;
     std::unordered_map<size_t, size_t> places;
     for (size_t i = 0; i < entries.size(); ++i) {
-      const size_t place = places.emplace(sets.find_set(i), merged.size()).first->second;
-      merged.resize(std::max(merged.size(), place + 1));
-      merged[place].push_back(entries[i]);
+      const auto [place, is_new] = places.emplace(sets.find_set(i), merged.size());
+      if (is_new) {
+        merged.emplace_back();
+      }
+      merged[place->second].push_back(entries[i]);
     }
     return merged;
   }
@@ -111,6 +115,7 @@ class TreeBuilder {
     }
     SwitchGroup group = describe(peers);
     const bool is_leaf = peers.front()->level() == 0;
+    // A switch above a single other is crossed by no probe, so its name stands for that other.
     const bool adds_nothing = !is_leaf && members.size() == 1;
     for (const pb::Switch* entry : peers) {
       group_by_switch_[entry->name()] =

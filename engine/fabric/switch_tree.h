@@ -1,6 +1,6 @@
 #pragma once
 
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 
 namespace fabricbench {
 

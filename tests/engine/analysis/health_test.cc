@@ -49,6 +49,25 @@ pb::Run with_health_examined(pb::Run run) {
   return run;
 }
 
+TEST(GpuHealth, AnSxidIsFatalIfItsAgentSaysSoOrAnOlderAgentsLineDoes) {
+  const auto severity_of = [](std::optional<bool> fatal, const std::string& line) {
+    pb::Run run = health_run(1);
+    pb::PartTelemetry& part = add_health_part(run, 1, "nvswitch0");
+    part.set_kind(pb::PART_KIND_NVSWITCH);
+    pb::Xid& xid = *part.add_xids();
+    xid.set_nvswitch(true);
+    xid.set_message(line);
+    if (fatal) {
+      xid.set_fatal(*fatal);
+    }
+    return with_health_examined(run).findings(0).severity();
+  };
+  EXPECT_EQ(severity_of(true, "reworded"), pb::SEVERITY_FAIL);
+  EXPECT_EQ(severity_of(false, "reworded"), pb::SEVERITY_INFO);
+  EXPECT_EQ(severity_of({}, "SXid (PCI:0000:05:00.0): 20034, Fatal, Link 30"), pb::SEVERITY_FAIL);
+  EXPECT_EQ(severity_of({}, "SXid (PCI:0000:05:00.0): 12028, Non-fatal"), pb::SEVERITY_INFO);
+}
+
 TEST(HealthGaps, OnlyAGapThatMayHideAFaultStopsAStrictPass) {
   struct Case {
     std::string part;

@@ -1,8 +1,8 @@
 // What the controller makes of the rails that agents find on made-up nodes.
 #include <gmock/gmock.h>
 
+#include "domain/blame_tuning.h"
 #include "engine/analysis/analysis.h"
-#include "engine/fabric/diagnosis.h"
 #include "tests/support/made_up_ports.h"
 #include "tests/support/runs.h"
 
@@ -296,7 +296,7 @@ TEST_F(RailFindings, OneNodeWhoseRailsShareAGpuDoesNotMakeAllTakeTurns) {
   });
   expect_one_probe_for_a_gpu(run);
   EXPECT_EQ(run.fabrics(0).coverage().nics().tested(), 24);
-  EXPECT_LE(run.rounds(), kMaxDiagnosisRounds);
+  EXPECT_LE(run.rounds(), tuning::kMaxDiagnosisRounds);
 }
 
 }  // namespace

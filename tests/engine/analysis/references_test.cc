@@ -2,6 +2,7 @@
 #include "common/units.h"
 #include "controller/history/demands.h"
 #include "domain/hardware/accelerators.h"
+#include "engine/analysis/gpu_pairs.h"
 #include "report/text/run_report.h"
 #include "tests/support/played_runs.h"
 
@@ -226,6 +227,19 @@ TEST(References, APairThatHasLostNvlinkIsNamed) {
       faults_of(gpu_copies(
           run, [](auto&, int from, int to) { return from == 5 || to == 5 ? "host" : "nvlink"; })),
       ElementsAre("gpu_link n1/gpu5"));
+}
+
+TEST(References, EveryCopyThatLostNvlinkIsKnownWithoutItsFindingsText) {
+  const pb::Run run = gpu_copies(
+      cluster_with_rails("benchmarks: [gpu_copy]", 2, 8, kH100),
+      [](const pb::Task& task, int, int) { return task.nodes(0) == "n1" ? "pcie" : "nvlink"; });
+  ASSERT_THAT(faults_of(run), ElementsAre("gpu_link n1/gpus"));
+  pb::Finding finding = run.findings(0);
+  finding.clear_evidence();
+  const LostNvlinks lost(run);
+  const auto is_blamed = [&](const pb::Point& point) { return lost.is_blamed_in(point, finding); };
+  EXPECT_EQ(std::ranges::count_if(run.tasks(0).points(), is_blamed), 8 * 7);
+  EXPECT_EQ(std::ranges::count_if(run.tasks(1).points(), is_blamed), 0);
 }
 
 TEST(References, ABridgeIsExpectedWhereMostNodesHaveIt) {

@@ -1,8 +1,9 @@
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <utility>
 
 #include "common/host_list.h"
 #include "common/statistics.h"
@@ -14,8 +15,8 @@
 namespace fabricbench {
 namespace {
 
-// For each of the run's nodes that the topology has, its position there. Either side may have
-// written the domain too.
+// For each of the run's nodes that the topology has, its position there. A name may carry its DNS
+// domain on one side and not on the other.
 std::unordered_map<std::string, int> find_in_topology(const std::vector<const pb::Node*>& nodes,
                                                       const pb::Topology& topology) {
   const auto host_of = [](const std::string& name) { return name.substr(0, name.find('.')); };
@@ -23,23 +24,39 @@ std::unordered_map<std::string, int> find_in_topology(const std::vector<const pb
   std::unordered_map<std::string, int> by_host;
   for (int i = 0; i < topology.nodes_size(); ++i) {
     by_name[topology.nodes(i).name()] = i;
-    if (const auto [entry, is_new] = by_host.emplace(host_of(topology.nodes(i).name()), i);
-        !is_new) {
+    const auto [entry, is_new] = by_host.emplace(host_of(topology.nodes(i).name()), i);
+    if (!is_new) {
+      // Two domains have a host of this name, so it stands for neither.
       entry->second = kNone;
     }
   }
   std::unordered_map<std::string, int> positions;
   for (const pb::Node* node : nodes) {
     const std::string& name = node->name();
-    const int position =
-        lookup(by_name, name)
-            .value_or(
-                lookup(by_name, host_of(name)).value_or(lookup(by_host, name).value_or(kNone)));
-    if (position != kNone) {
-      positions[name] = position;
+    std::optional<int> position = lookup(by_name, name);
+    if (!position) {
+      position = lookup(by_name, host_of(name));
+    }
+    if (!position) {
+      position = lookup(by_host, name);
+    }
+    if (position && *position != kNone) {
+      positions[name] = *position;
     }
   }
   return positions;
+}
+
+// What the topology declares, or else the speed of most of the rail's ports.
+std::optional<double> speed_of_rail(const pb::Topology& topology, int rail,
+                                    const std::vector<double>& port_gbit_per_s) {
+  if (rail < topology.rails_size() && topology.rails(rail).link_gbit_per_s() > 0) {
+    return topology.rails(rail).link_gbit_per_s();
+  }
+  if (topology.link_gbit_per_s() > 0) {
+    return topology.link_gbit_per_s();
+  }
+  return port_gbit_per_s.empty() ? std::nullopt : std::optional(most_common(port_gbit_per_s));
 }
 
 }  // namespace
@@ -59,7 +76,7 @@ std::string describe_software(const pb::Node& node) {
   return join(versions, ", ");
 }
 
-Layout::Layout(std::vector<const pb::Node*> nodes, const pb::Topology& topology)
+FabricMap::FabricMap(std::vector<const pb::Node*> nodes, const pb::Topology& topology)
     : nodes_(std::move(nodes)) {
   const pb::Topology labelled =
       topology.switches().empty() ? topology_from_labels(nodes_) : pb::Topology();
@@ -84,9 +101,11 @@ Layout::Layout(std::vector<const pb::Node*> nodes, const pb::Topology& topology)
 
   switches_ = build_switch_tree(cabling, number_by_topology_name);
   leaves_.assign(nodes_.size(), kNone);
-  for (size_t group = 0; group < switches_.size() && switches_[group].height == 0; ++group) {
-    for (const int member : switches_[group].nodes) {
-      leaves_[member] = static_cast<int>(group);
+  for (int group = 0; group < std::ssize(switches_); ++group) {
+    if (switches_[group].is_leaf()) {
+      for (const int member : switches_[group].nodes) {
+        leaves_[member] = group;
+      }
     }
   }
   for (int i = 0; i < node_count(); ++i) {
@@ -97,7 +116,7 @@ Layout::Layout(std::vector<const pb::Node*> nodes, const pb::Topology& topology)
   number_rails(topology);
 }
 
-void Layout::number_rails(const pb::Topology& topology) {
+void FabricMap::number_rails(const pb::Topology& topology) {
   if (nodes_.empty()) {
     return;
   }
@@ -109,29 +128,27 @@ void Layout::number_rails(const pb::Topology& topology) {
   std::vector<int> positions;
   for (int position = 0; position < model.inventory().rails_size(); ++position) {
     RailFacts facts{.name = model.inventory().rails(position).interface()};
-    size_t wanted = 0;
+    size_t left_down = 0;
     std::vector<double> speeds;
     for (int i = 0; i < node_count(); ++i) {
       const pb::Rail* rail = matches[i].rails[position];
-      const pb::Nic* nic = rail != nullptr ? nic_of(node(i), *rail) : nullptr;
-      wanted += nic == nullptr || nic->up() || !node(i).inventory().interfaces().empty() ? 1 : 0;
-      facts.rdma |= nic != nullptr && is_rdma(*nic);
-      if (const auto speed = rail != nullptr ? rail_gbit_per_s(node(i), *rail) : std::nullopt) {
+      if (rail == nullptr) {
+        continue;
+      }
+      const pb::Nic* nic = nic_of(node(i), *rail);
+      if (nic != nullptr && !nic->up() && !has_listed_rails(node(i))) {
+        ++left_down;
+      }
+      facts.rdma |= is_rdma_rail(node(i), *rail);
+      if (const auto speed = rail_gbit_per_s(node(i), *rail)) {
         speeds.push_back(*speed);
       }
     }
-    // Older agents list their spare RDMA ports too, which are down nearly everywhere.
-    if (!has_chosen_rails(model) && 2 * wanted < nodes_.size()) {
+    // Older agents list their spare RDMA ports too. A port that is down on most nodes is one.
+    if (!has_chosen_rails(model) && 2 * left_down > nodes_.size()) {
       continue;
     }
-    if (rail_count() < topology.rails_size() &&
-        topology.rails(rail_count()).link_gbit_per_s() > 0) {
-      facts.link_gbit_per_s = topology.rails(rail_count()).link_gbit_per_s();
-    } else if (topology.link_gbit_per_s() > 0) {
-      facts.link_gbit_per_s = topology.link_gbit_per_s();
-    } else if (!speeds.empty()) {
-      facts.link_gbit_per_s = most_common(speeds);
-    }
+    facts.link_gbit_per_s = speed_of_rail(topology, rail_count(), speeds);
     rails_.push_back(std::move(facts));
     positions.push_back(position);
   }
@@ -142,7 +159,17 @@ void Layout::number_rails(const pb::Topology& topology) {
   }
 }
 
-bool Layout::is_down(int node, int rail) const {
+std::vector<int> FabricMap::rails(std::optional<int> only) const {
+  std::vector<int> numbers;
+  for (int rail = 0; rail < rail_count(); ++rail) {
+    if (!only || *only == rail) {
+      numbers.push_back(rail);
+    }
+  }
+  return numbers;
+}
+
+bool FabricMap::is_down(int node, int rail) const {
   const pb::Rail* own = port(node, rail);
   return own != nullptr && own->has_place() &&
          std::ranges::any_of(own->ports(), [&](const std::string& name) {
@@ -151,7 +178,7 @@ bool Layout::is_down(int node, int rail) const {
          });
 }
 
-Layout::Meeting Layout::meeting(int a, int b) const {
+FabricMap::Meeting FabricMap::meeting(int a, int b) const {
   Meeting meeting;
   int above_a = leaves_[a];
   int above_b = leaves_[b];
@@ -170,32 +197,42 @@ Layout::Meeting Layout::meeting(int a, int b) const {
   return meeting;
 }
 
-int Layout::length(int a, int b) const {
+int FabricMap::length(int a, int b) const {
   const int top = meeting(a, b).top;
   return top == kNone ? kNone : switches_[top].height;
 }
 
-void Layout::list_parts(int a, int b, int rail, std::vector<FabricPart>& parts) const {
-  parts = {path_part(a, b, rail), port_part(a, rail), port_part(b, rail),
-           FabricPart{FabricPartKind::rail, 0, 0, rail}};
+void FabricMap::list_parts(int a, int b, int rail, std::vector<FabricPart>& parts) const {
+  parts = {path_part(a, b, rail), port_part(a, rail), port_part(b, rail), rail_part(rail)};
   if (software_[a] != software_[b]) {
-    parts.push_back({FabricPartKind::software, std::min(software_[a], software_[b]),
-                     std::max(software_[a], software_[b]), rail});
+    parts.push_back(software_part(software_[a], software_[b], rail));
   }
   const int top = meeting(a, b).top;
-  // A lone switch is its rail.
-  if (top != kNone && switches_.size() > 1) {
-    parts.push_back({FabricPartKind::switches, top, 0, rail});
+  if (top == kNone) {
+    // The way to an unplaced node is known only as far as the other end's leaf.
+    for (const int end : {a, b}) {
+      if (leaves_[end] != kNone) {
+        parts.push_back(switch_part(leaves_[end], rail));
+      }
+    }
+    return;
+  }
+  // Nothing could tell a fabric's only switch from the rail, which is listed already.
+  if (switches_.size() > 1) {
+    parts.push_back(switch_part(top, rail));
   }
   for (const int end : {a, b}) {
     for (int group = leaves_[end]; group != top; group = switches_[group].parent) {
-      parts.push_back({FabricPartKind::switches, group, 0, rail});
-      if (top == kNone) {
-        break;
-      }
+      parts.push_back(switch_part(group, rail));
       parts.push_back(uplink_part(group, rail));
     }
   }
+}
+
+void FabricMap::list_uplinks(int a, int b, int rail, std::vector<FabricPart>& uplinks) const {
+  list_parts(a, b, rail, uplinks);
+  std::erase_if(uplinks,
+                [](const FabricPart& part) { return part.kind != FabricPartKind::uplink; });
 }
 
 }  // namespace fabricbench

@@ -1,13 +1,17 @@
-// The parts of diagnose_fabric().
+// The steps of diagnose_fabric(), in the order that it takes them.
 #pragma once
 
 #include "engine/analysis/findings.h"
 #include "engine/fabric/blame.h"
-#include "engine/fabric/scope.h"
 
 namespace fabricbench {
 
-// A finding if the blame is confirmed and serious; otherwise a note, or a line under `unmeasured`.
+// A node whose only way to the controller is cut cannot be probed. That it fell silent, while
+// others did not, is the evidence against its link.
+void blame_unreachable_nodes(Analysis& analysis, const Diagnosis& diagnosis);
+
+// A finding if the blame is confirmed and beyond the tolerance. Otherwise it is a note, a line
+// under `unmeasured`, or nothing.
 void report_blame(Analysis& analysis, const Diagnosis& diagnosis, const Blame& blame,
                   pb::Fabric& fabric);
 
@@ -15,6 +19,9 @@ void report_blame(Analysis& analysis, const Diagnosis& diagnosis, const Blame& b
 void report_disturbances(Analysis& analysis, const Diagnosis& diagnosis);
 // "a tenant on n3 (n3: Slurm job 12 is running on it)": all that ran beside these probes.
 std::string describe_disturbances(const std::vector<const Probe*>& probes);
+
+// Records on each probe's points what they were held against.
+void judge_probes(Analysis& analysis, const Diagnosis& diagnosis);
 
 // The rates of each kind of path and of each load.
 void summarize_fabric(const Diagnosis& diagnosis, pb::Fabric& fabric);

@@ -1,0 +1,135 @@
+// Counts the parts that a diagnosis has tested, and names those that it has not.
+#include <map>
+
+#include "common/host_list.h"
+#include "engine/analysis/fabric_names.h"
+#include "engine/analysis/fabric_steps.h"
+
+namespace fabricbench {
+namespace {
+
+void count_part(bool tested, pb::Tested& tally) {
+  tally.set_total(tally.total() + 1);
+  if (tested) {
+    tally.set_tested(tally.tested() + 1);
+  }
+}
+
+// A suspect counts as tested, since it is reported in another way.
+void cover_ports(const Diagnosis& diagnosis, const std::vector<int>& rails,
+                 pb::Coverage& coverage) {
+  const FabricMap& map = diagnosis.map();
+  absl::flat_hash_set<FabricPart> suspects;
+  for (const Hypothesis& hypothesis : diagnosis.explanation().hypotheses) {
+    suspects.insert(hypothesis.part);
+    suspects.insert(hypothesis.alternatives.begin(), hypothesis.alternatives.end());
+  }
+  std::map<std::string, std::vector<std::string>> nodes_by_untested_nics;
+  for (int node = 0; node < map.node_count(); ++node) {
+    std::vector<std::string> missing;
+    for (const int rail : rails) {
+      const bool tested =
+          diagnosis.is_proven(node, rail) || suspects.contains(port_part(node, rail));
+      count_part(tested, *coverage.mutable_nics());
+      if (!tested) {
+        missing.push_back(map.rail(rail).name);
+      }
+    }
+    const bool any_tested = missing.size() < rails.size();
+    count_part(any_tested, *coverage.mutable_nodes());
+    if (!missing.empty()) {
+      const std::string nics = any_tested ? compress_host_list(missing) : "the NICs";
+      nodes_by_untested_nics[nics].push_back(map.node(node).name());
+    }
+  }
+  for (const auto& [nics, nodes] : nodes_by_untested_nics) {
+    coverage.add_untested(nics + " of " + compress_host_list(nodes));
+  }
+}
+
+// The ports must be counted already.
+void cover_switches(const FabricMap& map, const absl::flat_hash_set<FabricPart>& tested,
+                    const std::vector<int>& rails, pb::Coverage& coverage) {
+  for (int group = 0; group < std::ssize(map.switches()); ++group) {
+    for (const int rail : rails) {
+      // A fabric's only switch is no FabricPart of its own, and any probe tests it.
+      const bool is_tested = map.switches().size() == 1 ? coverage.nics().tested() > 0
+                                                        : tested.contains(switch_part(group, rail));
+      count_part(is_tested, *coverage.mutable_switches());
+    }
+  }
+}
+
+void cover_uplinks(const Diagnosis& diagnosis, const absl::flat_hash_set<FabricPart>& tested,
+                   const std::vector<int>& rails, pb::Coverage& coverage) {
+  const FabricMap& map = diagnosis.map();
+  const absl::flat_hash_set<FabricPart> loaded = diagnosis.loaded_uplinks();
+  for (int group = 0; group < std::ssize(map.switches()); ++group) {
+    if (map.switches()[group].parent == kNone) {
+      continue;
+    }
+    for (const int rail : rails) {
+      const std::string name = uplink_name(map, group, rail);
+      const bool was_crossed = tested.contains(uplink_part(group, rail));
+      const bool was_loaded =
+          loaded.contains(uplink_part(group, rail)) || loaded.contains(uplink_part(group, kNone));
+      count_part(was_crossed, *coverage.mutable_uplinks());
+      count_part(was_loaded, *coverage.mutable_uplinks_under_load());
+      if (!was_crossed) {
+        coverage.add_uncrossed_uplinks(name);
+        coverage.add_untested(name);
+        continue;
+      }
+      coverage.add_crossed_uplinks(name);
+      if (!was_loaded && diagnosis.rules().judges_loads()) {
+        coverage.add_unloaded_uplinks(name);
+        coverage.add_untested(name + " under load");
+      }
+    }
+  }
+}
+
+// A pair counts once, on however many rails it was probed.
+void cover_pairs(const Diagnosis& diagnosis, pb::Coverage& coverage) {
+  absl::flat_hash_set<FabricPart> pairs;
+  for (const Probe& probe : diagnosis.probes()) {
+    if (probe.grade != Grade::unclear) {
+      pairs.insert(path_part(probe.a, probe.b, kNone));
+    }
+  }
+  const std::uint64_t nodes = diagnosis.map().node_count();
+  coverage.mutable_pairs()->set_tested(pairs.size());
+  coverage.mutable_pairs()->set_total(nodes * (nodes - 1) / 2);
+  coverage.set_pairs_percent(100.0 * static_cast<double>(pairs.size()) /
+                             static_cast<double>(coverage.pairs().total()));
+}
+
+// The totals stay, and nothing counts as tested.
+void forget_tested_parts(pb::Coverage& coverage) {
+  for (pb::Tested* tally : {coverage.mutable_nodes(), coverage.mutable_nics(),
+                            coverage.mutable_switches(), coverage.mutable_uplinks(),
+                            coverage.mutable_uplinks_under_load(), coverage.mutable_pairs()}) {
+    tally->set_tested(0);
+  }
+  coverage.set_pairs_percent(0);
+  coverage.mutable_uncrossed_uplinks()->MergeFrom(coverage.crossed_uplinks());
+  coverage.clear_crossed_uplinks();
+}
+
+}  // namespace
+
+pb::Coverage coverage_of(const Diagnosis& diagnosis, const std::vector<int>& rails) {
+  pb::Coverage coverage;
+  const absl::flat_hash_set<FabricPart> tested = diagnosis.tested_parts();
+  cover_ports(diagnosis, rails, coverage);
+  cover_switches(diagnosis.map(), tested, rails, coverage);
+  cover_uplinks(diagnosis, tested, rails, coverage);
+  cover_pairs(diagnosis, coverage);
+  if (diagnosis.probe_set().lacks_bandwidth) {
+    forget_tested_parts(coverage);
+    coverage.add_untested("the bandwidth of any part, since it measured only round trips");
+  }
+  return coverage;
+}
+
+}  // namespace fabricbench

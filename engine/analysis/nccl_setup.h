@@ -1,0 +1,15 @@
+// NCCL that ran, but not in the way that the node's hardware allows.
+#pragma once
+
+#include "engine/analysis/findings.h"
+
+namespace fabricbench {
+
+// Where RDMA does not work, NCCL falls back to TCP without a word, at a small share of the speed.
+void blame_fallbacks_to_sockets(Analysis& analysis);
+
+// Without GPUDirect, every byte stops in host memory. Some GPUs never have it, so its lack is a
+// fault only where other nodes do.
+void blame_lack_of_gpudirect(Analysis& analysis);
+
+}  // namespace fabricbench

@@ -1,0 +1,94 @@
+#include "engine/fabric/grading.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+
+#include "domain/blame_tuning.h"
+
+namespace fabricbench {
+namespace {
+
+bool has_high_latency(const FabricMap& map, const PathStandard& standard, const Probe& probe) {
+  // Over TCP, or behind other traffic, latency shows the host's scheduling and not the path.
+  if (!map.rail(probe.rail).rdma || probe.task->under_load()) {
+    return false;
+  }
+  return standard.latency_us && probe.result.latency_us &&
+         *probe.result.latency_us >
+             (tuning::kHighLatencyFactor * *standard.latency_us) + tuning::kHighLatencyMarginUs;
+}
+
+void grade_probe(const FabricMap& map, const PathStandard& standard, Probe& probe) {
+  probe.suspect_below = 1 - (tuning::kSuspectShareOfTolerance * standard.tolerance);
+  probe.fault_below = 1 - standard.tolerance;
+  if (probe.broken) {
+    probe.share = probe.rate = 0;
+  } else if (standard.expected_gb_per_s && probe.gb_per_s() > 0) {
+    probe.share = probe.gb_per_s() / *standard.expected_gb_per_s;
+    probe.rate = probe.gb_per_s() / standard.shortest_gb_per_s;
+  }
+  if (probe.share >= probe.suspect_below && has_high_latency(map, standard, probe)) {
+    probe.high_latency = true;
+    probe.share = probe.rate = tuning::kHighLatencyShare;
+  }
+  probe.grade = probe.share < probe.suspect_below ? Grade::slow : Grade::good;
+}
+
+// The flows that shared one uplink in one round.
+struct Crowd {
+  int flows = 0;
+  int slow = 0;
+
+  bool has_few_slow() const { return slow <= 1 + (flows / tuning::kFlowsPerSlowFlow); }
+};
+
+// Flows that cross no known uplink form one crowd for each rail.
+void list_crowded_links(const FabricMap& map, const Probe& flow, std::vector<FabricPart>& links) {
+  map.list_uplinks(flow.a, flow.b, flow.rail, links);
+  if (links.empty()) {
+    links.push_back(uplink_part(kNone, flow.rail));
+  }
+}
+
+// Flows share a full link very unevenly, so one that is slow under load proves nothing by itself.
+// It becomes a hint if few others were slow on each link that it shared, and otherwise unclear.
+void soften_flows_under_load(const FabricMap& map, ProbeSet& set) {
+  absl::flat_hash_map<std::pair<std::uint32_t, FabricPart>, Crowd> crowds;
+  std::vector<Probe*> slow_flows;
+  std::vector<FabricPart> links;
+  for (Probe& flow : set.probes) {
+    if (!flow.task->under_load() || flow.broken) {
+      continue;
+    }
+    if (flow.is_slow()) {
+      slow_flows.push_back(&flow);
+    }
+    list_crowded_links(map, flow, links);
+    for (const FabricPart& link : links) {
+      Crowd& crowd = crowds[{flow.task->round(), link}];
+      ++crowd.flows;
+      if (flow.is_slow()) {
+        ++crowd.slow;
+      }
+    }
+  }
+  for (Probe* flow : slow_flows) {
+    list_crowded_links(map, *flow, links);
+    const bool stands_out = std::ranges::all_of(links, [&](const FabricPart& link) {
+      return crowds.at({flow->task->round(), link}).has_few_slow();
+    });
+    flow->grade = stands_out ? Grade::hint : Grade::unclear;
+  }
+}
+
+}  // namespace
+
+void grade_probes(const FabricMap& map, ProbeSet& set) {
+  for (Probe& probe : set.probes) {
+    grade_probe(map, set.standard_of(probe), probe);
+  }
+  soften_flows_under_load(map, set);
+}
+
+}  // namespace fabricbench
