@@ -34,9 +34,11 @@ double share_left(const FabricModel& model, const std::vector<PlantedFault>& fau
                   const Flow& flow) {
   double loss = 0;
   for (const PlantedFault& fault : faults) {
-    const bool crosses = model.crosses(fault, flow) ||
-                         (fault.loss == 1 && model.crosses(fault, {flow.to, flow.from, flow.rail}));
-    loss = std::max(loss, crosses && !fault.under_load ? fault.loss : 0);
+    const bool crosses =
+        model.crosses(fault, flow) || (fault.loss == 1 && model.crosses(fault, flow.reversed()));
+    if (crosses && !fault.under_load) {
+      loss = std::max(loss, fault.loss);
+    }
   }
   return 1 - loss;
 }
@@ -50,7 +52,10 @@ bool pairs_differ(const Scenario& scenario, const std::vector<PlantedFault>& oth
   const FabricModel model(scenario);
   for (const int from : witnesses) {
     for (const int to : witnesses) {
-      for (int rail = 0; rail < scenario.rails && from != to; ++rail) {
+      if (from == to) {
+        continue;
+      }
+      for (int rail = 0; rail < scenario.rails; ++rail) {
         if (differ(share_left(model, scenario.faults, {from, to, rail}),
                    share_left(model, others, {from, to, rail}))) {
           return true;

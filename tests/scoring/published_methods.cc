@@ -56,11 +56,25 @@ std::vector<Flow> round_robin(const Scenario& scenario, int seats, int turn) {
   for (int offset = 0; offset < seats / 2; ++offset) {
     const int from = (turn + offset) % (seats - 1);
     const int to = offset == 0 ? seats - 1 : (turn - offset + seats - 1) % (seats - 1);
-    for (int rail = 0; rail < scenario.rails && to < scenario.nodes; ++rail) {
+    if (to >= scenario.nodes) {
+      continue;
+    }
+    for (int rail = 0; rail < scenario.rails; ++rail) {
       flows.push_back({from, to, rail});
     }
   }
   return flows;
+}
+
+// The nearest node whose port is not yet taken, within a few leaves.
+std::optional<int> take_partner(const Scenario& scenario, int node, int rail, Ports& taken) {
+  for (int step = 1; step < 4 * scenario.nodes_per_leaf; ++step) {
+    const int other = node ^ step;
+    if (other < scenario.nodes && taken.emplace(other, rail).second) {
+      return other;
+    }
+  }
+  return std::nullopt;
 }
 
 // Tests each suspect with the nearest node that passed, and keeps those that fail again.
@@ -69,12 +83,11 @@ Ports retest(const Scenario& scenario, FabricModel& model, const Ports& suspects
   Ports guilty;
   std::vector<Flow> flows;
   for (const auto& [node, rail] : suspects) {
-    int partner = -1;
-    for (int step = 1; step < 4 * scenario.nodes_per_leaf && partner < 0; ++step) {
-      const int other = node ^ step;
-      partner = other < scenario.nodes && taken.emplace(other, rail).second ? other : -1;
+    if (const auto partner = take_partner(scenario, node, rail, taken)) {
+      flows.push_back({node, *partner, rail});
+    } else {
+      guilty.emplace(node, rail);
     }
-    partner < 0 ? void(guilty.emplace(node, rail)) : flows.push_back({node, partner, rail});
   }
   const std::vector<FlowReading> readings = model.measure(flows);
   for (size_t i = 0; i < flows.size(); ++i) {
@@ -194,8 +207,9 @@ Answer bisection(const Scenario& scenario) {
       if (const int half = ring.count / 2; half >= 2) {
         rings.insert(rings.end(), {{ring.first, half, ring.rail},
                                    {ring.first + half, ring.count - half, ring.rail}});
+        continue;
       }
-      for (int i = 0; i < ring.count && ring.count < 4; ++i) {
+      for (int i = 0; i < ring.count; ++i) {
         suspects.emplace(ring.first + i, ring.rail);
       }
     }

@@ -77,7 +77,9 @@ PlantedFault draw_fault(Dice& dice, const Scenario& scenario) {
     const int levels = scenario.top_level() + (fault.kind == pb::FINDING_KIND_SWITCH ? 1 : 0);
     fault.place.level = dice.below(levels);
     fault.place.index = scenario.switch_above(fault.node, fault.place.level);
-    fault.rail = scenario.rail_optimised ? fault.rail : std::nullopt;
+    if (!scenario.rail_optimised) {
+      fault.rail.reset();
+    }
     fault.under_load = fault.kind == pb::FINDING_KIND_UPLINK && dice.chance(0.5);
   } else if (fault.kind == pb::FINDING_KIND_NODE) {
     fault.rail.reset();
@@ -130,12 +132,19 @@ std::string to_yaml(const Scenario& scenario) {
     } else if (fault.kind != pb::FINDING_KIND_RAIL) {
       yaml += ", node: " + Scenario::node_name(fault.node);
     }
-    yaml += fault.kind == pb::FINDING_KIND_PATH ? ", peer: " + Scenario::node_name(fault.peer) : "";
-    yaml += fault.rail ? fmt::format(", rail: {}", *fault.rail) : "";
-    yaml += fault.direction != Direction::both
-                ? ", direction: " + directions[static_cast<int>(fault.direction)]
-                : "";
-    yaml += fault.under_load ? ", under_load: true}," : "},";
+    if (fault.kind == pb::FINDING_KIND_PATH) {
+      yaml += ", peer: " + Scenario::node_name(fault.peer);
+    }
+    if (fault.rail) {
+      yaml += fmt::format(", rail: {}", *fault.rail);
+    }
+    if (fault.direction != Direction::both) {
+      yaml += ", direction: " + directions[static_cast<int>(fault.direction)];
+    }
+    if (fault.under_load) {
+      yaml += ", under_load: true";
+    }
+    yaml += "},";
   }
   return yaml + "]}\n";
 }

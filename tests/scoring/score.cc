@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "engine/analysis/findings.h"
+#include "domain/part.h"
 #include "tools/simulate/simulator.h"
 
 namespace fabricbench {
@@ -76,7 +76,9 @@ std::string Score::add(const Scenario& scenario, const Answer& answer) {
       ++planted_in_nodes;
       found_in_nodes += named ? 1 : 0;
     }
-    mistakes += named ? "" : fmt::format("missed {}; ", name);
+    if (!named) {
+      mistakes += fmt::format("missed {}; ", name);
+    }
   }
   for (const std::string& name : wrong) {
     mistakes += fmt::format("blamed {}; ", name);
@@ -86,8 +88,10 @@ std::string Score::add(const Scenario& scenario, const Answer& answer) {
   ++scenarios;
   healthy += scenario.faults.empty() ? 1 : 0;
   healthy_with_finding += scenario.faults.empty() && falsely > 0 ? 1 : 0;
-  inconclusive += answer.inconclusive && answer.parts.empty() ? 1 : 0;
-  mistakes += answer.inconclusive && answer.parts.empty() ? "inconclusive; " : "";
+  if (answer.inconclusive && answer.parts.empty()) {
+    ++inconclusive;
+    mistakes += "inconclusive; ";
+  }
   total_rounds += answer.rounds;
   most_rounds = std::max(most_rounds, answer.rounds);
   return mistakes;

@@ -15,6 +15,9 @@ constexpr double kLeafLatencyUs = 6;
 constexpr double kLatencyPerLevelUs = 1;
 // The greediest flow on a full link may get this many times the share of the meekest.
 constexpr double kUnfairness = 7;
+// An outlier keeps from 30 to 90% of its rate.
+constexpr double kOutlierLeastShare = 0.3;
+constexpr double kOutlierShareRange = 0.6;
 
 bool is_on_rail(const PlantedFault& fault, int rail) { return fault.rail.value_or(rail) == rail; }
 
@@ -118,9 +121,11 @@ void FabricModel::share_link(double capacity, const std::vector<size_t>& users,
 }
 
 void FabricModel::share_uplinks(std::span<const Flow> flows, std::vector<double>& rates) {
+  // A plane is a set of rails that share uplinks: each rail alone, or all of them.
   const int planes = scenario_.rail_optimised ? scenario_.rails : 1;
   for (int level = 0; level < scenario_.top_level(); ++level) {
     for (const bool upward : {true, false}) {
+      // The flows on each uplink in this direction, by switch and plane.
       std::vector<std::vector<size_t>> users(static_cast<size_t>(scenario_.switch_count(level)) *
                                              planes);
       for (size_t i = 0; i < flows.size(); ++i) {
@@ -131,9 +136,11 @@ void FabricModel::share_uplinks(std::span<const Flow> flows, std::vector<double>
         }
       }
       for (int link = 0; link < static_cast<int>(users.size()); ++link) {
+        if (users[link].empty()) {
+          continue;
+        }
         double capacity = 0;
-        for (int rail = link % planes; rail < scenario_.rails && !users[link].empty();
-             rail += planes) {
+        for (int rail = link % planes; rail < scenario_.rails; rail += planes) {
           capacity += capacity_gb_per_s({level, link / planes}, rail);
         }
         share_link(capacity, users[link], rates);
@@ -153,7 +160,7 @@ std::vector<FlowReading> FabricModel::measure(std::span<const Flow> flows) {
   std::vector<double> forward;
   std::vector<double> reverse;
   for (const Flow& flow : flows) {
-    reversed.push_back({.from = flow.to, .to = flow.from, .rail = flow.rail});
+    reversed.push_back(flow.reversed());
     forward.push_back(lone_gb_per_s(flow));
     reverse.push_back(lone_gb_per_s(reversed.back()));
     // Acknowledgements need the other direction.
@@ -167,7 +174,8 @@ std::vector<FlowReading> FabricModel::measure(std::span<const Flow> flows) {
   std::vector<FlowReading> readings;
   readings.reserve(flows.size());
   for (size_t i = 0; i < flows.size(); ++i) {
-    const double luck = uniform() < scenario_.outliers ? 0.3 + (0.6 * uniform()) : 1;
+    const bool is_outlier = uniform() < scenario_.outliers;
+    const double luck = is_outlier ? kOutlierLeastShare + (kOutlierShareRange * uniform()) : 1;
     readings.push_back(
         {.forward_gb_per_s = noisy(forward[i] * luck),
          .reverse_gb_per_s = noisy(reverse[i] * luck),

@@ -12,6 +12,8 @@ struct Flow {
   int from = 0;
   int to = 0;
   int rail = 0;
+
+  Flow reversed() const { return {.from = to, .to = from, .rail = rail}; }
 };
 
 struct FlowReading {

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <filesystem>
 
+#include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "common/yaml/yaml_node.h"
@@ -38,14 +39,17 @@ SwitchPlace read_place(const YamlNode& node, const Scenario& scenario, int highe
   std::vector<std::string> names;
   for (int level = 0; level <= highest_level; ++level) {
     for (int index = 0; index < scenario.switch_count(level); ++index) {
-      if (names.emplace_back(scenario.switch_name({level, index})) == to_lower(node.text())) {
+      names.push_back(scenario.switch_name({level, index}));
+      if (names.back() == to_lower(node.text())) {
         return {level, index};
       }
     }
   }
-  node.refuse(names.empty() ? "a cluster with one leaf has no uplink"
-                            : fmt::format("there is no such switch '{}'; did you mean {}?",
-                                          node.text(), nearest(node.text(), names)));
+  if (names.empty()) {
+    node.refuse("a cluster with one leaf has no uplink");
+  }
+  node.refuse(fmt::format("there is no such switch '{}' among {}{}", node.text(),
+                          compress_host_list(names), did_you_mean(node.text(), names)));
 }
 
 struct FaultKeys {
@@ -91,13 +95,18 @@ PlantedFault read_fault(const YamlNode& node, const Scenario& scenario) {
     node.refuse(fmt::format("a {} fault needs {}", kind->text(), join(wanted.required, ", ")));
   }
   for (const auto& [key, value] : keys) {
-    if (key == "loss" || key == "active") {
-      (key == "loss" ? fault.loss : fault.active) = value.share();
-    } else if (key == "node" || key == "peer") {
-      (key == "node" ? fault.node : fault.peer) = read_node(value, scenario);
+    if (key == "loss") {
+      fault.loss = value.share();
+    } else if (key == "active") {
+      fault.active = value.share();
+    } else if (key == "node") {
+      fault.node = read_node(value, scenario);
+    } else if (key == "peer") {
+      fault.peer = read_node(value, scenario);
     } else if (key == "switch") {
-      fault.place = read_place(
-          value, scenario, scenario.top_level() - (fault.kind == pb::FINDING_KIND_UPLINK ? 1 : 0));
+      // The top switch has no uplink.
+      const bool is_uplink = fault.kind == pb::FINDING_KIND_UPLINK;
+      fault.place = read_place(value, scenario, scenario.top_level() - (is_uplink ? 1 : 0));
     } else if (key == "rail") {
       fault.rail = static_cast<int>(value.integer(0, scenario.rails - 1));
     } else if (key == "direction") {
@@ -187,7 +196,10 @@ Scenario parse_scenario(const std::string& file_name, const std::string& yaml) {
     root.refuse(fmt::format("nodes times rails may be at most {}", kMaxSimulatedPorts));
   }
   const auto faults = lookup(keys, "faults");
-  for (const YamlNode& fault : faults ? faults->items() : std::vector<YamlNode>{}) {
+  if (!faults) {
+    return scenario;
+  }
+  for (const YamlNode& fault : faults->items()) {
     if (scenario.faults.size() == kMaxPlantedFaults) {
       fault.refuse(fmt::format("there may be at most {}", kMaxPlantedFaults));
     }

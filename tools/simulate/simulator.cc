@@ -7,6 +7,7 @@
 #include "common/units.h"
 #include "common/version.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "domain/topology/topology.h"
 #include "engine/analysis/analysis.h"
 #include "engine/plan/planner.h"
@@ -15,7 +16,7 @@
 namespace fabricbench {
 namespace {
 
-// Every one of N-1 rounds goes through all probes so far.
+// Planning each of the N-1 rounds reads all probes so far, so more would take too long.
 constexpr int kMaxExhaustiveProbes = 100'000;
 
 void describe_node(const Scenario& scenario, int index, pb::Node& node) {
@@ -56,8 +57,11 @@ pb::Topology disclosed_topology(const Scenario& scenario) {
       const int first = index * scenario.nodes_per_switch(level);
       const int step = level == 0 ? 1 : scenario.nodes_per_switch(level - 1);
       for (int node = first; node < first + scenario.nodes_beneath({level, index}); node += step) {
-        level == 0 ? entry.add_nodes(Scenario::node_name(node))
-                   : entry.add_switches(scenario.switch_name({level - 1, node / step}));
+        if (level == 0) {
+          entry.add_nodes(Scenario::node_name(node));
+        } else {
+          entry.add_switches(scenario.switch_name({level - 1, node / step}));
+        }
       }
     }
   }
@@ -65,14 +69,24 @@ pb::Topology disclosed_topology(const Scenario& scenario) {
   return topology;
 }
 
+// Gives the new point's metrics.
 auto& add_point(const char* direction, pb::Task& task) {
   pb::Point& point = *task.add_points();
   point.set_case_index(task.points_size() - 1);
-  (*point.mutable_params())["direction"] = text_value(direction);
+  (*point.mutable_params())[param_key::kDirection] = text_value(direction);
   point.set_wrong(0);
   return *point.mutable_metrics();
 }
 
+void add_stream(FabricModel& model, const char* direction, const Flow& flow, double gb_per_s,
+                pb::Task& task) {
+  auto& metrics = add_point(direction, task);
+  metrics[metric_key::kBandwidth] = gb_per_s;
+  metrics[metric_key::kSenderHostBandwidth] = model.host_gb_per_s(flow.from, flow.rail);
+  metrics[metric_key::kReceiverHostBandwidth] = model.host_gb_per_s(flow.to, flow.rail);
+}
+
+// Completes the task as its agents would.
 void answer(FabricModel& model, const FlowReading& reading, pb::Task& task) {
   const bool hangs = reading.forward_gb_per_s == 0;
   task.set_status(hangs ? pb::TASK_STATUS_TIMEOUT : pb::TASK_STATUS_OK);
@@ -84,15 +98,10 @@ void answer(FabricModel& model, const FlowReading& reading, pb::Task& task) {
     task.set_reason("the start_timeout passed while connecting to the other rank");
     return;
   }
-  add_point("round_trip", task)["latency_us"] = reading.latency_us;
+  add_point(probe_direction::kRoundTrip, task)[metric_key::kLatency] = reading.latency_us;
   const Flow flow = flow_of(task);
-  for (const bool forward : {true, false}) {
-    auto& metrics = add_point(forward ? "forward" : "reverse", task);
-    metrics["bandwidth_gb_per_s"] = forward ? reading.forward_gb_per_s : reading.reverse_gb_per_s;
-    metrics["sender_host_gb_per_s"] = model.host_gb_per_s(forward ? flow.from : flow.to, flow.rail);
-    metrics["receiver_host_gb_per_s"] =
-        model.host_gb_per_s(forward ? flow.to : flow.from, flow.rail);
-  }
+  add_stream(model, probe_direction::kForward, flow, reading.forward_gb_per_s, task);
+  add_stream(model, probe_direction::kReverse, flow.reversed(), reading.reverse_gb_per_s, task);
 }
 
 }  // namespace
@@ -115,7 +124,7 @@ Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Cata
   manifest.mutable_job()->set_seed(scenario.seed);
   manifest.set_version(build_version());
   manifest.set_commit(build_commit());
-  *manifest.mutable_catalog()->add_benchmarks() = *find_benchmark(catalog, "fabric_probe");
+  *manifest.mutable_catalog()->add_benchmarks() = *find_probe_benchmark(catalog);
   for (int node = 0; node < scenario.nodes; ++node) {
     describe_node(scenario, node, *manifest.add_nodes());
   }
@@ -135,11 +144,10 @@ Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Cata
     if (round.empty()) {
       run.set_state(pb::RUN_STATE_FINISHED);
       analyze(run);
-    }
-    simulation.thinking_s.push_back(seconds_since(start));
-    if (round.empty()) {
+      simulation.thinking_s.push_back(seconds_since(start));
       return simulation;
     }
+    simulation.thinking_s.push_back(seconds_since(start));
     std::vector<Flow> flows;
     std::ranges::transform(round, std::back_inserter(flows), flow_of);
     const std::vector<FlowReading> readings = model.measure(flows);

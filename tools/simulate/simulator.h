@@ -13,7 +13,7 @@ struct Simulation {
   std::vector<double> thinking_s;
 };
 
-// Runs a job of fabric_probe steps through the planner and the analysis that a controller uses,
+// Runs a job of fabric probes through the planner and the analysis that a controller uses,
 // with a model of the fabric in the agents' place.
 Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Catalog& catalog);
 
