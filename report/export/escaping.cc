@@ -50,7 +50,10 @@ std::string markdown_text(const std::string& text) {
                        ((c == '.' || c == ')') && line.find_first_not_of("0123456789") == i));
     const bool starts_link = line.compare(i, 3, "://") == 0 ||
                              (c == '.' && i >= 3 && line.compare(i - 3, 3, "www") == 0);
-    escaped += is_markup || starts_list || starts_link ? std::string{'\\', c} : std::string{c};
+    if (is_markup || starts_list || starts_link) {
+      escaped += '\\';
+    }
+    escaped += c;
   }
   return escaped;
 }

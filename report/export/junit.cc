@@ -4,7 +4,9 @@
 #include "common/text.h"
 #include "report/export/escaping.h"
 #include "report/export/exports.h"
+#include "report/text/comparison_verdicts.h"
 #include "report/text/run_report.h"
+#include "report/text/summarised_run.h"
 
 namespace fabricbench {
 namespace {
@@ -95,6 +97,9 @@ std::string run_as_junit(const pb::Run& run) {
                  static_cast<double>(task.finished_unix_ms() - task.started_unix_ms()) / 1e3);
     }
   }
+  for (const pb::DroppedTasks& dropped : run.dropped_tasks()) {
+    suite.skip(dropped.benchmark(), describe_dropped(dropped), kDroppedResultsTitle);
+  }
   if (run.verdict() == pb::VERDICT_PASS) {
     suite.pass("verdict", "pass");
   }
@@ -121,7 +126,7 @@ std::string comparison_as_junit(const pb::Comparison& comparison) {
   for (const std::string& line : comparison.missing()) {
     suite.error("missing", line, line);
   }
-  if (comparison.verdict() == "inconclusive") {
+  if (comparison.verdict() == kComparisonInconclusive) {
     for (const std::string& line : comparison.warnings()) {
       suite.error("warnings", line, line);
     }

@@ -1,24 +1,39 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
 
 #include "common/error.h"
 #include "common/text.h"
+#include "domain/collectives.h"
 #include "domain/device_name.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/readings.h"
 #include "report/export/exports.h"
+#include "report/text/summarised_run.h"
 
 namespace fabricbench {
 namespace {
 
-struct NcclType {
-  const char* name;
-  std::int64_t bytes;
-};
-
 // Without white space, so that it stays one column of one line.
 std::string one_word(const std::string& text) { return join(words(printable(text)), "_"); }
+
+// A variant such as all_reduce_bias has the columns of the collective that its name starts with.
+CollectiveTraits columns_of(const std::string& benchmark) {
+  const CollectiveTraits* found = find_nccl_tests_collective(benchmark);
+  if (found == nullptr) {
+    found = find_nccl_tests_collective(benchmark.substr(0, benchmark.rfind('_')));
+  }
+  return found != nullptr ? *found : CollectiveTraits{};
+}
+
+// An imported result may have one of the tool's types that we lack. Any other counts as its
+// default.
+unsigned bytes_of_element(const std::string& dtype) {
+  return nccl_tests_type_bytes(dtype).value_or(
+      element_bytes(find_dtype(dtype).value_or(Dtype::fp32)));
+}
 
 std::string nccl_half_row(const pb::Point* point) {
   if (point == nullptr) {
@@ -29,8 +44,8 @@ std::string nccl_half_row(const pb::Point* point) {
     // The tool's two decimals would lose a slow link.
     return value >= 10 ? fmt::format("{:.2f}", value) : fmt::format("{:.5f}", value);
   };
-  return fmt::format("  {:>7}  {:>6}  {:>6}  {:>6}", figure("time_us"), figure("algbw_gb_per_s"),
-                     figure("busbw_gb_per_s"),
+  return fmt::format("  {:>7}  {:>6}  {:>6}  {:>6}", figure(metric_key::kTime),
+                     figure(metric_key::kAlgbw), figure(metric_key::kBusbw),
                      point->has_wrong() ? std::to_string(point->wrong()) : "N/A");
 }
 
@@ -41,53 +56,42 @@ std::string nccl_devices(const pb::Task& task, const NodesByName& nodes) {
         (*lookup(nodes, rank.node()).value_or(&pb::Node::default_instance())).inventory();
     const auto gpu = std::ranges::find(inventory.gpus(), rank.device(), device_name);
     const bool known = gpu != inventory.gpus().end();
-    const auto number =
-        rank.device().starts_with("gpu") ? to_count(rank.device().substr(3)) : std::nullopt;
     const std::string model = known ? gpu->model() : inventory.cpu().model();
-    text +=
-        fmt::format("#  Rank {:>2} Group  0 Pid      0 on {:>10} device {:>2} [{}] {}\n",
-                    rank.rank(), one_word(rank.node()), number.value_or(rank.rank()),
-                    known && !gpu->pci_address().empty() ? one_word(gpu->pci_address()) : "0x00",
-                    model.empty() ? "unknown" : join(words(printable(model)), " "));
+    text += fmt::format(
+        "#  Rank {:>2} Group  0 Pid      0 on {:>10} device {:>2} [{}] {}\n", rank.rank(),
+        one_word(rank.node()), gpu_index(rank.device()).value_or(rank.rank()),
+        known && !gpu->pci_address().empty() ? one_word(gpu->pci_address()) : "0x00",
+        model.empty() ? "unknown" : join(words(printable(model)), " "));
   }
   return text;
 }
 
 std::string nccl_row(const pb::Task& task, const std::array<const pb::Point*, 2>& placements) {
-  const std::map<std::string, NcclType> types = {{"fp64", {"double", 8}},
-                                                 {"fp32", {"float", 4}},
-                                                 {"fp16", {"half", 2}},
-                                                 {"bf16", {"bfloat16", 2}},
-                                                 {"int8", {"int8", 1}}};
   const Params& params = (placements[0] != nullptr ? placements[0] : placements[1])->params();
-  const std::string dtype = one_word(lookup(params, "dtype").value_or(pb::Value()).text());
-  const NcclType type = lookup(types, dtype).value_or(NcclType{dtype.c_str(), 4});
-  const std::string& name = task.benchmark();
-  const bool in_shares = name == "all_gather" || name == "reduce_scatter" || name == "alltoall";
-  const bool has_root = name == "broadcast" || name == "reduce";
-  const std::int64_t size = params.at("size_bytes").integer();
-  return fmt::format(
-      "{:>12}  {:>12}  {:>8}  {:>6}  {:>6}{}{}\n", size,
-      size / type.bytes / (in_shares ? std::max(1U, task.ranks()) : 1), type.name,
-      name.find("reduce") != std::string::npos || name == "sendrecv" ? "sum" : "none",
-      has_root ? lookup(params, "root").value_or(pb::Value()).integer() : -1,
-      nccl_half_row(placements[0]), nccl_half_row(placements[1]));
+  const std::string dtype = one_word(param_or_empty(params, param_key::kDtype).text());
+  const CollectiveTraits collective = columns_of(task.benchmark());
+  const std::int64_t size = size_bytes_of(params);
+  const std::int64_t shares = collective.in_shares ? std::max(1U, task.ranks()) : 1;
+  return fmt::format("{:>12}  {:>12}  {:>8}  {:>6}  {:>6}{}{}\n", size,
+                     size / bytes_of_element(dtype) / shares, to_nccl_tests_type(dtype),
+                     collective.has_operation ? "sum" : "none",
+                     collective.has_root ? param_or_empty(params, param_key::kRoot).integer() : -1,
+                     nccl_half_row(placements[0]), nccl_half_row(placements[1]));
 }
 
 std::string nccl_table(const pb::Run& run, const pb::Task& task, const NodesByName& nodes) {
-  // Out of place and in place, by all other parameters.
+  // A row holds the out-of-place and the in-place point of one size. The key is their other
+  // parameters, and then the size.
   std::map<std::pair<std::string, std::int64_t>, std::array<const pb::Point*, 2>> rows;
   std::uint64_t wrong = 0;
   double total_gb_per_s = 0;
   for (const pb::Point& point : task.points()) {
-    Params rest = point.params();
-    for (const char* key : {"in_place", "size_bytes", "requested_size_bytes"}) {
-      rest.erase(key);
-    }
-    rows[{format_params(rest), point.params().at("size_bytes").integer()}].at(
-        lookup(point.params(), "in_place").value_or(pb::Value()).flag() ? 1 : 0) = &point;
+    Params rest = without_size(point.params());
+    rest.erase(param_key::kInPlace);
+    const bool in_place = param_or_empty(point.params(), param_key::kInPlace).flag();
+    rows[{format_params(rest), size_bytes_of(point.params())}].at(in_place ? 1 : 0) = &point;
     wrong += point.wrong();
-    total_gb_per_s += lookup(point.metrics(), "busbw_gb_per_s").value_or(0);
+    total_gb_per_s += lookup(point.metrics(), metric_key::kBusbw).value_or(0);
   }
   const std::string program = one_word(task.benchmark()) + "_perf";
   std::string text = fmt::format(
@@ -121,15 +125,17 @@ std::string nccl_table(const pb::Run& run, const pb::Task& task, const NodesByNa
 }  // namespace
 
 std::string run_as_nccl_tests(const pb::Run& run) {
+  require_points(run, "there are no rows to write");
   const NodesByName nodes = nodes_by_name(run.manifest());
   const auto is_collective = [](const pb::Point& point) {
-    return point.metrics().count("busbw_gb_per_s") > 0 && point.params().count("size_bytes") > 0;
+    return point.metrics().count(metric_key::kBusbw) > 0 &&
+           point.params().count(param_key::kSize) > 0;
   };
   std::string text;
   for (const pb::Task& task : run.tasks()) {
-    text += !task.points().empty() && std::ranges::all_of(task.points(), is_collective)
-                ? nccl_table(run, task, nodes)
-                : "";
+    if (!task.points().empty() && std::ranges::all_of(task.points(), is_collective)) {
+      text += nccl_table(run, task, nodes);
+    }
   }
   if (text.empty()) {
     fail(ErrorKind::bad_input, "run {} has no result of a collective, such as all_reduce",

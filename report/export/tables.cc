@@ -3,17 +3,19 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
-
 #include <sstream>
+
 #include "common/host_list.h"
 #include "common/json/json.h"
 #include "common/text.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "report/export/escaping.h"
 #include "report/export/exports.h"
 #include "report/text/pair_grid.h"
 #include "report/text/result_tables.h"
 #include "report/text/run_report.h"
+#include "report/text/summarised_run.h"
 
 namespace fabricbench {
 namespace {
@@ -29,6 +31,30 @@ void flatten(const nlohmann::ordered_json& value, const std::string& name, Cells
   for (const auto& entry : value.items()) {
     flatten(entry.value(), name.empty() ? entry.key() : name + "." + entry.key(), cells);
   }
+}
+
+std::vector<std::string> field_names(const google::protobuf::Descriptor& type) {
+  std::vector<std::string> names;
+  names.reserve(type.field_count());
+  for (int i = 0; i < type.field_count(); ++i) {
+    names.push_back(type.field(i)->name());
+  }
+  return names;
+}
+
+// The first that the metric missed, or else its last. Null if it was not judged.
+const pb::Judgement* deciding_judgement(const pb::Point& point, const std::string& metric) {
+  const pb::Judgement* last = nullptr;
+  for (const pb::Judgement& judgement : point.judgements()) {
+    if (judgement.metric() != metric) {
+      continue;
+    }
+    if (!judgement.met()) {
+      return &judgement;
+    }
+    last = &judgement;
+  }
+  return last;
 }
 
 std::string markdown_list(const std::string& title, const std::vector<std::string>& lines) {
@@ -51,8 +77,8 @@ std::vector<std::vector<std::string>> tabulate(const google::protobuf::Message& 
         field->is_repeated() && !field->is_map() && field->message_type() != nullptr) {
       items = whole.at(field->name());
       // An empty list still has a heading.
-      for (int j = 0; items.empty() && j < field->message_type()->field_count(); ++j) {
-        columns.push_back(field->message_type()->field(j)->name());
+      if (items.empty()) {
+        columns = field_names(*field->message_type());
       }
       break;
     }
@@ -79,6 +105,7 @@ std::vector<std::vector<std::string>> tabulate(const google::protobuf::Message& 
 }
 
 std::string run_as_csv(const pb::Run& run) {
+  require_points(run, "there are no rows to write");
   std::string text =
       csv_row({"run",   "origin", "task",          "benchmark", "backend",    "nodes",
                "ranks", "rail",   "shared_device", "status",    "reason",     "point",
@@ -87,7 +114,7 @@ std::string run_as_csv(const pb::Run& run) {
   const auto number_if = [](bool present, auto number) {
     return present ? fmt::format("{}", number) : "";
   };
-  // A row's first cells, to go on from.
+  // The first cells of a row, ending in a comma so that more can follow.
   const auto lead_of = [](const std::vector<std::string>& cells) {
     std::string lead = csv_row(cells);
     lead.back() = ',';
@@ -99,22 +126,21 @@ std::string run_as_csv(const pb::Run& run) {
                  name_of(task.backend()), compress_host_list(to_vector(task.nodes())),
                  std::to_string(task.ranks()), number_if(task.has_rail(), task.rail()),
                  task.shared_device() ? "true" : "false", name_of(task.status()), task.reason()});
-    text += task.points().empty() ? of_task + csv_row(std::vector<std::string>(12)) : "";
+    if (task.points().empty()) {
+      constexpr size_t kColumnsAfterTask = 12;
+      text += of_task + csv_row(std::vector<std::string>(kColumnsAfterTask));
+    }
     for (int i = 0; i < task.points_size(); ++i) {
       const pb::Point& point = task.points(i);
-      const auto size = lookup(point.params(), "size_bytes").value_or(pb::Value());
+      const pb::Value& size = param_or_empty(point.params(), param_key::kSize);
       const std::string of_point =
           of_task +
           lead_of({std::to_string(i), point.node(), point.device(), point.peer_device(),
                    format_params(point.params()), number_if(size.has_integer(), size.integer()),
-                   lookup(point.params(), "dtype").value_or(pb::Value()).text(),
+                   param_or_empty(point.params(), param_key::kDtype).text(),
                    number_if(point.has_wrong(), point.wrong())});
       for (const auto& [metric, value] : sorted(point.metrics())) {
-        const pb::Judgement* shown = nullptr;
-        for (const pb::Judgement& judgement : point.judgements()) {
-          shown = judgement.metric() == metric && (shown == nullptr || shown->met()) ? &judgement
-                                                                                     : shown;
-        }
+        const pb::Judgement* shown = deciding_judgement(point, metric);
         text += of_point + csv_row({metric, fmt::format("{}", value),
                                     shown != nullptr ? fmt::format("{}", shown->expected()) : "",
                                     shown != nullptr ? fmt::format("{}", shown->met()) : ""});
@@ -125,24 +151,29 @@ std::string run_as_csv(const pb::Run& run) {
 }
 
 std::string run_as_markdown(const pb::Run& run) {
-  std::string text =
-      fmt::format("# {}: {}\n", run.has_verdict() ? name_of(run.verdict()) : name_of(run.state()),
-                  markdown_text(run_title(run)));
-  text += run.findings().empty() ? "" : "\n## Findings\n";
+  std::string text = fmt::format("# {}: {}\n", run_outcome(run), markdown_text(run_title(run)));
+  if (!run.findings().empty()) {
+    text += "\n## Findings\n";
+  }
   for (const pb::Finding& finding : run.findings()) {
     text += fmt::format("\n### {}\n\n{}\n\n", markdown_text(finding_title(finding)),
                         markdown_text(finding.summary()));
     for (const pb::Evidence& evidence : finding.evidence()) {
-      text +=
-          evidence.text() == finding.summary() ? "" : "- " + markdown_text(evidence.text()) + "\n";
+      if (evidence.text() != finding.summary()) {
+        text += "- " + markdown_text(evidence.text()) + "\n";
+      }
     }
     text += "- **Action:** " + markdown_text(finding.action()) + "\n";
   }
   text += markdown_list("Not measured", to_vector(run.unmeasured())) +
-          markdown_list("Waiting for a test", untested_lines(run));
-  // Indented, since no text can close such a block as it could a fence.
-  text += "\n## Results\n\n";
-  std::istringstream results(render_heat_map(pair_grid(run)) + render_results(run));
+          markdown_list("Waiting for a test", untested_lines(run)) +
+          markdown_list(kDroppedResultsTitle, dropped_lines(run));
+  const std::string tables = render_heat_map(pair_grid(run)) + render_results(run);
+  if (!tables.empty() || !run.summarised()) {
+    text += "\n## Results\n\n";
+  }
+  // An indented block and not a fenced one, which text from a node could close.
+  std::istringstream results(tables);
   for (std::string line; std::getline(results, line);) {
     text += line.empty() ? "\n" : "    " + line + "\n";
   }

@@ -2,10 +2,12 @@
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
+#include <cmath>
 
 #include "common/error.h"
 #include "report/export/exports.h"
 #include "report/text/run_report.h"
+#include "report/text/summarised_run.h"
 
 namespace fabricbench {
 namespace {
@@ -47,18 +49,7 @@ class Timeline {
       span(own, task.benchmark(), start_us, end_us, "task",
            fmt::format(R"("task":{},"rank":{},"status":"{}","reason":{})", task.id(), rank.rank(),
                        name_of(rank.status()), json_string(rank.reason())));
-      std::string phase = "starting the worker";
-      std::int64_t phase_us = start_us;
-      for (const pb::PhaseStart& next : rank.timeline()) {
-        const std::int64_t next_us =
-            std::min(end_us, start_us + static_cast<std::int64_t>(next.elapsed_us()));
-        span(own, phase, phase_us, next_us, category_of(phase));
-        phase = next.name();
-        phase_us = next_us;
-      }
-      if (!rank.timeline().empty()) {
-        span(own, phase, phase_us, end_us, category_of(phase));
-      }
+      add_phases(rank, own, start_us, end_us);
     }
     for (const pb::PartTelemetry& part : task.telemetry()) {
       add_counters(part);
@@ -75,17 +66,40 @@ class Timeline {
     size_t thread;
   };
 
-  static const char* category_of(const std::string& phase) {
-    if (phase.starts_with("measuring")) {
-      return "measurement";
+  static const char* category_of(pb::PhaseKind kind) {
+    switch (kind) {
+      case pb::PHASE_KIND_RENDEZVOUS:
+        return "rendezvous";
+      case pb::PHASE_KIND_MEASURING:
+        return "measurement";
+      case pb::PHASE_KIND_FINISHING:
+        return "shut-down";
+      default:
+        return "start-up";
     }
-    if (phase == "finishing") {
-      return "shut-down";
-    }
-    return phase.find("rendezvous") != std::string::npos || phase.starts_with("connecting")
-               ? "rendezvous"
-               : "start-up";
   }
+
+  // Each phase lasts until the next starts. Before the first, the worker was being started.
+  void add_phases(const pb::Rank& rank, const Track& on, std::int64_t start_us,
+                  std::int64_t end_us) {
+    if (rank.timeline().empty()) {
+      return;
+    }
+    std::string name = "starting the worker";
+    pb::PhaseKind kind = pb::PHASE_KIND_STARTING;
+    std::int64_t since_us = start_us;
+    for (const pb::PhaseStart& next : rank.timeline()) {
+      const std::int64_t next_us =
+          std::min(end_us, start_us + static_cast<std::int64_t>(next.elapsed_us()));
+      span(on, name, since_us, next_us, category_of(kind));
+      name = next.name();
+      kind = next.kind();
+      since_us = next_us;
+    }
+    span(on, name, since_us, end_us, category_of(kind));
+  }
+
+  void add_event(const std::string& json) { events_ += ",\n" + json; }
 
   std::int64_t since_zero_us(std::int64_t unix_ms) const {
     return std::max<std::int64_t>(0, unix_ms - zero_unix_ms_) * 1000;
@@ -93,34 +107,32 @@ class Timeline {
 
   size_t process(const std::string& name) {
     const auto [entry, is_new] = processes_.try_emplace(name, processes_.size() + 1);
-    events_ += is_new ? fmt::format(
-                            ",\n"
-                            R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})",
-                            entry->second, json_string(name))
-                      : "";
+    if (is_new) {
+      add_event(fmt::format(R"({{"ph":"M","name":"process_name","pid":{},"args":{{"name":{}}}}})",
+                            entry->second, json_string(name)));
+    }
     return entry->second;
   }
 
   Track track(const std::string& node, const std::string& name) {
     const size_t owner = process(node);
-    // Apart from the processes' numbers, which Perfetto takes for their main threads'.
+    // Threads are numbered apart from processes, since Perfetto takes a thread that has its
+    // process's number for the main one.
     const auto [entry, is_new] = threads_.try_emplace({owner, name}, threads_.size() + 100'000);
-    events_ +=
-        is_new ? fmt::format(
-                     ",\n"
-                     R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})",
-                     owner, entry->second, json_string(name))
-               : "";
+    if (is_new) {
+      add_event(
+          fmt::format(R"({{"ph":"M","name":"thread_name","pid":{},"tid":{},"args":{{"name":{}}}}})",
+                      owner, entry->second, json_string(name)));
+    }
     return {owner, entry->second};
   }
 
   void span(const Track& on, const std::string& name, std::int64_t start_us, std::int64_t end_us,
             const char* category, const std::string& details = "") {
-    events_ += fmt::format(
-        ",\n"
+    add_event(fmt::format(
         R"({{"ph":"X","name":{},"cat":"{}","pid":{},"tid":{},"ts":{},"dur":{},"args":{{{}}}}})",
         json_string(name), category, on.process, on.thread, start_us,
-        std::max<std::int64_t>(0, end_us - start_us), details);
+        std::max<std::int64_t>(0, end_us - start_us), details));
   }
 
   void add_counters(const pb::PartTelemetry& part) {
@@ -129,13 +141,11 @@ class Timeline {
         static_cast<std::int64_t>(lookup(clock_offsets_s_, part.node()).value_or(0) * 1e3);
     for (const pb::TelemetrySample& sample : part.samples()) {
       const auto count = [&](const char* name, bool present, double value) {
-        events_ += present && std::isfinite(value)
-                       ? fmt::format(
-                             ",\n"
-                             R"({{"ph":"C","name":{},"pid":{},"ts":{},"args":{{"{}":{}}}}})",
-                             json_string(part.part()), owner,
-                             since_zero_us(sample.unix_ms() - offset_ms), name, value)
-                       : "";
+        if (present && std::isfinite(value)) {
+          add_event(fmt::format(R"({{"ph":"C","name":{},"pid":{},"ts":{},"args":{{"{}":{}}}}})",
+                                json_string(part.part()), owner,
+                                since_zero_us(sample.unix_ms() - offset_ms), name, value));
+        }
       };
       count("sm_clock_mhz", sample.has_sm_clock_mhz(), sample.sm_clock_mhz());
       count("power_w", sample.has_power_w(), sample.power_w());
@@ -159,6 +169,7 @@ std::string run_as_trace(const pb::Run& run) {
     fail(ErrorKind::bad_input, "run {} has no timeline, since it {}", run.id(),
          run.origin() == pb::ORIGIN_MEASURED ? "has not started" : "was " + name_of(run.origin()));
   }
+  require_points(run, "it has no timeline");
   Timeline timeline(run);
   for (const pb::Task& task : run.tasks()) {
     if (task.has_started_unix_ms() && task.has_finished_unix_ms()) {

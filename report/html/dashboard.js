@@ -13,7 +13,8 @@ function faultCard(fault, root) {
 
 function runRow(run, progress) {
   const state = run.verdict ? badge(run.verdict) : [el("progress", {value: progress?.done ?? 0}), ` ${progress?.activity || run.state}`];
-  return [pageLink("", "runs", run.id), pageLink("", "runs", run.id, run.name), state, run.origin === "measured" ? "" : run.origin,
+  return [pageLink("", "runs", run.id), pageLink("", "runs", run.id, run.name), state,
+    [run.origin !== "measured" && run.origin, run.summarised && "results dropped"].filter(Boolean).join(", "),
     run.node_count, run.finding_count || "", timeOf(run.submitted_unix_ms)];
 }
 
@@ -80,6 +81,8 @@ function trendCharts(trends) {
 
 function nodeHistory({name, node, history, drifts}) {
   const pairs = (entries, format) => Object.entries(entries).map(([key, value]) => `${key}=${format(value)}`).join(" ");
+  const dropped = history.dropped_through_run;
+  // Every timed result has these statistics of its samples, which would crowd out its own metrics.
   const shownMetrics = (metrics) => Object.fromEntries(Object.entries(metrics).filter(([key]) => !/^(time_.*_us|spread_percent)$/.test(key)));
   return [
     el("nav", el("a", {href: "../"}, "← Fleet")), el("h1", name),
@@ -88,7 +91,8 @@ function nodeHistory({name, node, history, drifts}) {
     section("Hardware", node && inventoryOf(node)),
     section("Latest results", table(["run", "benchmark", "origin", "device", "case", "result"], history.entries.slice(0, MOST_RESULTS_SHOWN).map((entry) =>
       [pageLink("../", "runs", entry.run), entry.benchmark, entry.origin === "measured" ? "" : entry.origin, entry.device ?? "", pairs(entry.params, String),
-        entry.status === "ok" ? pairs(shownMetrics(entry.metrics), figureOf) : entry.status])) ?? el("p", "It has never been tested.")),
+        entry.status === "ok" ? pairs(shownMetrics(entry.metrics), figureOf) : entry.status])) ?? (!dropped && el("p", "It has never been tested.")),
+      dropped && el("p.faint", `Retention has dropped the results of runs up to ${dropped}.`)),
   ];
 }
 

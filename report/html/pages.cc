@@ -75,10 +75,7 @@ PageData overview_data(const Overview& overview) {
 std::string report_page(const pb::Run& run, PageHome home) {
   PageData data = report_data(run);
   data["served"] = home == PageHome::dashboard;
-  return page(
-      fmt::format("{}: {}", run.has_verdict() ? name_of(run.verdict()) : name_of(run.state()),
-                  run_title(run)),
-      data, "report");
+  return page(fmt::format("{}: {}", run_outcome(run), run_title(run)), data, "report");
 }
 
 std::string overview_page(const Overview& overview) {

@@ -12,6 +12,7 @@ function heading() {
   const warnings = [
     data.origin === "simulated" && "Simulated. These results come from a model, and describe no hardware.",
     data.origin === "imported" && "Imported. These results were read from another tool's logs, and not measured by fabricbench.",
+    data.summarised && "Summarised. Retention has dropped this run's results, so their charts and tables are gone. Its verdict and findings are as they were.",
     data.shared_device && "Shared device. Several agents used one GPU, so these times describe no real cluster.",
   ];
   return el("header", data.served && el("nav", el("a", {href: "../"}, "← Fleet")),
@@ -102,6 +103,7 @@ function manifest() {
 
 main.append(...[
   heading(), findings(), notTested(),
+  section("Measured, and since dropped by retention", list(data.dropped)),
   section("Between nodes", heatMaps(data.grid, (name) => { location.hash = nodeAnchor(name); })),
   section("Bandwidth and latency against size", figures(data.sweeps.map(sweepCharts), "div.figures.wide")),
   section("Scaling", data.scaling.length > 0 && [scalingChart(data.scaling),

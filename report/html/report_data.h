@@ -1,4 +1,4 @@
-// What the report's scripts draw. Whatever grows with the cluster is kept short or thinned here.
+// What the report's scripts draw.
 #pragma once
 
 #include <nlohmann/json.hpp>

@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/params.h"
 #include "report/text/table.h"
 
 namespace fabricbench {
@@ -16,13 +17,16 @@ constexpr size_t kMostLoadsListed = 6;
 
 std::string number_if(bool present, double value) { return present ? format_number(value) : ""; }
 
-std::string render_paths(const pb::Fabric& fabric) {
+std::string render_paths(const pb::Fabric& fabric, const pb::Catalog& catalog) {
   Table table;
   table.add_row({"benchmark", "rail", "switches", "probes", "GB/s", "lowest", "expected", "link",
                  "latency us"});
   for (const pb::PathClass& paths : fabric.paths()) {
+    // Only imported logs measure paths with other benchmarks, and so need this column.
+    const pb::BenchmarkSpec* benchmark = find_benchmark(catalog, paths.benchmark());
+    const bool is_probe = benchmark != nullptr && benchmark->probes_fabric();
     table.add_row(
-        {paths.benchmark() == "fabric_probe" ? "" : paths.benchmark(), paths.rail(),
+        {is_probe ? "" : paths.benchmark(), paths.rail(),
          paths.has_switches() ? std::to_string(paths.switches()) : "",
          std::to_string(paths.probes()),
          number_if(paths.has_median_gb_per_s(), paths.median_gb_per_s()),
@@ -82,9 +86,9 @@ std::string render_coverage(const pb::Coverage& coverage) {
 
 }  // namespace
 
-std::string render_fabric(const pb::Fabric& fabric) {
-  std::string text =
-      "Fabric\n" + render_paths(fabric) + render_loads(fabric) + render_coverage(fabric.coverage());
+std::string render_fabric(const pb::Fabric& fabric, const pb::Catalog& catalog) {
+  std::string text = "Fabric\n" + render_paths(fabric, catalog) + render_loads(fabric) +
+                     render_coverage(fabric.coverage());
   for (const std::string& group : fabric.groups()) {
     text += wrap("A group apart from the rest: ", group);
   }

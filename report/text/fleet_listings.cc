@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <span>
 
 #include "common/text.h"
 #include "common/units.h"
@@ -32,7 +33,8 @@ std::string render_faults(const google::protobuf::RepeatedPtrField<pb::Fault>& f
   return text;
 }
 
-// Each step up is 2%, so that noise stays flat.
+// One sign for each of the latest readings. The highest sign is for those within 2% of the best,
+// and each lower one for 2% less, so that noise draws a flat line.
 std::string sparkline(const pb::Series& series) {
   constexpr std::string_view kHeights = "_.-=^";
   const auto values = std::span(series.values().data(), series.values_size())
@@ -55,26 +57,34 @@ std::string render_node_record(const pb::NodeHistory& history) {
     for (const pb::Series& series : trend.series()) {
       table.add_row({trend.part(), series.benchmark(), series.metric(),
                      format_number(*series.values().rbegin()), sparkline(series)});
-      drifts += series.has_drift()
-                    ? wrap("  - ", trend.part() + ": " + describe_drift(series.drift()))
-                    : "";
+      if (series.has_drift()) {
+        drifts += wrap("  - ", trend.part() + ": " + describe_drift(series.drift()));
+      }
     }
   }
-  return (history.faults().empty() ? "" : "Findings\n" + render_faults(history.faults()) + "\n") +
-         (history.trends().empty() ? "" : "Trends\n" + table.render(2) + drifts + "\n");
+  std::string text;
+  if (!history.faults().empty()) {
+    text += "Findings\n" + render_faults(history.faults()) + "\n";
+  }
+  if (!history.trends().empty()) {
+    text += "Trends\n" + table.render(2) + drifts + "\n";
+  }
+  return text;
 }
 
 std::string render_fleet(const pb::FleetHealth& health) {
   std::string text = health.faults().empty()
                          ? "No run has had a finding.\n"
                          : "Findings, repeat offenders first\n" + render_faults(health.faults());
-  text += health.truncated() ? "More were left out.\n" : "";
-  text += health.quarantined().empty() ? "" : "\nIn quarantine\n";
-  for (const pb::Hold& hold : health.quarantined()) {
-    text += wrap("  - ", fmt::format("{} since {}: {}", hold.node(),
-                                     format_local_time(hold.since_unix_ms()), hold.reason()));
+  if (health.truncated()) {
+    text += "More were left out.\n";
   }
-  return text;
+  std::vector<std::string> holds;
+  for (const pb::Hold& hold : health.quarantined()) {
+    holds.push_back(fmt::format("{} since {}: {}", hold.node(),
+                                format_local_time(hold.since_unix_ms()), hold.reason()));
+  }
+  return text + render_list("In quarantine", holds);
 }
 
 std::string render_schedules(const pb::ScheduleList& list) {

@@ -4,10 +4,13 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
+#include "domain/backend.h"
+#include "domain/device_name.h"
 #include "domain/job/param_values.h"
 #include "domain/job/request.h"
 #include "domain/params.h"
@@ -36,7 +39,7 @@ std::string describe_hardware(const pb::Inventory& inventory) {
 std::string describe_rail(const pb::Node& node, const pb::Rail& rail) {
   std::vector<std::string> facts;
   if (rail.has_gpu()) {
-    facts.push_back(fmt::format("gpu{}", rail.gpu()));
+    facts.push_back(gpu_name(rail.gpu()));
   }
   if (const auto speed = rail_gbit_per_s(node, rail)) {
     facts.push_back(fmt::format("{} Gbit/s", *speed));
@@ -67,22 +70,60 @@ std::string render_rails(const pb::NodeList& list) {
          render_list("Ports left out", describe_left_out_ports(list.nodes(), SIZE_MAX));
 }
 
-std::string render_param(const pb::BenchmarkSpec& benchmark, const pb::ParamSpec& param) {
+// Names, and what each means.
+using Glossary = std::vector<std::pair<std::string, std::string>>;
+
+// The names get `name_columns`, or as many more as keep the longest apart from its meaning.
+std::string render_glossary(const Glossary& entries, size_t name_columns) {
+  for (const auto& [name, meaning] : entries) {
+    name_columns = std::max(name_columns, name.size() + 1);
+  }
+  std::string text;
+  for (const auto& [name, meaning] : entries) {
+    text += wrap(fmt::format("  {:<{}}", name, name_columns), meaning);
+  }
+  return text;
+}
+
+// "64M", or "1G on cuda, 8M on cpu" where the benchmark's backends differ.
+std::string describe_default(const pb::BenchmarkSpec& benchmark, const pb::ParamSpec& param) {
+  std::vector<pb::Backend> backends;
+  std::set<std::string> values;
+  for (const int number : benchmark.backends()) {
+    values.insert(default_on(backends.emplace_back(static_cast<pb::Backend>(number)), param));
+  }
+  if (values.size() == 1) {
+    return *values.begin();
+  }
+  std::ranges::stable_partition(backends, runs_on_gpus);
+  std::vector<std::string> parts;
+  parts.reserve(backends.size());
+  for (const pb::Backend backend : backends) {
+    parts.push_back(default_on(backend, param) + " on " + name_of(backend));
+  }
+  return join(parts, ", ");
+}
+
+std::string describe_param(const pb::BenchmarkSpec& benchmark, const pb::ParamSpec& param) {
   std::string text = param.description();
   if (!param.choices().empty()) {
     text += ". One of " + join(to_vector(param.choices()), ", ");
   }
-  const bool one_default =
-      benchmark.backends_size() == 1 || param.cpu_default() == param.cuda_default();
-  const std::string& first =
-      benchmark.backends(0) == pb::BACKEND_CPU ? param.cpu_default() : param.cuda_default();
-  if (!one_default) {
-    text +=
-        fmt::format(". Default: {} on cuda, {} on cpu", param.cuda_default(), param.cpu_default());
-  } else if (!first.empty()) {
-    text += ". Default: " + first;
+  if (const std::string by_default = describe_default(benchmark, param); !by_default.empty()) {
+    text += ". Default: " + by_default;
   }
-  return wrap(fmt::format("  {:<16}", param.name()), text);
+  return text;
+}
+
+std::string listed_name(const pb::RunSummary& run) {
+  std::string name = run.name();
+  if (run.baseline()) {
+    name += " (baseline)";
+  }
+  if (run.summarised()) {
+    name += " (results dropped)";
+  }
+  return name;
 }
 
 }  // namespace
@@ -111,7 +152,7 @@ std::string render_runs(const pb::RunList& list) {
   for (const pb::RunSummary& run : list.runs()) {
     const bool timed = run.has_started_unix_ms() && run.has_finished_unix_ms();
     table.add_row(
-        {run.id(), run.name() + (run.baseline() ? " (baseline)" : ""),
+        {run.id(), listed_name(run),
          run.origin() == pb::ORIGIN_MEASURED ? name_of(run.state()) : name_of(run.origin()),
          run.has_verdict() ? name_of(run.verdict()) : "", std::to_string(run.node_count()),
          run.finding_count() > 0 ? std::to_string(run.finding_count()) : "",
@@ -145,7 +186,15 @@ std::string render_history(const pb::NodeHistory& history, const pb::Catalog& ca
                    std::to_string(entry.node_count()), entry.device(),
                    format_params(entry.params()), join(results, " ")});
   }
-  return table.render() + (history.truncated() ? "Older results were left out.\n" : "");
+  std::string text = table.render();
+  if (history.truncated()) {
+    text += "Older results were left out.\n";
+  }
+  if (history.has_dropped_through_run()) {
+    text += fmt::format("Retention has dropped the results of runs up to {}.\n",
+                        printable(history.dropped_through_run()));
+  }
+  return text;
 }
 
 std::string render_audit(const pb::AuditLog& log) {
@@ -164,8 +213,10 @@ std::string render_topology(const pb::Topology& topology) {
   std::uint64_t slots = 0;
   for (const pb::TopologyNode& node : topology.nodes()) {
     slots += node.slots();
-    if (node.switches_size() != 1) {
-      (node.switches().empty() ? unplaced : multihomed).push_back(node.name());
+    if (node.switches().empty()) {
+      unplaced.push_back(node.name());
+    } else if (node.switches_size() > 1) {
+      multihomed.push_back(node.name());
     }
   }
   const auto leaves = std::ranges::count(topology.switches(), 0, &pb::Switch::level);
@@ -183,45 +234,55 @@ std::string render_topology(const pb::Topology& topology) {
          entry.has_oversubscription() ? fmt::format("{:g}:1", entry.oversubscription()) : "",
          compress_host_list(to_vector(entry.level() == 0 ? entry.nodes() : entry.switches()))});
   }
-  text += topology.switches().empty() ? "" : table.render(2);
-  text += unplaced.empty() ? "" : wrap("On no switch: ", compress_host_list(unplaced));
-  return text +
-         (multihomed.empty() ? "" : wrap("On several leaves: ", compress_host_list(multihomed)));
+  if (!topology.switches().empty()) {
+    text += table.render(2);
+  }
+  if (!unplaced.empty()) {
+    text += wrap("On no switch: ", compress_host_list(unplaced));
+  }
+  if (!multihomed.empty()) {
+    text += wrap("On several leaves: ", compress_host_list(multihomed));
+  }
+  return text;
 }
 
 std::string render_catalog(const pb::Catalog& catalog) {
-  std::string text = "Suites\n";
+  Glossary suites;
   for (const auto& [name, yaml] : built_in_suites()) {
     // The comment that opens the file.
     std::string comment;
     for (const std::string& line : split(yaml.substr(0, yaml.find("\nname:")), "\n")) {
       comment += line.substr(1);
     }
-    text += wrap(fmt::format("  {:<18}", name), comment);
+    suites.emplace_back(name, comment);
   }
-  text += "\nBenchmarks\n";
+  Glossary benchmarks;
   for (const pb::BenchmarkSpec& benchmark : catalog.benchmarks()) {
-    const std::string only = benchmark.backends_size() == 1
-                                 ? fmt::format(" ({} only)", name_of(benchmark.backends(0)))
-                                 : "";
-    text += wrap(fmt::format("  {:<18}", benchmark.name()), benchmark.description() + only);
+    std::string meaning = benchmark.description();
+    if (benchmark.backends_size() == 1) {
+      meaning += fmt::format(" ({} only)", name_of(benchmark.backends(0)));
+    }
+    benchmarks.emplace_back(benchmark.name(), meaning);
   }
-  return text + "\n'fabricbench benchmarks NAME' shows one's parameters, or a suite's job file.\n";
+  return "Suites\n" + render_glossary(suites, 18) + "\nBenchmarks\n" +
+         render_glossary(benchmarks, 18) +
+         "\n'fabricbench benchmarks NAME' shows one's parameters, or a suite's job file.\n";
 }
 
 std::string render_benchmark(const pb::BenchmarkSpec& benchmark) {
-  std::string text = wrap("", benchmark.name() + ": " + benchmark.description()) + "\nParameters\n";
+  Glossary params;
   for (const pb::ParamSpec& param : benchmark.params()) {
-    text += render_param(benchmark, param);
+    params.emplace_back(param.name(), describe_param(benchmark, param));
   }
   for (const pb::ParamSpec& control : control_specs(benchmark)) {
-    text += render_param(benchmark, control);
+    params.emplace_back(control.name(), describe_param(benchmark, control));
   }
-  text += "\nMetrics\n";
+  Glossary metrics;
   for (const pb::MetricSpec& metric : benchmark.metrics()) {
-    text += wrap(fmt::format("  {:<23}", metric.name()), metric.description());
+    metrics.emplace_back(metric.name(), metric.description());
   }
-  return text;
+  return wrap("", benchmark.name() + ": " + benchmark.description()) + "\nParameters\n" +
+         render_glossary(params, 16) + "\nMetrics\n" + render_glossary(metrics, 23);
 }
 
 }  // namespace fabricbench

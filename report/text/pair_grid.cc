@@ -4,9 +4,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-
+#include <array>
 #include <set>
+
 #include "common/text.h"
+#include "domain/result_keys.h"
 #include "engine/fabric/layout.h"
 #include "engine/fabric/standards.h"
 #include "report/text/table.h"
@@ -33,34 +35,76 @@ std::array<std::optional<PairCell>, 2> cells_of(const pb::Task& task) {
   if (task.status() == pb::TASK_STATUS_FAILED || task.status() == pb::TASK_STATUS_TIMEOUT) {
     cells.fill(PairCell{.state = PairState::broken});
   } else if (const pb::Point* largest = task.has_source() ? largest_point(task) : nullptr) {
-    cells.fill(cell_of(*largest, lookup(largest->metrics(), "busbw_gb_per_s").value_or(0)));
+    // A logged collective does not tell the two directions apart.
+    cells.fill(cell_of(*largest, lookup(largest->metrics(), metric_key::kBusbw).value_or(0)));
   } else {
     for (const pb::Point& point : task.points()) {
-      const auto rate = lookup(point.metrics(), "bandwidth_gb_per_s");
-      if (const auto direction = point.params().find("direction");
-          rate && direction != point.params().end()) {
-        cells.at(direction->second.text() == "forward" ? 0 : 1) = cell_of(point, *rate);
+      const auto rate = lookup(point.metrics(), metric_key::kBandwidth);
+      const auto direction = lookup(point.params(), param_key::kDirection);
+      if (rate && direction) {
+        cells.at(direction->text() == probe_direction::kForward ? 0 : 1) = cell_of(point, *rate);
       }
     }
   }
   return cells;
 }
 
-bool supersedes(const PairCell& next, const PairCell& kept, bool worst_counts) {
-  if (next.state == PairState::unjudged || kept.state == PairState::unjudged) {
-    return kept.state == PairState::unjudged;
+// Of the results for one direction of one pair, keeps the one to draw. That is the best, since a
+// good retest clears a bad probe. Once one of them is evidence of a fault, it is the worst.
+class KeptCell {
+ public:
+  enum class Weight : std::uint8_t { usual, evidence };
+
+  void offer(const PairCell& next, Weight weight) {
+    if (weight == Weight::evidence) {
+      keeps_worst_ = true;
+    }
+    if (kept_.state == PairState::unjudged) {
+      kept_ = next;
+      return;
+    }
+    const bool goes_further = keeps_worst_ ? next.share < kept_.share : next.share > kept_.share;
+    if (next.state != PairState::unjudged && goes_further) {
+      kept_ = next;
+    }
   }
-  return worst_counts ? next.share < kept.share : next.share > kept.share;
+
+  const PairCell& cell() const { return kept_; }
+
+ private:
+  PairCell kept_;
+  bool keeps_worst_ = false;
+};
+
+std::set<std::uint32_t> tasks_cited_for_faults(const pb::Run& run) {
+  std::set<std::uint32_t> cited;
+  for (const pb::Finding& finding : run.findings()) {
+    if (finding.severity() == pb::SEVERITY_INFO) {
+      continue;
+    }
+    for (const pb::Evidence& evidence : finding.evidence()) {
+      cited.insert(evidence.task());
+    }
+  }
+  return cited;
 }
 
-// The worse a cell, the later its sign comes here.
+// From best to worst, in the order of kHeatSigns.
+enum class Heat : std::uint8_t { untested, unjudged, good, slow, under_half, broken };
 constexpr std::string_view kHeatSigns = " ?.o#X";
 
-size_t heat_of(const PairCell& cell) {
-  return 1 + static_cast<size_t>(cell.state) +
-         (cell.state == PairState::broken || (cell.state == PairState::slow && cell.share < 0.5)
-              ? 1
-              : 0);
+Heat heat_of(const PairCell& cell) {
+  switch (cell.state) {
+    case PairState::unjudged:
+      return Heat::unjudged;
+    case PairState::good:
+      return Heat::good;
+    case PairState::slow:
+      return cell.share < 0.5 ? Heat::under_half : Heat::slow;
+    case PairState::broken:
+      break;
+  }
+  return Heat::broken;
 }
 
 }  // namespace
@@ -86,42 +130,37 @@ PairGrid pair_grid(const pb::Run& run) {
   for (int rail = 0; rail < layout.rail_count(); ++rail) {
     grid.rails.push_back(layout.rail(rail).name);
   }
-  // A good retest replaces a bad probe, unless that probe is evidence for a finding.
-  std::set<std::uint32_t> cited;
-  for (const pb::Finding& finding : run.findings()) {
-    for (const pb::Evidence& evidence : finding.evidence()) {
-      if (finding.severity() != pb::SEVERITY_INFO) {
-        cited.insert(evidence.task());
-      }
-    }
-  }
+  const std::set<std::uint32_t> cited = tasks_cited_for_faults(run);
+  // By sender, receiver and rail, the place in `kept`.
   absl::flat_hash_map<std::tuple<int, int, int>, size_t> places;
-  std::vector<bool> worst_counts;
+  std::vector<KeptCell> kept;
   for (const pb::Task* task : pairs) {
     const std::array ends = {layout.find_node(task->nodes(0)), layout.find_node(task->nodes(1))};
+    if (std::ranges::count(ends, kNone) > 0 || task->rail() >= grid.rails.size()) {
+      continue;
+    }
     auto cells = cells_of(*task);
-    for (size_t way = 0;
-         way < 2 && std::ranges::count(ends, kNone) == 0 && task->rail() < grid.rails.size();
-         ++way) {
-      if (auto& cell = cells.at(way)) {
-        cell->from = ends.at(way);
-        cell->to = ends.at(1 - way);
-        cell->rail = static_cast<int>(task->rail());
-        const auto [place, is_new] =
-            places.try_emplace({cell->from, cell->to, cell->rail}, grid.cells.size());
-        if (is_new) {
-          grid.cells.push_back(*cell);
-          worst_counts.push_back(false);
-        }
-        const bool is_evidence =
-            task->has_source() || (cell->state != PairState::good && cited.contains(task->id()));
-        worst_counts[place->second] = worst_counts[place->second] || is_evidence;
-        if (supersedes(*cell, grid.cells[place->second], worst_counts[place->second])) {
-          grid.cells[place->second] = *cell;
-        }
+    for (size_t way = 0; way < cells.size(); ++way) {
+      auto& cell = cells.at(way);
+      if (!cell) {
+        continue;
       }
+      cell->from = ends.at(way);
+      cell->to = ends.at(1 - way);
+      cell->rail = static_cast<int>(task->rail());
+      const auto [place, is_new] =
+          places.try_emplace({cell->from, cell->to, cell->rail}, kept.size());
+      if (is_new) {
+        kept.emplace_back();
+      }
+      // A log is never retested, so every one counts.
+      const bool is_evidence =
+          task->has_source() || (cell->state != PairState::good && cited.contains(task->id()));
+      kept[place->second].offer(*cell,
+                                is_evidence ? KeptCell::Weight::evidence : KeptCell::Weight::usual);
     }
   }
+  std::ranges::transform(kept, std::back_inserter(grid.cells), &KeptCell::cell);
   return grid;
 }
 
@@ -131,9 +170,9 @@ std::string render_heat_map(const PairGrid& grid) {
   }
   const size_t per_row = ((grid.nodes.size() - 1) / kMostHeatMapRows) + 1;
   const size_t rows = ((grid.nodes.size() - 1) / per_row) + 1;
-  std::vector<size_t> heat(rows * rows);
+  std::vector<Heat> heat(rows * rows, Heat::untested);
   for (const PairCell& cell : grid.cells) {
-    size_t& worst = heat[(cell.from / per_row * rows) + (cell.to / per_row)];
+    Heat& worst = heat[(cell.from / per_row * rows) + (cell.to / per_row)];
     worst = std::max(worst, heat_of(cell));
   }
   std::string text =
@@ -152,7 +191,7 @@ std::string render_heat_map(const PairGrid& grid) {
              " "),
         kHeatMapLabelColumns, row + 1));
     for (size_t column = 0; column < rows; ++column) {
-      lines.back() += {' ', kHeatSigns[heat[(row * rows) + column]]};
+      lines.back() += {' ', kHeatSigns[static_cast<size_t>(heat[(row * rows) + column])]};
     }
   }
   for (const std::string& line : lines) {

@@ -10,9 +10,12 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "engine/analysis/references.h"
 #include "engine/analysis/retests.h"
+#include "engine/import/logged_benchmarks.h"
 #include "report/text/fabric_tables.h"
+#include "report/text/scaling_table.h"
 #include "report/text/table.h"
 
 namespace fabricbench {
@@ -20,6 +23,10 @@ namespace {
 
 // Past this many devices, each case gets one row of medians, and only the exceptions their own.
 constexpr size_t kMostDevicesListed = 4;
+// A longer host list gives way to the number of its nodes.
+constexpr size_t kLongestHostList = 16;
+// A rank's time over the median of all ranks.
+constexpr double kStragglerRatio = 1.1;
 
 struct Result {
   const pb::Task* task;
@@ -59,7 +66,7 @@ std::string metric_cell(const Results& results, const std::string& metric) {
   if (values.empty()) {
     return "";
   }
-  if (metric == "spread_percent") {
+  if (metric == metric_key::kSpread) {
     return fmt::format("{:.1f}", median(values));
   }
   return metric.ends_with("_bytes") ? format_bytes(median(values)) : format_number(median(values));
@@ -77,7 +84,7 @@ const char* unjudged_text(const pb::BenchmarkSpec& benchmark, const pb::Point& p
   return needs_reference(benchmark, point) ? "not judged" : "ok";
 }
 
-// Of a judgement that was not met.
+// For a result that missed a reference.
 std::string shortfall_word(const Result& result) {
   return disturbed_rank(*result.task, *result.point) != nullptr ? "disturbed" : "BAD";
 }
@@ -87,13 +94,14 @@ std::string judgement_cell(const Result& result) {
   if (point.wrong() > 0) {
     return fmt::format("{} WRONG", point.wrong());
   }
-  // Another suite's result, which it has checked by its own rules.
-  if (const auto valid = lookup(point.params(), "valid"); valid && point.judgements().empty()) {
+  // MLPerf and SPEC CPU check their results by their own rules.
+  if (const auto valid = lookup(point.params(), kValidParam); valid && point.judgements().empty()) {
     return valid->flag() ? "not judged" : "NOT VALID";
   }
   if (point.judgements().empty()) {
     return result.unjudged_text;
   }
+  // One that was missed comes before one that was met, and then the peak before other references.
   const pb::Judgement& shown =
       *std::ranges::min_element(point.judgements(), {}, [](const auto& judgement) {
         return std::pair(judgement.met(), judgement.reference() != pb::REFERENCE_SPEED_OF_LIGHT);
@@ -126,17 +134,41 @@ std::string summary_cell(const Results& results) {
   return parts.empty() ? "ok" : join(parts, ", ");
 }
 
-std::string place_of(const Result& result, bool with_node) {
+// "gpu0", or "gpu0>gpu1" for a copy.
+std::string devices_of(const pb::Point& point) {
+  return point.has_peer_device() ? point.device() + ">" + point.peer_device() : point.device();
+}
+
+// The node and its devices, or the nodes of a collective.
+std::string place_of(const Result& result) {
   const pb::Point& point = *result.point;
   if (!point.has_device()) {
     const std::string names = compress_host_list(to_vector(result.task->nodes()));
-    return result.task->nodes_size() > 1 && names.size() > 16
+    return result.task->nodes_size() > 1 && names.size() > kLongestHostList
                ? count_of(result.task->nodes_size(), "node")
                : names;
   }
-  const std::string device =
-      point.device() + (point.has_peer_device() ? ">" + point.peer_device() : "");
-  return with_node ? point.node() + "/" + device : device;
+  return point.node() + "/" + devices_of(point);
+}
+
+// A collective rounds its size down to a multiple of its ranks. Where that loses less than the four
+// digits of a rate can show, the table gives the size that was asked for: 4M, and not 4194240.
+Params shown_params(const pb::Point& point) {
+  const std::int64_t requested = requested_size_bytes_of(point.params());
+  const std::int64_t lost = requested - size_bytes_of(point.params());
+  if (lost > 0 && lost < requested / 10'000) {
+    return with_requested_size(point.params());
+  }
+  Params params = point.params();
+  params.erase(param_key::kRequestedSize);
+  return params;
+}
+
+// In a healthy collective every rank waits for the same data, so the slowest is named only if it
+// stands out.
+bool has_straggler(const pb::Point& point) {
+  return point.has_slowest_rank() && point.rank_times_us(static_cast<int>(point.slowest_rank())) >
+                                         kStragglerRatio * median(to_vector(point.rank_times_us()));
 }
 
 // The results of one step on one backend.
@@ -151,18 +183,17 @@ class StepTable {
         nodes.insert(result.task->nodes().begin(), result.task->nodes().end());
       }
       if (previous == nullptr || !same_params(previous->point->params(), result.point->params())) {
-        for (const auto& [key, value] : result.point->params()) {
+        for (const auto& [key, value] : shown_params(*result.point)) {
           values[key].insert(format_param(key, value));
         }
       }
       // Only whether there are few of them matters.
       if (places_.size() <= kMostDevicesListed) {
-        places_.insert(place_of(result, true));
+        places_.insert(place_of(result));
       }
       previous = &result;
     }
     nodes_ = to_vector(nodes);
-    values.erase("requested_size_bytes");
     for (const auto& [key, distinct] : values) {
       if (distinct.size() > 1) {
         swept_.push_back(key);
@@ -176,7 +207,7 @@ class StepTable {
         metrics_.push_back(metric.name());
       }
     }
-    metrics_.insert(metrics_.end(), {"power_w", "spread_percent"});
+    metrics_.insert(metrics_.end(), {metric_key::kPower, metric_key::kSpread});
   }
 
   std::string render() const {
@@ -214,8 +245,9 @@ class StepTable {
  private:
   std::vector<std::string> swept_cells(const pb::Point& point) const {
     std::vector<std::string> cells;
+    const Params params = shown_params(point);
     for (const std::string& key : swept_) {
-      const auto value = lookup(point.params(), key);
+      const auto value = lookup(params, key);
       cells.push_back(value ? format_param(key, *value) : "");
     }
     return cells;
@@ -229,18 +261,20 @@ class StepTable {
     for (const std::string& metric : metrics_) {
       cells.push_back(metric_cell(results, metric));
     }
-    // Named only where it stands out: in a healthy collective every rank waits for the same data.
-    const bool straggles = results.size() == 1 && point.has_slowest_rank() &&
-                           point.rank_times_us(static_cast<int>(point.slowest_rank())) >
-                               1.1 * median(to_vector(point.rank_times_us()));
+    const bool straggles = results.size() == 1 && has_straggler(point);
     cells.push_back(straggles ? fmt::format("rank {}", point.slowest_rank()) : "");
     cells.push_back(outcome);
     table.add_row(std::move(cells));
   }
 
   void add_own_row(Table& table, const Result& result) const {
-    add_row(table, places_.size() > 1 ? place_of(result, nodes_.size() > 1) : "", {result},
-            judgement_cell(result));
+    // The heading has already named what all rows share.
+    std::string place;
+    if (places_.size() > 1) {
+      const bool needs_node = nodes_.size() > 1 || !result.point->has_device();
+      place = needs_node ? place_of(result) : devices_of(*result.point);
+    }
+    add_row(table, place, {result}, judgement_cell(result));
   }
 
   void add_summary_rows(Table& table) const {
@@ -279,73 +313,39 @@ class StepTable {
   std::vector<std::string> metrics_;
 };
 
-std::string scaling_outcome(const pb::Scaling& entry) {
-  if (entry.judgements().empty()) {
-    return "";
-  }
-  return std::ranges::all_of(entry.judgements(), &pb::Judgement::met) ? "ok" : "BAD";
-}
-
-std::string render_scaling(const pb::Run& run) {
-  Table table;
-  table.add_row({"benchmark", "case", "nodes", "rate", "efficiency", "relative", "result"});
-  std::set<std::string> denominators;
-  for (const pb::Scaling& entry : run.scaling()) {
-    table.add_row(
-        {entry.benchmark(), scaling_case(entry), std::to_string(entry.nodes()),
-         format_number(entry.value()),
-         entry.nodes() == entry.baseline_nodes() ? "baseline"
-                                                 : fmt::format("{:.1f}%", 100 * entry.efficiency()),
-         entry.has_relative_efficiency() ? fmt::format("{:.1f}%", 100 * entry.relative_efficiency())
-                                         : "",
-         scaling_outcome(entry)});
-    denominators.insert(
-        wrap("  - ", entry.benchmark() + " is measured against " + entry.denominator()));
-  }
-  return "Scaling\n" + table.render(2) + join(to_vector(denominators), "");
-}
-
 }  // namespace
-
-std::string scaling_case(const pb::Scaling& entry) {
-  // The size that was asked for is the same throughout a series.
-  const auto requested = lookup(entry.params(), "requested_size_bytes");
-  const auto size = requested ? requested : lookup(entry.params(), "size_bytes");
-  return size ? format_param("size_bytes", *size)
-              : lookup(entry.params(), "scaling").value_or(pb::Value()).text();
-}
 
 std::string render_results(const pb::Run& run) {
   std::map<std::pair<std::uint32_t, pb::Backend>, Results> steps;
-  // A diagnosis has a summary instead.
+  // Probes, and the logs of many pairs, are shown as a fabric's summary and not row by row.
   const bool many_pairs = run.origin() == pb::ORIGIN_IMPORTED &&
                           std::ranges::count(run.tasks(), 2, &pb::Task::nodes_size) > 2;
   for (const pb::Task& task : run.tasks()) {
     if (task.has_rail() || (many_pairs && task.nodes_size() == 2)) {
       continue;
     }
-    const pb::BenchmarkSpec* benchmark = find_benchmark(run.manifest().catalog(), task.benchmark());
+    const pb::BenchmarkSpec& benchmark = benchmark_of(run, task);
     const bool by_efficiency = is_judged_by_efficiency(run, task);
     for (const pb::Point& point : task.points()) {
       steps[{task.step(), task.backend()}].push_back(
           {.task = &task,
            .point = &point,
-           .unjudged_text = by_efficiency ? "see Scaling" : unjudged_text(*benchmark, point)});
+           .unjudged_text = by_efficiency ? "see Scaling" : unjudged_text(benchmark, point)});
     }
   }
   std::string text;
   for (const auto& [step, results] : steps) {
-    text += "\n" +
-            StepTable(*find_benchmark(run.manifest().catalog(), results.front().task->benchmark()),
-                      results)
-                .render();
+    text += "\n" + StepTable(benchmark_of(run, *results.front().task), results).render();
   }
   for (const pb::Fabric& fabric : run.fabrics()) {
-    if (run.origin() != pb::ORIGIN_IMPORTED || many_pairs) {
-      text += "\n" + render_fabric(fabric);
+    if (run.origin() != pb::ORIGIN_IMPORTED || many_pairs || run.summarised()) {
+      text += "\n" + render_fabric(fabric, run.manifest().catalog());
     }
   }
-  return run.scaling().empty() ? text : text + "\n" + render_scaling(run);
+  if (!run.scaling().empty()) {
+    text += "\n" + render_scaling(run);
+  }
+  return text;
 }
 
 }  // namespace fabricbench

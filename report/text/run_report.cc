@@ -3,10 +3,11 @@
 #include <absl/strings/ascii.h>
 #include <fmt/format.h>
 
-#include <set>
-
+#include <algorithm>
 #include <cmath>
 #include <ranges>
+#include <set>
+
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -14,6 +15,7 @@
 #include "domain/params.h"
 #include "report/text/pair_grid.h"
 #include "report/text/result_tables.h"
+#include "report/text/summarised_run.h"
 #include "report/text/table.h"
 
 namespace fabricbench {
@@ -23,15 +25,44 @@ constexpr int kEvidenceShown = 3;
 constexpr int kUntestedShown = 12;
 constexpr size_t kOutputLinesShown = 6;
 
-std::string headline(const pb::Run& run, bool colour) {
-  const std::string plain =
-      absl::AsciiStrToUpper(run.has_verdict() ? name_of(run.verdict()) : name_of(run.state()));
-  std::string word = plain;
-  if (colour && run.has_verdict()) {
-    const std::map<pb::Verdict, int> ansi = {{pb::VERDICT_PASS, 32}, {pb::VERDICT_FAIL, 31}};
-    word = fmt::format("\033[1;{}m{}\033[0m", lookup(ansi, run.verdict()).value_or(33), word);
+int ansi_colour(pb::Verdict verdict) {
+  constexpr int kRed = 31;
+  constexpr int kGreen = 32;
+  constexpr int kYellow = 33;
+  switch (verdict) {
+    case pb::VERDICT_PASS:
+      return kGreen;
+    case pb::VERDICT_FAIL:
+      return kRed;
+    default:
+      return kYellow;
   }
-  return word + wrap(plain + "  ", run_title(run)).substr(plain.size());
+}
+
+std::string headline(const pb::Run& run, Colour colour) {
+  const std::string word = absl::AsciiStrToUpper(run_outcome(run));
+  // Wrapped before it is coloured, since the escape codes take no columns.
+  std::string line = wrap(word + "  ", run_title(run));
+  if (colour == Colour::on && run.has_verdict()) {
+    line.replace(0, word.size(),
+                 fmt::format("\033[1;{}m{}\033[0m", ansi_colour(run.verdict()), word));
+  }
+  return line;
+}
+
+// A pass says only that nothing judged was bad, so its title must say how little that was.
+std::vector<std::string> caveats_of_pass(const pb::ResultCounts& results) {
+  if (results.judged() == 0) {
+    return {"no speed was judged"};
+  }
+  std::vector<std::string> caveats;
+  if (results.unjudged() > 0) {
+    caveats.push_back(count_of(results.unjudged(), "result") + " not judged");
+  }
+  if (results.informational() > 0) {
+    caveats.push_back(count_of(results.informational(), "result") + " only informational");
+  }
+  return caveats;
 }
 
 std::string render_finding(const pb::Finding& finding) {
@@ -53,12 +84,14 @@ std::string render_finding(const pb::Finding& finding) {
     text += wrap("    Fits as well: ", join(alternatives, ", "));
   }
   text += wrap("    Action: ", finding.action());
-  // On one line, so that it can be pasted.
-  return text +
-         (finding.has_reproduce() ? "    Again: " + printable(finding.reproduce()) + "\n" : "");
+  if (finding.has_reproduce()) {
+    // On one line, so that it can be pasted.
+    text += "    Again: " + printable(finding.reproduce()) + "\n";
+  }
+  return text;
 }
 
-// For each task that failed, the last words of one rank.
+// The end of one rank's output, for each of the first few tasks that failed in different ways.
 std::string render_worker_output(const pb::Run& run) {
   std::string text;
   std::set<std::string> shown;
@@ -95,6 +128,10 @@ std::string describe_sweeps(const pb::Variant& variant) {
 
 }  // namespace
 
+std::string run_outcome(const pb::Run& run) {
+  return run.has_verdict() ? name_of(run.verdict()) : name_of(run.state());
+}
+
 std::string run_title(const pb::Run& run) {
   const std::string origin = run.origin() == pb::ORIGIN_MEASURED ? "" : name_of(run.origin()) + " ";
   std::string text =
@@ -107,18 +144,13 @@ std::string run_title(const pb::Run& run) {
     text += ", " + format_duration(
                        static_cast<double>(run.finished_unix_ms() - run.started_unix_ms()) / 1e3);
   }
-  // A pass says only that nothing judged was bad, so it must say how little that was.
   if (run.verdict() == pb::VERDICT_PASS && run.has_results()) {
-    const pb::ResultCounts& results = run.results();
-    if (results.judged() == 0) {
-      return text + "; no speed was judged";
+    for (const std::string& caveat : caveats_of_pass(run.results())) {
+      text += "; " + caveat;
     }
-    if (results.unjudged() > 0) {
-      text += fmt::format("; {} not judged", count_of(results.unjudged(), "result"));
-    }
-    if (results.informational() > 0) {
-      text += fmt::format("; {} only informational", count_of(results.informational(), "result"));
-    }
+  }
+  if (run.summarised()) {
+    text += "; retention has dropped its results";
   }
   return text;
 }
@@ -148,7 +180,7 @@ std::vector<std::string> untested_lines(const pb::Run& run) {
   return lines;
 }
 
-std::string render_run(const pb::Run& run, bool colour) {
+std::string render_run(const pb::Run& run, Colour colour) {
   std::string text = headline(run, colour);
   if (!run.findings().empty()) {
     text += "\nFindings\n";
@@ -162,14 +194,17 @@ std::string render_run(const pb::Run& run, bool colour) {
   }
   text += render_list("Resolved", resolved) +
           render_list("Not measured", to_vector(run.unmeasured())) +
-          render_list("Waiting for a test", untested_lines(run)) + render_worker_output(run);
+          render_list("Waiting for a test", untested_lines(run)) +
+          render_list(kDroppedResultsTitle, dropped_lines(run)) + render_worker_output(run);
   if (const std::string map = render_heat_map(pair_grid(run)); !map.empty()) {
     text += "\n" + map;
   }
   if (run.has_rerun_of() && run.has_verdict()) {
-    text += render_list("Changed since run " + run.rerun_of(),
-                        run.differences().empty() ? std::vector<std::string>{"nothing"}
-                                                  : to_vector(run.differences()));
+    std::vector<std::string> changes = to_vector(run.differences());
+    if (changes.empty()) {
+      changes.emplace_back("nothing");
+    }
+    text += render_list("Changed since run " + run.rerun_of(), changes);
   }
   return text + render_results(run) + render_list("Notes", to_vector(run.notes()));
 }
@@ -205,7 +240,9 @@ std::string render_plan(const pb::Run& plan) {
     text += wrap(fmt::format("{:>4}  ", round),
                  fmt::format("{} on {}{} ({})", tasks.front()->benchmark(), among,
                              compress_host_list(nodes), conditions));
-    text += sweeps.empty() ? "" : wrap("        ", sweeps);
+    if (!sweeps.empty()) {
+      text += wrap("        ", sweeps);
+    }
   }
   return text + render_list("Notes", to_vector(plan.notes()));
 }

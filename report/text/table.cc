@@ -4,8 +4,8 @@
 
 #include <algorithm>
 #include <cctype>
-
 #include <utility>
+
 #include "common/text.h"
 
 namespace fabricbench {
@@ -40,6 +40,9 @@ bool looks_numeric(const std::string& cell) {
 }  // namespace
 
 std::string Table::render_within(size_t most_width, size_t indent, size_t keys) const {
+  if (rows_.empty()) {
+    return "";
+  }
   std::vector<std::string> lines(rows_.size(), std::string(indent, ' '));
   std::vector<std::string> key_lines = lines;
   std::string text;
@@ -48,7 +51,7 @@ std::string Table::render_within(size_t most_width, size_t indent, size_t keys) 
       text += line.substr(0, line.find_last_not_of(' ') + 1) + "\n";
     }
   };
-  for (size_t column = 0; !rows_.empty() && column < rows_.front().size(); ++column) {
+  for (size_t column = 0; column < rows_.front().size(); ++column) {
     std::vector<std::string> cells;
     size_t width = 0;
     for (const auto& row : rows_) {
@@ -92,7 +95,10 @@ std::string wrap(const std::string& lead, const std::string& text) {
       result += line + "\n";
       line = std::string(lead.size(), ' ');
     }
-    line += (line.size() > lead.size() ? " " : "") + word;
+    if (line.size() > lead.size()) {
+      line += ' ';
+    }
+    line += word;
   }
   return result + line + "\n";
 }

@@ -1,173 +1,23 @@
 #include "tools/compare/comparison.h"
 
-#include <boost/math/distributions/students_t.hpp>
-
 #include <algorithm>
-#include <numeric>
-
-#include <numbers>
 #include <set>
+
 #include "common/error.h"
-#include "common/statistics.h"
 #include "common/text.h"
 #include "domain/params.h"
 #include "engine/analysis/configuration.h"
 #include "engine/analysis/readings.h"
+#include "engine/import/logged_benchmarks.h"
+#include "report/text/comparison_verdicts.h"
+#include "report/text/summarised_run.h"
+#include "tools/compare/significance.h"
 
 namespace fabricbench {
 namespace {
 
-constexpr double kFalseAlarmRate = 0.05;
-// With this many like parts, the scatter of their changes shows the noise from run to run.
-constexpr size_t kFewestLikeParts = 5;
-constexpr double kKnownExactly = 1e6;
-
-// The variance of an estimate of a logarithm, and its degrees of freedom.
-struct Doubt {
-  double variance = 0;
-  double freedom = kKnownExactly;
-};
-
-// Welch and Satterthwaite's.
-Doubt combined(const Doubt& a, const Doubt& b) {
-  const double variance = a.variance + b.variance;
-  return {variance, variance > 0 ? variance * variance /
-                                       ((a.variance * a.variance / a.freedom) +
-                                        (b.variance * b.variance / b.freedom))
-                                 : kKnownExactly};
-}
-
-// Of one value, with the far ones pulled in so that a few stalls or faults do not hide the rest.
-Doubt scatter_of(std::vector<double>& values) {
-  const double middle = median(values);
-  const double reach = 4 * robust_deviation(values);
-  for (double& value : values) {
-    value = reach > 0 ? std::clamp(value, middle - reach, middle + reach) : value;
-  }
-  const auto count = static_cast<double>(values.size());
-  const double mean = std::reduce(values.begin(), values.end()) / count;
-  double squares = 0;
-  for (double& value : values) {
-    value -= mean;
-    squares += value * value;
-  }
-  return {squares / (count - 1), count - 1};
-}
-
-std::optional<Doubt> doubt_of_median(const Reading& reading) {
-  const auto& samples_us = reading.metric->name().starts_with("sustained_")
-                               ? reading.point->sustained_samples_us()
-                               : reading.point->samples_us();
-  if (samples_us.size() < 3 || std::ranges::min(samples_us) <= 0) {
-    return std::nullopt;
-  }
-  std::vector<double> logs(samples_us.size());
-  std::ranges::transform(samples_us, logs.begin(),
-                         [](double time_us) { return std::log(time_us); });
-  const Doubt scatter = scatter_of(logs);
-  // Samples that wander together are worth fewer independent ones.
-  const double lagged = std::inner_product(logs.begin() + 1, logs.end(), logs.begin(), 0.0);
-  const auto count = static_cast<double>(logs.size());
-  const double correlation =
-      scatter.variance > 0
-          ? std::clamp((lagged / scatter.variance / scatter.freedom) - (1 / std::sqrt(count)), 0.0,
-                       0.9)
-          : 0;
-  const double worth = std::max(2.0, count * (1 - correlation) / (1 + correlation));
-  return Doubt{std::numbers::pi / 2 * scatter.variance / worth, std::max(2.0, worth - 1)};
-}
-
-struct Match {
-  pb::Change change;
-  bool higher_is_better = true;
-  std::optional<Doubt> doubt;
-
-  double log_ratio() const { return std::log(change.after() / change.before()); }
-};
-
-Doubt doubt_between_runs(const ComparisonRules& rules) {
-  return {2 * std::pow(rules.noise_percent.value_or(0) / 100, 2)};
-}
-
-Match match_of(const Reading& before, const Reading& after, const ComparisonRules& rules) {
-  Match match{.higher_is_better = after.metric->higher_is_better()};
-  match.change.set_benchmark(after.benchmark);
-  match.change.set_part(after.part.name);
-  match.change.set_conditions(after.conditions);
-  match.change.set_metric(after.metric->name());
-  match.change.set_before(before.value);
-  match.change.set_after(after.value);
-  const auto first = doubt_of_median(before);
-  const auto second = doubt_of_median(after);
-  match.doubt = first && second ? std::optional(combined(*first, *second)) : std::nullopt;
-  if (rules.noise_percent) {
-    match.doubt = combined(match.doubt.value_or(Doubt{}), doubt_between_runs(rules));
-  }
-  return match;
-}
-
-// Widens each one's doubt to the scatter of them all, and adds one for all of them together.
-void pool_like_parts(std::vector<Match>& alike, const ComparisonRules& rules) {
-  if (alike.size() < kFewestLikeParts) {
-    return;
-  }
-  std::vector<double> ratios;
-  std::vector<double> befores;
-  double own_variance = 0;
-  for (const Match& match : alike) {
-    ratios.push_back(match.log_ratio());
-    befores.push_back(match.change.before());
-    own_variance += match.doubt.value_or(Doubt{}).variance;
-  }
-  const auto count = static_cast<double>(alike.size());
-  std::vector<double> centred = ratios;
-  const Doubt scatter = scatter_of(centred);
-  Match all = alike.front();
-  all.change.set_part(fmt::format("all {}", alike.size()));
-  all.change.set_before(median(befores));
-  all.change.set_after(all.change.before() * std::exp(median(ratios)));
-  all.doubt = {std::numbers::pi / 2 * std::max(scatter.variance, own_variance / count) / count,
-               scatter.freedom};
-  // What the user says of two runs may be common to all parts, so their number does not lessen it.
-  all.doubt = rules.noise_percent ? combined(*all.doubt, doubt_between_runs(rules)) : all.doubt;
-  // Only where it is clearly more than their own samples explain, or else chance would blunt the
-  // test.
-  const bool is_wider = scatter.variance > 2 * own_variance / count;
-  for (Match& match : alike) {
-    match.doubt = !match.doubt || (is_wider && scatter.variance > match.doubt->variance)
-                      ? scatter
-                      : match.doubt;
-  }
-  alike.insert(alike.begin(), std::move(all));
-}
-
-// Bonferroni's correction, which holds however the comparisons depend on each other.
-void conclude_match(Match& match, size_t comparisons, const ComparisonRules& rules) {
-  const auto percent = [](double log_ratio) { return 100 * std::expm1(log_ratio); };
-  const double change = match.log_ratio();
-  match.change.set_change_percent(percent(change));
-  if (!match.doubt) {
-    match.change.set_result(pb::CHANGE_KIND_UNKNOWN);
-    return;
-  }
-  const double margin =
-      -boost::math::quantile(boost::math::students_t(match.doubt->freedom),
-                             kFalseAlarmRate / 2 / static_cast<double>(comparisons)) *
-      std::sqrt(match.doubt->variance);
-  match.change.set_low_percent(percent(change - margin));
-  match.change.set_high_percent(percent(std::min(change + margin, 20.0)));
-  if (std::abs(change) <= margin) {
-    match.change.set_result(pb::CHANGE_KIND_WITHIN_NOISE);
-  } else if (std::abs(percent(change)) < rules.tolerance_percent) {
-    match.change.set_result(pb::CHANGE_KIND_WITHIN_TOLERANCE);
-  } else {
-    match.change.set_result((change > 0) == match.higher_is_better ? pb::CHANGE_KIND_IMPROVEMENT
-                                                                   : pb::CHANGE_KIND_REGRESSION);
-  }
-}
-
 bool is_published_result(const Reading& reading) {
-  return reading.benchmark.starts_with("mlperf_") || reading.benchmark.starts_with("spec_");
+  return find_suite_benchmark(reading.benchmark) != nullptr;
 }
 
 std::string kind_of(const Reading& reading) {
@@ -175,7 +25,8 @@ std::string kind_of(const Reading& reading) {
       fmt::format("{} {} {}", reading.benchmark, reading.metric->name(), reading.conditions));
 }
 
-// By kind, and then by part. Two runs on one node or group each are matched whatever it is called.
+// By kind, and then by part. If each run has only one node, or a result is that of a whole system,
+// the node's name is left out, so that two machines can be compared.
 using ReadingTable = std::map<std::string, std::map<std::string, Reading>>;
 
 ReadingTable reading_table(const pb::Run& run, const pb::Run& other) {
@@ -325,17 +176,20 @@ std::string verdict_of_comparison(const pb::Comparison& comparison,
     return std::ranges::count(comparison.changes(), kind, &pb::Change::result) > 0;
   };
   if (has(pb::CHANGE_KIND_REGRESSION) || !comparison.failures().empty()) {
-    return "regression";
+    return kComparisonRegression;
   }
   const bool is_complete =
       !has(pb::CHANGE_KIND_UNKNOWN) && comparison.missing().empty() && doubts.empty();
-  return is_complete ? "pass" : "inconclusive";
+  return is_complete ? kComparisonPass : kComparisonInconclusive;
 }
 
 }  // namespace
 
 pb::Comparison compare_runs(const pb::Run& before, const pb::Run& after,
                             const ComparisonRules& rules) {
+  for (const pb::Run* run : {&before, &after}) {
+    require_points(*run, "it cannot be compared");
+  }
   pb::Comparison comparison;
   comparison.set_before_run(before.id());
   comparison.set_after_run(after.id());

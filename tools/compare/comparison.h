@@ -14,7 +14,8 @@ struct ComparisonRules {
   std::optional<double> noise_percent;
 };
 
-// Throws bad_input for runs that have no result in common, or whose results are of unlike kinds.
+// Throws bad_input for runs that have no result in common, whose results are of unlike kinds, or
+// whose results retention has dropped.
 pb::Comparison compare_runs(const pb::Run& before, const pb::Run& after,
                             const ComparisonRules& rules);
 

@@ -142,7 +142,9 @@ RawRun read_nccl_document(const Document& document) {
     }
   }
   for (const Document& error : member(document, "errors")) {
-    run.failure = run.failure.empty() ? text_of(error).substr(0, 300) : run.failure;
+    if (run.failure.empty()) {
+      run.failure = text_of(error).substr(0, 300);
+    }
   }
   return run;
 }

@@ -51,15 +51,18 @@ bool is_mlperf_companion(const fs::path& path) {
          (test.starts_with("TEST") && to_count(test.substr(4, 2)));
 }
 
+// A file that the user names must be a log. A folder may hold other files too.
+enum class Found : std::uint8_t { by_name, in_a_folder };
+
 class LogCollector {
  public:
   explicit LogCollector(std::string benchmark) : benchmark_(std::move(benchmark)) {}
 
-  // `named`: the user gave this very path, so it must be a log.
-  void add_path(const fs::path& path, bool named) {
+  void add_path(const fs::path& path, Found found) {
+    const bool named = found == Found::by_name;
     std::error_code error;
     const fs::path real = fs::canonical(path, error);
-    // Also ends a loop of links.
+    // A file is read once, however many ways lead to it. This also ends a loop of links.
     if (!error && !seen_.insert(real).second) {
       return;
     }
@@ -71,7 +74,7 @@ class LogCollector {
     } else if (!named && is_mlperf_companion(path)) {
       return;
     } else if (named || error || fs::is_regular_file(path, error)) {
-      add_file(path, named);
+      add_file(path, found);
     }
   }
 
@@ -102,12 +105,12 @@ class LogCollector {
     }
     for (const std::string& name : list_directory(folder)) {
       if (!name.starts_with('.')) {
-        add_path(folder / name, false);
+        add_path(folder / name, Found::in_a_folder);
       }
     }
   }
 
-  void add_file(const fs::path& path, bool named) {
+  void add_file(const fs::path& path, Found found) {
     const std::string name = printable(path.string());
     std::vector<pb::LoggedRun> runs;
     try {
@@ -119,7 +122,8 @@ class LogCollector {
       return;
     }
     // A job that dies before the program starts leaves a log with nothing of the program's in it.
-    const bool is_log = named || path.extension() == ".log" || path.extension() == ".out";
+    const bool is_log =
+        found == Found::by_name || path.extension() == ".log" || path.extension() == ".out";
     if (runs.empty() && is_log) {
       problems_.push_back(name + ": it holds no run of " + kKnownTools);
     } else if (runs.empty()) {
@@ -147,7 +151,7 @@ std::vector<pb::ImportPart> read_logs(const std::vector<std::string>& paths,
                                       const std::string& benchmark) {
   LogCollector collector(benchmark);
   for (const std::string& path : paths) {
-    collector.add_path(path, true);
+    collector.add_path(path, Found::by_name);
   }
   return std::move(collector).finish();
 }

@@ -87,8 +87,11 @@ LogLine clean_line(std::string line, const std::set<std::string>& hosts) {
 }
 
 std::string stream_of(const LogLine& line, size_t prefix_tokens) {
-  std::string stream = line.tag;
-  for (size_t i = 0; i < prefix_tokens && line.tag.empty(); ++i) {
+  if (!line.tag.empty()) {
+    return line.tag;
+  }
+  std::string stream;
+  for (size_t i = 0; i < prefix_tokens; ++i) {
     const std::string& token = line.tokens[i];
     if (!is_timestamp(token) && (token.ends_with(':') || token.ends_with(']') || token == "|")) {
       stream += token == "|" && i > 0 ? line.tokens[i - 1] : token;

@@ -1,55 +1,34 @@
 #include "tools/import/logs.h"
 
 #include <algorithm>
-#include <array>
 #include <cmath>
 
 #include "common/error.h"
 #include "common/text.h"
 #include "common/text_file.h"
+#include "domain/collectives.h"
 #include "domain/params.h"
+#include "domain/result_keys.h"
 #include "tools/import/result_table.h"
 
 namespace fabricbench {
 namespace {
 
-// What a collective's rows look like.
-struct Signature {
-  const char* name;
-  bool reduces;
-  bool rooted;
-  // `count` is one rank's share of the size.
-  bool in_shares;
-  // busbw is this many times (n-1)/n of algbw. 0: the two are equal.
-  double bus_factor;
-};
-
-constexpr auto kSignatures = std::to_array<Signature>({
-    {"all_reduce", true, false, false, 2},
-    {"reduce_scatter", true, false, true, 1},
-    {"reduce", true, true, false, 0},
-    {"broadcast", false, true, false, 0},
-    // It prints "sum" all the same.
-    {"sendrecv", true, false, false, 0},
-    {"all_gather", false, false, true, 1},
-    {"alltoall", false, false, true, 1},
-    {"gather", false, true, true, 1},
-    {"scatter", false, true, true, 1},
-});
-
-bool fits(const Signature& signature, const RawRow& row, size_t ranks) {
-  if (signature.reduces != (!row.operation.empty() && row.operation != "none") ||
-      signature.rooted != (row.root.value_or(-1) >= 0)) {
+// Whether the collective could have printed this row.
+bool fits(const CollectiveTraits& collective, const RawRow& row, size_t ranks) {
+  const bool has_operation = !row.operation.empty() && row.operation != "none";
+  const bool has_root = row.root.value_or(-1) >= 0;
+  if (collective.has_operation != has_operation || collective.has_root != has_root) {
     return false;
   }
   const RawResult& result = row.results.front();
-  // With two decimals, a small rate gives no ratio.
+  // The ratio of busbw to algbw tells collectives apart, but not on one rank, nor at a rate so
+  // small that its two decimals say little. Only the count is left then.
   if (ranks < 2 || result.algbw_gb_per_s < 1) {
-    return row.count == 0 || signature.in_shares ||
-           row.count * type_bytes(row.type) == row.size_bytes;
+    return row.count == 0 || collective.in_shares ||
+           row.count * nccl_tests_type_bytes(row.type).value_or(0) == row.size_bytes;
   }
-  const auto n = static_cast<double>(ranks);
-  const double factor = signature.bus_factor == 0 ? 1 : signature.bus_factor * (n - 1) / n;
+  const double factor = bus_factor(collective, static_cast<double>(ranks));
   return std::abs((result.busbw_gb_per_s / result.algbw_gb_per_s) - factor) < 0.02;
 }
 
@@ -57,19 +36,25 @@ std::string identify_collective(const RawRun& run, const std::string& given) {
   if (std::string named = collective_of_program(run.program); !named.empty()) {
     return named;
   }
-  const std::string mentioned = collective_of_program(run.mentioned_program);
+  std::string mentioned = collective_of_program(run.mentioned_program);
   const auto largest = std::ranges::max_element(run.rows, {}, &RawRow::size_bytes);
-  if (!given.empty() || largest == run.rows.end() || run.interleaved) {
-    return given.empty() ? "unknown" : given;
+  if (!given.empty()) {
+    return given;
+  }
+  if (largest == run.rows.end() || run.interleaved) {
+    return "unknown";
   }
   std::vector<std::string> candidates;
-  for (const Signature& signature : kSignatures) {
-    if (fits(signature, *largest, run.ranks.size())) {
-      candidates.emplace_back(signature.name);
+  for (const CollectiveTraits& collective : nccl_tests_collectives()) {
+    if (fits(collective, *largest, run.ranks.size())) {
+      candidates.emplace_back(collective.name);
     }
   }
-  if (std::ranges::count(candidates, mentioned) > 0 || candidates.size() == 1) {
-    return candidates.size() == 1 ? candidates.front() : mentioned;
+  if (candidates.size() == 1) {
+    return candidates.front();
+  }
+  if (std::ranges::count(candidates, mentioned) > 0) {
+    return mentioned;
   }
   fail(ErrorKind::bad_input,
        "the run at line {} does not name its collective{}; say which with --benchmark", run.line,
@@ -77,30 +62,28 @@ std::string identify_collective(const RawRun& run, const std::string& given) {
 }
 
 void add_points(const RawRow& row, pb::LoggedRun& logged) {
-  static const std::map<std::string, std::string> our_types = {
-      {"double", "fp64"}, {"float", "fp32"}, {"half", "fp16"}, {"bfloat16", "bf16"}};
   for (const RawResult& result : row.results) {
     pb::Point& point = *logged.add_points();
     point.set_case_index(logged.points_size() - 1);
     Params& params = *point.mutable_params();
-    params["size_bytes"] = integer_value(std::min<std::uint64_t>(row.size_bytes, INT64_MAX));
-    params["dtype"] = text_value(lookup(our_types, row.type).value_or(row.type));
-    params["in_place"] = flag_value(result.in_place);
+    params[param_key::kSize] = integer_value(std::min<std::uint64_t>(row.size_bytes, INT64_MAX));
+    params[param_key::kDtype] = text_value(from_nccl_tests_type(row.type));
+    params[param_key::kInPlace] = flag_value(result.in_place);
     if (!row.operation.empty() && row.operation != "none" && row.operation != "sum") {
       params["operation"] = text_value(printable(row.operation));
     }
     if (row.root.value_or(0) > 0) {
-      params["root"] = integer_value(*row.root);
+      params[param_key::kRoot] = integer_value(*row.root);
     }
     auto& metrics = *point.mutable_metrics();
-    metrics["time_us"] = result.time_us;
-    metrics["algbw_gb_per_s"] = result.algbw_gb_per_s;
-    metrics["busbw_gb_per_s"] = result.busbw_gb_per_s;
+    metrics[metric_key::kTime] = result.time_us;
+    metrics[metric_key::kAlgbw] = result.algbw_gb_per_s;
+    metrics[metric_key::kBusbw] = result.busbw_gb_per_s;
     if (result.wrong) {
       point.set_wrong(*result.wrong);
     }
     if (result.error) {
-      metrics["max_error"] = *result.error;
+      metrics[metric_key::kMaxError] = *result.error;
     }
   }
 }
@@ -129,12 +112,17 @@ void set_ending(const RawRun& run, pb::LoggedRun& logged) {
   }
 }
 
-// Whose row is whose cannot be told, so each host gets a run without results.
+// In a log that mixes runs, no row can be put down to a host, so each host gets a run without
+// results.
 void add_interleaved(const RawRun& run, const pb::LoggedRun& common,
                      std::vector<pb::LoggedRun>& runs) {
   std::map<std::string, pb::LoggedRun> by_host;
-  for (const pb::LoggedRank& rank :
-       run.ranks.empty() ? std::vector<pb::LoggedRank>(1) : run.ranks) {
+  std::vector<pb::LoggedRank> ranks = run.ranks;
+  if (ranks.empty()) {
+    // One unnamed host stands for those that the log does not list.
+    ranks.emplace_back();
+  }
+  for (const pb::LoggedRank& rank : ranks) {
     *by_host.try_emplace(rank.host(), common).first->second.add_ranks() = rank;
   }
   for (auto& [host, logged] : by_host) {

@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "engine/import/logged_benchmarks.h"
 #include "tools/import/suites.h"
 
 namespace fabricbench {
@@ -125,7 +126,7 @@ std::optional<SuiteResult> read_mlperf_inference(const std::string& text,
   if (title == std::string::npos && !in_performance_folder) {
     return std::nullopt;
   }
-  SuiteResult result{.benchmark = "mlperf_inference"};
+  SuiteResult result{.benchmark = kMlperfInference};
   SummaryLines lines;
   if (title != std::string::npos) {
     const size_t next = text.find(kSummaryTitle, title + 1);

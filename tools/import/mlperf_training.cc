@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "common/text.h"
+#include "engine/import/logged_benchmarks.h"
 #include "tools/import/suites.h"
 
 namespace fabricbench {
@@ -74,9 +75,14 @@ void add_training_event(const TrainingEvent& event, int line,
   }
   TrainingAttempt& attempt = attempts.back();
   if (event.key == "run_start") {
-    attempt.start_ms = attempt.start_ms ? attempt.start_ms : event.time_ms;
+    if (!attempt.start_ms) {
+      attempt.start_ms = event.time_ms;
+    }
   } else if (event.key == "run_stop") {
-    attempt.stop = !attempt.stop || attempt.stop->status == "success" ? event : attempt.stop;
+    // One rank's failure stands, whatever the others log after it.
+    if (!attempt.stop || attempt.stop->status == "success") {
+      attempt.stop = event;
+    }
   } else {
     attempt.submission[event.key] = event.value;
   }
@@ -86,7 +92,7 @@ SuiteResult training_result(const TrainingAttempt& attempt, const ResultsTree& t
   const auto logged = [&](const char* key) { return lookup(attempt.submission, key).value_or(""); };
   // SYSTEM/MODEL, in a repository that says which version it holds.
   const bool in_tree = !tree.version.empty() && !tree.below.empty();
-  SuiteResult result{.benchmark = "mlperf_training",
+  SuiteResult result{.benchmark = kMlperfTraining,
                      .line = attempt.line,
                      .system = in_tree ? tree.system : logged("submission_platform"),
                      .params = {{"version", tree.version},

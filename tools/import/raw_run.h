@@ -26,7 +26,7 @@ struct RawRow {
   std::uint64_t size_bytes = 0;
   std::uint64_t count = 0;
   std::string type;
-  // Empty where the layout has none, or it was lost.
+  // Empty where the format has none, or it was lost.
   std::string operation;
   std::optional<std::int64_t> root;
   std::vector<RawResult> results;

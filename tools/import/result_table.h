@@ -1,4 +1,4 @@
-// The table of an nccl-tests run, in any of the layouts that it has had.
+// The table of an nccl-tests run, in any of the formats that it has had.
 #pragma once
 
 #include <span>
@@ -8,7 +8,7 @@
 
 namespace fabricbench {
 
-struct TableLayout {
+struct TableFormat {
   // Unknown in an excerpt that has lost its heading.
   std::optional<bool> has_root;
   std::optional<bool> counts_wrong;
@@ -20,7 +20,7 @@ struct TableLayout {
 };
 
 // Takes the words of a comment, and says whether they were a line of the heading.
-bool read_heading(std::span<const std::string> words, TableLayout& layout);
+bool read_heading(std::span<const std::string> words, TableFormat& format);
 
 // Where "size count type" starts among the tokens.
 std::optional<size_t> find_row(const Tokens& tokens);
@@ -29,9 +29,6 @@ std::optional<size_t> find_row(const Tokens& tokens);
 bool is_row_remainder(std::span<const std::string> tokens);
 
 // Has the halves that are whole, which may be none.
-RawRow read_row(std::span<const std::string> tokens, const TableLayout& layout);
-
-// By nccl-tests' name for it; 0 for any other word.
-unsigned type_bytes(const std::string& type);
+RawRow read_row(std::span<const std::string> tokens, const TableFormat& format);
 
 }  // namespace fabricbench

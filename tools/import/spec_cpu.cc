@@ -3,6 +3,7 @@
 
 #include "common/text.h"
 #include "common/units.h"
+#include "engine/import/logged_benchmarks.h"
 #include "tools/import/suites.h"
 
 namespace fabricbench {
@@ -134,7 +135,7 @@ class SpecReader {
   }
 
   char separator_;
-  SuiteResult result_{.benchmark = "spec_cpu"};
+  SuiteResult result_{.benchmark = kSpecCpu};
   std::vector<SuitePoint> scores_;
   std::vector<std::string> failures_;
   CsvRow heading_;

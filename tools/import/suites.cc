@@ -7,6 +7,7 @@
 
 #include "common/text.h"
 #include "domain/params.h"
+#include "engine/import/logged_benchmarks.h"
 
 namespace fabricbench {
 namespace {
@@ -41,7 +42,7 @@ pb::LoggedRun to_logged_run(SuiteResult result, const std::string& file_name) {
         (*point.mutable_params())[key] = text_value(printable(value.substr(0, kLongestSuiteText)));
       }
     }
-    (*point.mutable_params())["valid"] = flag_value(result.flaw.empty());
+    (*point.mutable_params())[kValidParam] = flag_value(result.flaw.empty());
     point.mutable_metrics()->insert(given.metrics.begin(), given.metrics.end());
     if (!result.remark.empty()) {
       point.add_remarks(printable(result.remark.substr(0, kLongestSuiteText)));
@@ -63,7 +64,9 @@ ResultsTree read_results_tree(const std::string& path, const std::string& suite)
       const std::string rest = folders[i].substr(at + prefix.size());
       tree.version = rest.substr(0, rest.find_first_not_of("0123456789."));
     }
-    results = folders[i] == "results" ? i : results;
+    if (folders[i] == "results") {
+      results = i;
+    }
   }
   // DIVISION/SUBMITTER/results/SYSTEM/MODEL for inference; training's has no division.
   if (results < 2 || results + 2 >= folders.size()) {

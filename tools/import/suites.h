@@ -45,7 +45,8 @@ struct SuiteResult {
   std::string remark;
 };
 
-// What the layout of MLCommons' results repositories says of a file. A part is empty if unknown.
+// What the folder structure of MLCommons' results repositories says of a file. A part is empty if
+// unknown.
 struct ResultsTree {
   std::string version;
   std::string division;

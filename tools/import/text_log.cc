@@ -30,7 +30,7 @@ enum class Stage : std::uint8_t { version, name, settings, ranks, table, ended }
 struct OpenRun {
   RawRun* run = nullptr;
   Stage stage = Stage::version;
-  TableLayout layout;
+  TableFormat format;
   std::set<std::string> rank_numbers;
   // The latest row, while more of it may follow.
   Tokens row;
@@ -74,8 +74,9 @@ class TextLogReader {
     }
   }
 
-  // The stream's run, or a new one if that is past the stage. Only the first three stages are one
-  // line each.
+  // The run that a line of this stage belongs to: the stream's open run, or a new one if that is
+  // already past the stage. The stages before the ranks are one line each, so a repeat starts a
+  // run.
   OpenRun& reach(const std::string& stream, Stage stage) {
     OpenRun& open = streams_[stream];
     const bool is_past = stage < Stage::ranks ? open.stage >= stage : open.stage == Stage::ended;
@@ -102,10 +103,10 @@ class TextLogReader {
     } else if (starts_with_words(words, {"Out", "of", "bounds"}) ||
                starts_with_words(words, {"Avg", "bus", "bandwidth"})) {
       read_footer(stream, words);
-    } else if (TableLayout ignored; read_heading(words, ignored)) {
+    } else if (TableFormat ignored; read_heading(words, ignored)) {
       OpenRun& open = reach(stream, Stage::table);
       end_row(open);
-      read_heading(words, open.layout);
+      read_heading(words, open.format);
     }
   }
 
@@ -183,8 +184,8 @@ class TextLogReader {
       }
       const auto open = streams_.find(stream_of(line, prefix));
       if (open != streams_.end() && !open->second.row.empty() &&
-          read_row(open->second.row, open->second.layout).results.size() <
-              open->second.layout.halves) {
+          read_row(open->second.row, open->second.format).results.size() <
+              open->second.format.halves) {
         open->second.row.insert(open->second.row.end(), rest.begin(), rest.end());
       }
       return;
@@ -193,7 +194,7 @@ class TextLogReader {
 
   static void end_row(OpenRun& open) {
     if (!open.row.empty()) {
-      open.run->rows.push_back(read_row(std::exchange(open.row, {}), open.layout));
+      open.run->rows.push_back(read_row(std::exchange(open.row, {}), open.format));
     }
   }
 
