@@ -1,5 +1,5 @@
 # CLI11 and gRPC are both slow to compile, so no file includes both: session/ has all the gRPC.
-fb_folder(session LINK fb_agent fb_controller_service fb_kernels_registry)
+fb_folder(session LINK fb_agent fb_controller_service fb_kernels_registry fb_report_html)
 # With glibc's allocator a large cluster's results are stored at half the rate. A sanitizer has its own.
 if(NOT FABRICBENCH_SANITIZE)
   target_link_libraries(fb_cli_session PUBLIC ${MIMALLOC_LIBRARY})

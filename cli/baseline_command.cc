@@ -50,11 +50,8 @@ Command baseline_command(CLI::App& program) {
   const auto options = std::make_shared<BaselineOptions>();
   CLI::App* parser = program.add_subcommand(
       "baseline", "Pin a run, for drift to be measured from and retention to leave whole");
-  parser->add_option("action", options->action)
-      ->required()
-      ->transform(CLI::IsMember({"add", "remove", "list"}, CLI::ignore_case))
-      ->option_text("add|remove|list");
-  parser->add_option("run", options->run, "An id, or 'latest'");
+  one_of({"add", "remove", "list"}, parser->add_option("action", options->action))->required();
+  add_run_argument(*parser, "run", options->run);
   add_client_options(*parser, options->client);
   parser->footer("Example:\n  fabricbench baseline add latest");
   return {.parser = parser, .run = [options] { return run_baseline(*options); }};

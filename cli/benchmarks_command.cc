@@ -35,8 +35,8 @@ Command benchmarks_command(CLI::App& program) {
   const auto options = std::make_shared<BenchmarksOptions>();
   CLI::App* parser =
       program.add_subcommand("benchmarks", "List the suites and benchmarks, or describe one");
-  parser->add_option("name", options->name, "A suite or a benchmark");
-
+  completed_by(built_in_job_names(),
+               parser->add_option("name", options->name, "A suite or a benchmark"));
   add_client_options(*parser, options->client);
   parser->footer(
       "Examples:\n  fabricbench benchmarks gemm\n  fabricbench benchmarks node > my-job.yaml");

@@ -50,6 +50,20 @@ Command network_command(CLI::App& program);
 Command predict_command(CLI::App& program);
 Command roofline_command(CLI::App& program);
 
+inline constexpr const char* kLatestRun = "latest";
+
+// These two return `option`. The first says what a shell should offer as its value.
+CLI::Option* completed_by(const std::vector<std::string>& words, CLI::Option* option);
+// Accepts only the choices, in any case, and lists them in the help and for the shell.
+CLI::Option* one_of(const std::vector<std::string>& choices, CLI::Option* option);
+
+CLI::Option* add_run_argument(CLI::App& parser, const std::string& name, std::string& run);
+// A suite, a benchmark or a job file.
+void add_job_argument(CLI::App& parser, std::string& job, const std::string& by_default);
+// The suites, and then the benchmarks.
+std::vector<std::string> built_in_job_names();
+
+// --credentials and --insecure. It takes the parser's final callback, as add_client_options does.
 void add_security_options(CLI::App& parser, Endpoint& endpoint);
 using Formats = std::vector<std::string>;
 // The first is the default. Every document has the usual ones.
@@ -69,8 +83,9 @@ CLI::Option* add_percent_option(CLI::App& parser, const std::string& name, const
 void add_alert_options(CLI::App& parser, WebhookOptions& webhook, QuarantineOptions& quarantine);
 // --name, --label and --kubernetes.
 void add_node_options(CLI::App& parser, AgentOptions& options, std::vector<std::string>& labels);
-// What `agent` and the local agents of `run` both take.
-void add_agent_options(CLI::App& parser, AgentOptions& options, const std::string& group);
+// What `agent` and the local agents of `run` both take. Returns the options that it added.
+std::vector<CLI::Option*> add_agent_options(CLI::App& parser, AgentOptions& options,
+                                            const std::string& group);
 // Fills in what the parser could not: the workers' directory defaults to the program's own.
 AgentOptions finish_agent_options(AgentOptions options);
 

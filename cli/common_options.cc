@@ -1,7 +1,7 @@
+#include <absl/strings/strip.h>
 #include <spdlog/cfg/env.h>
 #include <spdlog/spdlog.h>
 
-#include "agent/config/agent_config.h"
 #include "cli/commands.h"
 #include "common/error.h"
 #include "common/text.h"
@@ -13,13 +13,10 @@
 
 namespace fabricbench {
 
-void add_security_options(CLI::App& parser, Endpoint& endpoint) {
-  parser
-      .add_option("--credentials", endpoint.credentials_directory,
-                  "Holds ca.crt, tls.crt and tls.key, for mutual TLS")
-      ->envname("FABRICBENCH_CREDENTIALS")
-      ->type_name("DIR");
-  parser.add_flag("--insecure", endpoint.insecure, "Use TCP with no encryption or authentication");
+CLI::Option* one_of(const std::vector<std::string>& choices, CLI::Option* option) {
+  return completed_by(choices, option)
+      ->transform(CLI::IsMember(choices, CLI::ignore_case))
+      ->option_text(join(choices, "|"));
 }
 
 const Formats& usual_formats() {
@@ -35,9 +32,7 @@ const Formats& formats_with_junit() {
 void add_format_option(CLI::App& parser, ClientOptions& options, const Formats& formats) {
   if (!formats.empty()) {
     options.format = formats.front();
-    parser.add_option("--format", options.format, "The form of the output")
-        ->transform(CLI::IsMember(formats, CLI::ignore_case))
-        ->option_text(join(formats, "|"));
+    one_of(formats, parser.add_option("--format", options.format, "The form of the output"));
   }
 }
 
@@ -49,8 +44,7 @@ void add_output_option(CLI::App& parser, std::string& file, const std::string& b
 CLI::Option* add_percent_option(CLI::App& parser, const std::string& name, const std::string& help,
                                 const std::function<void(double)>& set) {
   const auto read = [name, set](const std::string& text) {
-    const double percent =
-        to_finite_number(text.substr(0, text.size() - (text.ends_with('%') ? 1 : 0))).value_or(-1);
+    const double percent = to_finite_number(std::string(absl::StripSuffix(text, "%"))).value_or(-1);
     if (percent < 0 || percent > 100) {
       throw CLI::ValidationError(name, "write a percentage, such as 5%");
     }
@@ -64,14 +58,12 @@ void add_alert_options(CLI::App& parser, WebhookOptions& webhook, QuarantineOpti
       .add_option("--webhook", webhook.url, "Post to this when a finding is new, worse or resolved")
       ->envname("FABRICBENCH_WEBHOOK")
       ->option_text("URL");
-  parser.add_option("--webhook-format", webhook.format, "The form of what is posted")
-      ->transform(CLI::IsMember({"json", "slack"}, CLI::ignore_case))
-      ->option_text("json|slack");
-  CLI::Option* manager = parser
-                             .add_option("--quarantine", quarantine.manager,
-                                         "Cordon or drain a node that has a confirmed fault")
-                             ->transform(CLI::IsMember({"kubernetes", "slurm"}, CLI::ignore_case))
-                             ->option_text("kubernetes|slurm");
+  one_of({"json", "slack"},
+         parser.add_option("--webhook-format", webhook.format, "The form of what is posted"));
+  CLI::Option* manager =
+      one_of({"kubernetes", "slurm"},
+             parser.add_option("--quarantine", quarantine.manager,
+                               "Cordon or drain a node that has a confirmed fault"));
   add_percent_option(parser, "--quarantine-limit", "The largest share of the nodes (default: 5%)",
                      [&quarantine](double percent) { quarantine.limit_percent = percent; })
       ->needs(manager);
@@ -86,108 +78,26 @@ void add_topology_option(CLI::App& parser, std::string& file) {
       ->type_name("FILE");
 }
 
-void add_client_options(CLI::App& parser, ClientOptions& options, const Formats& formats) {
-  parser
-      .add_option("--controller", options.controller.address,
-                  "The controller; without one, work on this machine")
-      ->envname("FABRICBENCH_CONTROLLER")
-      ->option_text("HOST:PORT");
-  add_security_options(parser, options.controller);
-  parser
-      .add_option("--db", options.store,
-                  "The store when there is no controller (default: under XDG_STATE_HOME)")
-      ->type_name("FILE");
-  add_format_option(parser, options, formats);
+CLI::Option* add_run_argument(CLI::App& parser, const std::string& name, std::string& run) {
+  return completed_by({kLatestRun}, parser.add_option(name, run, "An id, or 'latest'"));
 }
 
-void add_node_options(CLI::App& parser, AgentOptions& options, std::vector<std::string>& labels) {
-  parser.add_option("--name", options.name, "The node's name (default: its host name)")
-      ->option_text("NAME");
-  parser.add_option("--label", labels, "For --selector to match; repeatable")
-      ->allow_extra_args(false)
-      ->option_text("KEY=VALUE");
-  parser.add_flag("--kubernetes", options.kubernetes,
-                  "Take the node's labels and tenants from the Kubernetes API");
+void add_job_argument(CLI::App& parser, std::string& job, const std::string& by_default) {
+  completed_by(
+      built_in_job_names(),
+      parser.add_option("what", job, "SUITE, BENCHMARK or JOB.yaml (default: " + by_default + ")"))
+      ->option_text(" ");
 }
 
-void add_agent_options(CLI::App& parser, AgentOptions& options, const std::string& group) {
-  const auto choose_backend = [&options](const std::string& name) {
-    options.backend =
-        name == "auto" ? pb::BACKEND_UNSPECIFIED : parse_enum<pb::Backend>(name, "backend");
-  };
-  const auto choose_wrapper = [&options](const std::string& command) {
-    options.worker_wrapper = words(command);
-  };
-  const auto read_config = [&options](const std::string& file) {
-    options.config.MergeFrom(
-        parse_agent_config(file, read_file(file, kMaxYamlBytes), built_in_catalog()));
-  };
-  const auto allow_targets = [&options](const std::vector<std::string>& pairs) {
-    for (const std::string& pair : pairs) {
-      allow_target(pair, options.config);
-    }
-  };
-  const std::vector<CLI::Option*> added = {
-      parser
-          .add_option_function<std::string>("--backend", choose_backend,
-                                            "auto uses CUDA wherever there are NVIDIA GPUs")
-          ->transform(CLI::IsMember({"auto", "cuda", "cpu"}, CLI::ignore_case))
-          ->option_text("auto|cuda|cpu"),
-      parser
-          .add_option("--interface", options.interfaces,
-                      "A network interface or RDMA device for collectives; repeatable")
-          ->allow_extra_args(false)
-          ->delimiter(',')
-          ->option_text("NAME"),
-      parser.add_option("--gpus", options.gpus, "Use only these GPUs, by index or UUID")
-          ->allow_extra_args(false)
-          ->delimiter(',')
-          ->option_text("LIST"),
-      parser.add_flag("--share-gpu", options.share_gpu,
-                      "Let several agents use one GPU; results are marked"),
-      parser
-          .add_option("--storage-dir", options.storage_directory,
-                      "Allow the storage benchmark, in this directory")
-          ->option_text("DIR"),
-      parser
-          .add_option_function<std::string>(
-              "--worker-wrapper", choose_wrapper,
-              "Start workers under this, such as a profiler; %r is the rank")
-          ->option_text("COMMAND"),
-      parser
-          .add_option("--worker-dir", options.worker_directory,
-                      "Where the worker programs are (default: beside this one)")
-          ->option_text("DIR"),
-      parser
-          .add_option("--host-root", options.host_root,
-                      "Where the host's sys, proc and dev are mounted")
-          ->option_text("DIR"),
-      parser
-          .add_option_function<std::string>(
-              "--config", read_config, "Registers custom benchmarks, and endpoints for load_test")
-          ->option_text("FILE"),
-      parser
-          .add_option_function<std::vector<std::string>>(
-              "--allow-target", allow_targets, "Let load_test send GET requests here; repeatable")
-          ->allow_extra_args(false)
-          ->option_text("[NAME=]URL"),
-      parser
-          .add_option("--busy-file", options.busy_file,
-                      "A tenant has the node while this file exists, or this directory has entries")
-          ->option_text("PATH"),
-      parser.add_flag_callback(
-          "--no-telemetry", [&options] { options.sample_telemetry = false; },
-          "Do not sample clocks and power; a strict run on GPUs then cannot pass")};
-  for (CLI::Option* option : added) {
-    option->group(group);
+std::vector<std::string> built_in_job_names() {
+  std::vector<std::string> names;
+  for (const auto& [name, yaml] : built_in_suites()) {
+    names.push_back(name);
   }
-}
-
-AgentOptions finish_agent_options(AgentOptions options) {
-  options.worker_directory = options.worker_directory.empty()
-                                 ? fs::read_symlink("/proc/self/exe").parent_path()
-                                 : fs::absolute(options.worker_directory);
-  return options;
+  for (const Benchmark& benchmark : all_benchmarks()) {
+    names.push_back(benchmark.spec.name());
+  }
+  return names;
 }
 
 pb::SubmitRequest request_for(const std::string& target,
@@ -196,8 +106,10 @@ pb::SubmitRequest request_for(const std::string& target,
   // A stray file called "gemm" must not change what `run gemm` means.
   const bool built_in = built_in_suites().contains(to_lower(target)) ||
                         find_benchmark(built_in_catalog(), to_lower(target)) != nullptr;
-  if (std::error_code ignored; !built_in && (target.find_first_of("/.") != std::string::npos ||
-                                             fs::is_regular_file(target, ignored))) {
+  std::error_code ignored;
+  const bool like_a_file =
+      target.find_first_of("/.") != std::string::npos || fs::is_regular_file(target, ignored);
+  if (like_a_file && !built_in) {
     request.mutable_file()->set_name(printable(target));
     request.mutable_file()->set_yaml(read_file(target, kMaxYamlBytes));
   } else {

@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "report/export/exports.h"
+#include "report/text/comparison_verdicts.h"
 #include "tools/compare/comparison.h"
 
 namespace fabricbench {
@@ -14,15 +15,16 @@ struct CompareOptions {
 
 int run_comparison(const CompareOptions& options) {
   const pb::Comparison comparison =
-      compare_runs(load_run(options.client, options.before),
-                   load_run(options.client, options.after), options.rules);
+      compare_runs(fetch_run(options.client, options.before),
+                   fetch_run(options.client, options.after), options.rules);
   print_result(options.client, comparison, [&] {
     return options.client.format == "junit" ? comparison_as_junit(comparison)
                                             : render_comparison(comparison);
   });
-  return lookup(std::map<std::string, int>{{"pass", kExitPass}, {"regression", kExitFault}},
-                comparison.verdict())
-      .value_or(kExitInconclusive);
+  if (comparison.verdict() == kComparisonPass) {
+    return kExitPass;
+  }
+  return comparison.verdict() == kComparisonRegression ? kExitFault : kExitInconclusive;
 }
 
 }  // namespace
@@ -31,7 +33,7 @@ Command compare_command(CLI::App& program) {
   const auto options = std::make_shared<CompareOptions>();
   CLI::App* parser =
       program.add_subcommand("compare", "Tell real changes between two runs from noise");
-  parser->add_option("before", options->before, "An id, or 'latest'")->required();
+  add_run_argument(*parser, "before", options->before)->required();
   parser->add_option("after", options->after, "The same")->required();
   add_percent_option(*parser, "--tolerance", "The smallest change that counts (default: 1%)",
                      [options](double percent) { options->rules.tolerance_percent = percent; });

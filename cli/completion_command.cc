@@ -1,11 +1,20 @@
+#include <algorithm>
+
 #include "cli/commands.h"
 #include "common/text.h"
-#include "domain/job/request.h"
-#include "domain/params.h"
-#include "kernels/registry/registry.h"
 
 namespace fabricbench {
 namespace {
+
+// CLI11 has no place for them on the option itself.
+std::map<const CLI::Option*, std::vector<std::string>>& completion_words() {
+  static std::map<const CLI::Option*, std::vector<std::string>> words_by_option;
+  return words_by_option;
+}
+
+std::vector<std::string> words_for(const CLI::Option* option) {
+  return lookup(completion_words(), option).value_or(std::vector<std::string>());
+}
 
 std::string options_of(const CLI::App& command) {
   std::vector<std::string> names;
@@ -23,20 +32,13 @@ std::string operands_of(const CLI::App& command) {
   for (const CLI::App* inner : command.get_subcommands({})) {
     names.push_back(inner->get_name());
   }
-  for (const CLI::Option* option : command.get_options(
-           [](const CLI::Option* candidate) { return candidate->get_positional(); })) {
-    if (option->get_description().find("'latest'") != std::string::npos) {
-      names.emplace_back("latest");
+  for (const CLI::Option* option : command.get_options()) {
+    if (!option->get_positional()) {
+      continue;
     }
-    if (option->get_option_text().find('|') != std::string::npos) {
-      std::ranges::copy(split(option->get_option_text(), "|"), std::back_inserter(names));
-    }
-    if (option->get_name() == "what" || command.get_name() == "benchmarks") {
-      for (const auto& [name, yaml] : built_in_suites()) {
-        names.push_back(name);
-      }
-      for (const Benchmark& benchmark : all_benchmarks()) {
-        names.push_back(benchmark.spec.name());
+    for (const std::string& word : words_for(option)) {
+      if (std::ranges::count(names, word) == 0) {
+        names.push_back(word);
       }
     }
   }
@@ -49,12 +51,12 @@ std::string completion_cases(const CLI::App& command, const std::string& path) {
   for (const CLI::App* inner : command.get_subcommands({})) {
     text += completion_cases(*inner, path + inner->get_name() + " ");
   }
-  for (const CLI::Option* option : command.get_options([](const CLI::Option* candidate) {
-         return !candidate->get_lnames().empty() && candidate->get_expected_min() > 0;
-       })) {
-    const bool has_choices = option->get_option_text().find('|') != std::string::npos;
-    text += fmt::format("    '{}'*'--{} ') words='{}' ;;\n", path, option->get_lnames().front(),
-                        has_choices ? join(split(option->get_option_text(), "|"), " ") : "");
+  for (const CLI::Option* option : command.get_options()) {
+    const bool takes_a_value = option->get_expected_min() > 0;
+    if (takes_a_value && !option->get_lnames().empty()) {
+      text += fmt::format("    '{}'*'--{} ') words='{}' ;;\n", path, option->get_lnames().front(),
+                          join(words_for(option), " "));
+    }
   }
   return text + fmt::format("    '{}'*) words='{}' options='{}' ;;\n", path, operands_of(command),
                             options_of(command));
@@ -77,13 +79,16 @@ complete -o default -F _fabricbench fabricbench
 
 }  // namespace
 
+CLI::Option* completed_by(const std::vector<std::string>& words, CLI::Option* option) {
+  completion_words()[option] = words;
+  return option;
+}
+
 Command completion_command(CLI::App& program) {
   const auto shell = std::make_shared<std::string>("bash");
   CLI::App* parser =
       program.add_subcommand("completion", "Print the script that completes commands in a shell");
-  parser->add_option("shell", *shell)
-      ->transform(CLI::IsMember({"bash", "zsh"}, CLI::ignore_case))
-      ->option_text("bash|zsh");
+  one_of({"bash", "zsh"}, parser->add_option("shell", *shell));
   parser->footer("Example:\n  source <(fabricbench completion bash)");
   return {.parser = parser, .run = [&program, shell] {
             write_output("", completion_script(program, *shell));

@@ -4,8 +4,8 @@
 #include <iostream>
 
 #include "cli/commands.h"
-#include "cli/planning_options.h"
 #include "cli/session/signals.h"
+#include "cli/planning_options.h"
 #include "common/error.h"
 #include "common/rpc/grpc_log.h"
 #include "common/text.h"
@@ -37,12 +37,6 @@ int run_program(int argc, char** argv) {
   program.set_version_flag("--version",
                            fmt::format("fabricbench {} ({})", build_version(), build_commit()));
   program.require_subcommand(1);
-  program.footer(R"(Examples:
-  fabricbench run                       check this machine
-  fabricbench run all_reduce --set size=8..1G --controller head:7470 --insecure
-  fabricbench show latest --format json
-
-Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
   const std::vector<Command> commands = {
       run_command(program),        show_command(program),       runs_command(program),
       rerun_command(program),      cancel_command(program),     nodes_command(program),
@@ -54,10 +48,17 @@ Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
       cost_command(program),       controller_command(program), agent_command(program),
       once_command(program),       certs_command(program),      audit_command(program),
       backup_command(program),     prune_command(program),      completion_command(program)};
-  // These judge results.
+  // These judge results against datasheets, so they take more of those.
   for (const char* name : {"run", "rerun", "controller", "once"}) {
     add_catalog_option(*program.get_subcommand(name));
   }
+  // Only now, since a command inherits the footer that its parent has when it is added.
+  program.footer(R"(Examples:
+  fabricbench run                       check this machine
+  fabricbench run all_reduce --set size=8..1G --controller head:7470 --insecure
+  fabricbench show latest --format json
+
+Exit codes: 0 pass, 1 degraded or fail, 2 bad input, 3 inconclusive.)");
   if (argc < 2) {
     std::cerr << program.help();
     return kExitBadInput;

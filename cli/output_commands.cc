@@ -17,11 +17,12 @@ using RunWriter = std::function<void(const pb::Run&, const OutputOptions&)>;
 Command output_command(CLI::App* parser, const Formats& formats, const std::string& default_output,
                        const RunWriter& write) {
   const auto options = std::make_shared<OutputOptions>();
-  parser->add_option("run", options->run, "An id, or 'latest'")->required();
+  add_run_argument(*parser, "run", options->run)->required();
   add_output_option(*parser, options->file, default_output);
   add_client_options(*parser, options->client, formats);
   return {.parser = parser, .run = [options, write] {
-            write(load_run(options->client, options->run), *options);
+            require_writable(options->file);
+            write(fetch_run(options->client, options->run), *options);
             return kExitPass;
           }};
 }
@@ -32,13 +33,17 @@ Command report_command(CLI::App& program) {
   CLI::App* parser =
       program.add_subcommand("report", "Write a run as one HTML file that works offline");
   parser->footer("Example:\n  fabricbench report latest --output report.html");
-  return output_command(
-      parser, {}, "fabricbench-ID.html", [](const pb::Run& run, const OutputOptions& options) {
-        const std::string file =
-            options.file.empty() ? "fabricbench-" + run.id() + ".html" : options.file;
-        write_output(file, report_page(run, PageHome::file));
-        write_output("", options.file.empty() ? file + "\n" : "");
-      });
+  return output_command(parser, {}, "fabricbench-ID.html",
+                        [](const pb::Run& run, const OutputOptions& options) {
+                          if (!options.file.empty()) {
+                            write_output(options.file, report_page(run, PageHome::file));
+                            return;
+                          }
+                          const std::string file = "fabricbench-" + run.id() + ".html";
+                          require_writable(file);
+                          write_output(file, report_page(run, PageHome::file));
+                          write_output("", file + "\n");
+                        });
 }
 
 Command export_command(CLI::App& program) {

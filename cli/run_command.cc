@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <future>
 #include <iostream>
 
@@ -35,6 +36,8 @@ struct RunOptions {
   bool strict = false;
   bool detach = false;
   bool dry_run = false;
+  // Those that mean nothing with a controller.
+  std::vector<CLI::Option*> local_only;
 };
 
 void add_submission_options(CLI::App& parser, RunOptions& options) {
@@ -50,21 +53,35 @@ void add_submission_options(CLI::App& parser, RunOptions& options) {
   parser.add_flag("--detach", options.detach, "Print the run's id and return");
   add_topology_option(parser, options.topology);
   add_client_options(parser, options.client, formats_with_junit());
-  parser.add_option("--local-agents", options.local_agents, "Pose as this many nodes")
-      ->check(CLI::Range(1U, 256U))
-      ->option_text("N")
-      ->group(kLocalGroup);
-  add_agent_options(parser, options.agent, kLocalGroup);
+  CLI::Option* local_agents =
+      parser.add_option("--local-agents", options.local_agents, "Pose as this many nodes")
+          ->check(CLI::Range(1U, LocalCluster::kMostAgents))
+          ->option_text("N")
+          ->group(kLocalGroup);
+  options.local_only = add_agent_options(parser, options.agent, kLocalGroup);
+  options.local_only.insert(options.local_only.begin(), local_agents);
 }
 
-void require_consistent(const CLI::App& parser, const RunOptions& options) {
-  for (const CLI::Option* option : parser.get_options()) {
-    if (options.client.is_remote() && option->get_group() == kLocalGroup && option->count() > 0) {
-      fail(ErrorKind::bad_input,
-           "{} is for runs on this machine; a controller's agents have their own options",
-           option->get_name());
-    }
+// --local-agents can only mean this machine, so it beats a controller in the environment. Another
+// local option, such as --interface, may have been meant for the cluster. It is refused, since a
+// pass of this machine could be taken for the cluster's.
+void choose_where_to_run(RunOptions& options) {
+  ClientOptions& client = options.client;
+  if (options.local_agents && client.controller_is_from_environment) {
+    client.controller.address.clear();
   }
+  const auto given = std::ranges::find_if_not(options.local_only, &CLI::Option::empty);
+  if (client.is_remote() && given != options.local_only.end()) {
+    fail(ErrorKind::bad_input,
+         "{} is for runs on this machine; a controller's agents have their own options{}",
+         (*given)->get_name(),
+         client.controller_is_from_environment
+             ? ". FABRICBENCH_CONTROLLER names one; add --local-agents 1 or --db FILE to run here"
+             : "");
+  }
+}
+
+void require_consistent(const RunOptions& options) {
   if ((options.detach || options.dry_run) && options.client.format == "junit") {
     fail(ErrorKind::bad_input,
          "--format junit needs a verdict, which --detach and --dry-run do not give");
@@ -195,8 +212,8 @@ int start_rerun(RunOptions options) {
     // This machine poses as the same nodes as it did then.
     const pb::Run original = StoreReader(options.client.store_path()).load_header(options.target);
     const auto& nodes = original.manifest().nodes();
-    if (!options.local_agents && nodes.size() > 1 && nodes[0].name().starts_with("local")) {
-      options.local_agents = nodes.size();
+    if (!options.local_agents) {
+      options.local_agents = LocalCluster::agents_to_repeat(original.manifest());
     }
     options.agent.share_gpu |= !nodes.empty() && nodes[0].inventory().shares_gpu();
   }
@@ -208,8 +225,7 @@ int start_rerun(RunOptions options) {
 Command run_command(CLI::App& program) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App* parser = program.add_subcommand("run", "Run a suite, a benchmark or a job file");
-  parser->add_option("what", options->target, "SUITE, BENCHMARK or JOB.yaml (default: quick)")
-      ->option_text(" ");
+  add_job_argument(*parser, options->target, "quick");
   parser
       ->add_option("--set", options->overrides,
                    "Set a parameter in every benchmark that has it; repeatable")
@@ -225,8 +241,9 @@ Command run_command(CLI::App& program) {
   fabricbench run scaling --nodes 'n[1-16]' --controller head:7470 --insecure
   fabricbench run all_reduce --local-agents 2 --share-gpu --set size=64M
   fabricbench run job.yaml --dry-run)");
-  return {.parser = parser, .run = [parser, options] {
-            require_consistent(*parser, *options);
+  return {.parser = parser, .run = [options] {
+            choose_where_to_run(*options);
+            require_consistent(*options);
             return start_run(*options);
           }};
 }
@@ -235,11 +252,12 @@ Command rerun_command(CLI::App& program) {
   const auto options = std::make_shared<RunOptions>();
   CLI::App* parser =
       program.add_subcommand("rerun", "Repeat a run, and list what has changed since");
-  parser->add_option("run", options->target, "An id, or 'latest'")->required();
+  add_run_argument(*parser, "run", options->target)->required();
   add_submission_options(*parser, *options);
   parser->footer("Example:\n  fabricbench rerun 12 --nodes n17");
-  return {.parser = parser, .run = [parser, options] {
-            require_consistent(*parser, *options);
+  return {.parser = parser, .run = [options] {
+            choose_where_to_run(*options);
+            require_consistent(*options);
             return start_rerun(*options);
           }};
 }

@@ -39,18 +39,16 @@ pb::Schedule schedule_from(const ScheduleOptions& options) {
   return schedule;
 }
 
-pb::ScheduleList change_schedules(const ScheduleOptions& options, const std::string& action) {
-  if (!options.client.is_remote() && action == "list") {
-    return list_schedules(StoreReader(options.client.store_path()));
-  }
-  if (!options.client.is_remote()) {
+Client controller_of(const ClientOptions& options) {
+  if (!options.is_remote()) {
     fail(ErrorKind::bad_input, "a schedule needs a --controller to keep it");
   }
-  const Client client(options.client.controller);
-  if (action == "add") {
-    return client.add_schedule(schedule_from(options));
-  }
-  return action == "remove" ? client.remove_schedule(options.name) : client.schedules();
+  return Client(options.controller);
+}
+
+pb::ScheduleList all_schedules(const ClientOptions& options) {
+  return options.is_remote() ? Client(options.controller).schedules()
+                             : list_schedules(StoreReader(options.store_path()));
 }
 
 }  // namespace
@@ -62,8 +60,7 @@ Command schedule_command(CLI::App& program) {
   parser->require_subcommand(1);
   CLI::App* add = parser->add_subcommand("add", "Add a schedule");
   add->add_option("name", options->name, "The schedule's name")->required();
-  add->add_option("what", options->job, "SUITE, BENCHMARK or JOB.yaml (default: nightly)")
-      ->option_text(" ");
+  add_job_argument(*add, options->job, "nightly");
   add->add_option("--cron", options->cron,
                   "Minute, hour, day, month and weekday, or a word such as @daily")
       ->required()
@@ -87,12 +84,21 @@ Command schedule_command(CLI::App& program) {
   for (CLI::App* action : {add, list, remove}) {
     add_client_options(*action, options->client);
   }
-  parser->footer(
-      "Example:\n  fabricbench schedule add night nightly --cron '30 2 * * *' --time-zone "
-      "Europe/Berlin");
-  return {.parser = parser, .run = [parser, options] {
-            const pb::ScheduleList schedules =
-                change_schedules(*options, parser->get_subcommands().front()->get_name());
+  const std::string add_example =
+      "  fabricbench schedule add night nightly --cron '30 2 * * *' --time-zone Europe/Berlin";
+  parser->footer("Example:\n" + add_example);
+  add->footer("Example:\n" + add_example);
+  list->footer("Example:\n  fabricbench schedule list");
+  remove->footer("Example:\n  fabricbench schedule remove night");
+  return {.parser = parser, .run = [add, remove, options] {
+            pb::ScheduleList schedules;
+            if (add->parsed()) {
+              schedules = controller_of(options->client).add_schedule(schedule_from(*options));
+            } else if (remove->parsed()) {
+              schedules = controller_of(options->client).remove_schedule(options->name);
+            } else {
+              schedules = all_schedules(options->client);
+            }
             print_result(options->client, schedules, [&] { return render_schedules(schedules); });
             return kExitPass;
           }};

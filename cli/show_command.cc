@@ -1,6 +1,5 @@
-#include <thread>
-
 #include "cli/commands.h"
+#include "common/clock/clock.h"
 #include "controller/store/store.h"
 
 namespace fabricbench {
@@ -23,7 +22,7 @@ int show_run(const ShowOptions& options) {
   const StoreReader store(path);
   const std::string id = store.resolve(options.run);
   while (options.wait && store_holder(path) && !store.summary(id).has_verdict()) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(200));
+    sleep_for(std::chrono::milliseconds(200));
   }
   const bool has_writer = store_holder(path).has_value();
   pb::Run run = store.load(id);
@@ -38,7 +37,7 @@ int show_run(const ShowOptions& options) {
 Command show_command(CLI::App& program) {
   const auto options = std::make_shared<ShowOptions>();
   CLI::App* parser = program.add_subcommand("show", "Print a run, and exit with its verdict");
-  parser->add_option("run", options->run, "An id, or 'latest'")->required();
+  add_run_argument(*parser, "run", options->run)->required();
   parser->add_flag("--wait", options->wait, "Wait for it to end");
   add_client_options(*parser, options->client, formats_with_junit());
   parser->footer("Example:\n  fabricbench show latest --wait --format json");

@@ -25,10 +25,17 @@ int run_simulation(const SimulateOptions& options) {
     request.add_overrides(printable(pair));
   }
   const pb::Catalog catalog = built_in_catalog();
-  pb::Run run = simulate(scenario, resolve_job(request, catalog), catalog).run;
-  // Only on request, so that `latest` in the default store stays a real run.
+  const pb::Job job = resolve_job(request, catalog);
+  // Only on request, so that `latest` in the default store stays a real run. It is opened first, so
+  // that a bad path is refused before the work.
+  std::optional<Store> store;
   if (!options.client.store.empty()) {
-    Store(options.client.store).add_ended_run(run, {.name = user_name()});
+    store.emplace(options.client.store);
+  }
+  pb::Run run = simulate(scenario, job, catalog).run;
+  if (store) {
+    store->add_ended_run(run, {.name = user_name()});
+    store.reset();
   }
   return print_run(options.client, std::move(run));
 }

@@ -1,12 +1,13 @@
 #include "cli/session/client.h"
 
-#include <thread>
-
+#include <algorithm>
 #include <atomic>
+
 #include "common/clock/clock.h"
 #include "common/rpc/rpc.h"
 #include "common/text.h"
 #include "controller/schedule/progress_board.h"
+#include "domain/older_runs.h"
 #include "proto/services.grpc.pb.h"
 
 namespace fabricbench {
@@ -14,6 +15,7 @@ namespace {
 
 constexpr auto kCallDeadline = std::chrono::seconds(60);
 constexpr double kRestartPatienceS = 60;
+constexpr auto kRedialPause = std::chrono::milliseconds(500);
 
 pb::RunRequest run_request(const std::string& run) {
   pb::RunRequest request;
@@ -35,6 +37,7 @@ grpc::Status read_run(grpc::ClientReader<pb::RunPart>& reader, pb::Run& whole) {
       whole.mutable_tasks()->rbegin()->MergeFrom(part.more_of_task());
     }
   }
+  complete_older_run(whole);
   return reader.Finish();
 }
 
@@ -71,7 +74,7 @@ class Client::Connection {
 
   Stub& stub() const { return *stub_; }
 
-  // With the pages after it.
+  // `list` is the first page of a reply; this fetches the rest and joins them.
   pb::NodeList whole_list(pb::NodeList list) const {
     while (list.has_more_after()) {
       pb::ListNodesRequest request;
@@ -162,7 +165,9 @@ pb::FleetHealth Client::fleet() const {
 }
 
 pb::Catalog Client::catalog() const {
-  return connection_->call(&Connection::Stub::ListBenchmarks, pb::CatalogRequest());
+  pb::Catalog catalog = connection_->call(&Connection::Stub::ListBenchmarks, pb::CatalogRequest());
+  complete_older_catalog(catalog);
+  return catalog;
 }
 
 pb::ScheduleList Client::add_schedule(const pb::Schedule& schedule) const {
@@ -197,7 +202,9 @@ std::string Client::watch(const std::string& run,
     const auto reader = connection_->stub().Watch(
         &context, run_request(progress.id().empty() ? run : progress.id()));
     bool heard = false;
-    for (pb::RunProgress next; reader->Read(&next); heard = true) {
+    pb::RunProgress next;
+    while (reader->Read(&next)) {
+      heard = true;
       progress = next;
       on_progress(progress);
     }
@@ -206,21 +213,24 @@ std::string Client::watch(const std::string& run,
       connection_->has_watched = true;
       return progress.id();
     }
-    last_contact = heard ? Clock::now() : last_contact;
+    if (heard) {
+      last_contact = Clock::now();
+    }
     const bool cut_off = status.ok() || is_cut_off(status);
     if (!cut_off || progress.id().empty() || seconds_since(last_contact) > kRestartPatienceS) {
       connection_->check(status);
     }
     progress.clear_events();
     progress.set_activity("waiting for the controller to come back");
+    progress.set_waiting(true);
     on_progress(progress);
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
+    sleep_for(kRedialPause);
   }
 }
 
 pb::Run Client::show(const std::string& run) const {
-  for (const auto start = Clock::now();;
-       std::this_thread::sleep_for(std::chrono::milliseconds(500))) {
+  const auto start = Clock::now();
+  while (true) {
     grpc::ClientContext context;
     pb::Run whole;
     const grpc::Status status =
@@ -230,6 +240,7 @@ pb::Run Client::show(const std::string& run) const {
       connection_->check(status);
       return whole;
     }
+    sleep_for(kRedialPause);
   }
 }
 

@@ -2,6 +2,9 @@
 
 #include <spdlog/spdlog.h>
 
+#include <set>
+#include <utility>
+
 #include "agent/inventory/inventory.h"
 #include "cli/session/client.h"
 #include "common/clock/clock.h"
@@ -13,6 +16,9 @@ namespace fabricbench {
 namespace {
 
 constexpr double kLocalConnectS = 30;
+
+// Counts from 1.
+std::string local_agent_name(size_t number) { return fmt::format("local{}", number); }
 
 std::vector<AgentOptions> divide_among_agents(const AgentOptions& options, size_t count) {
   std::vector<AgentOptions> agents(count, options);
@@ -27,13 +33,13 @@ std::vector<AgentOptions> divide_among_agents(const AgentOptions& options, size_
     fail(ErrorKind::bad_input, "{} agents cannot divide {}; add --share-gpu to run them all on one",
          count, count_of(gpus, "GPU"));
   }
-  const size_t share = options.share_gpu ? std::min<size_t>(gpus, 1) : gpus / count;
+  const size_t gpus_each = options.share_gpu ? std::min<size_t>(gpus, 1) : gpus / count;
   for (size_t i = 0; i < count; ++i) {
-    agents[i].name = fmt::format("local{}", i + 1);
+    agents[i].name = local_agent_name(i + 1);
     agents[i].gpus.clear();
-    for (size_t j = 0; j < share; ++j) {
-      agents[i].gpus.push_back(
-          machine.gpus(static_cast<int>(options.share_gpu ? 0 : (i * share) + j)).uuid());
+    const size_t first = options.share_gpu ? 0 : i * gpus_each;
+    for (size_t gpu = first; gpu < first + gpus_each; ++gpu) {
+      agents[i].gpus.push_back(machine.gpus(static_cast<int>(gpu)).uuid());
     }
   }
   return agents;
@@ -64,13 +70,36 @@ LocalCluster::LocalCluster(const std::optional<fs::path>& store, const AgentOpti
     });
   }
   const Client client(endpoint_);
-  for (const auto start = Clock::now();
-       static_cast<unsigned>(client.nodes().nodes_size()) < agent_count;) {
+  const auto start = Clock::now();
+  while (std::cmp_less(client.nodes().nodes_size(), agent_count)) {
     if (seconds_since(start) > kLocalConnectS) {
       fail(ErrorKind::unavailable, "the local agents did not connect");
     }
-    std::this_thread::sleep_for(std::chrono::milliseconds(2));
+    sleep_for(std::chrono::milliseconds(2));
   }
+}
+
+unsigned LocalCluster::agents_to_repeat(const pb::Manifest& manifest) {
+  std::set<std::string> names;
+  std::set<std::string> hosts;
+  for (const pb::Node& node : manifest.nodes()) {
+    names.insert(node.name());
+    // An agent that never connected has no inventory.
+    if (!node.inventory().host_id().empty()) {
+      hosts.insert(node.inventory().host_id());
+    }
+  }
+  if (hosts.size() != 1) {
+    return 1;
+  }
+  // The run may have used only some of the agents, so the highest number counts.
+  for (unsigned count = 1; count <= kMostAgents; ++count) {
+    names.erase(local_agent_name(count));
+    if (names.empty()) {
+      return count;
+    }
+  }
+  return 1;
 }
 
 }  // namespace fabricbench

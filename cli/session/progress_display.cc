@@ -4,6 +4,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <iostream>
 
 #include "common/files.h"
@@ -26,11 +27,9 @@ ProgressDisplay::ProgressDisplay()
     : live_(::isatty(STDERR_FILENO) == 1 && environment_variable("TERM") != "dumb") {
   if (live_) {
     ticker_ = std::jthread([this](const std::stop_token& stop) {
-      std::condition_variable_any never;
-      std::unique_lock lock(mutex_);
-      while (!stop.stop_requested()) {
+      while (sleep_for(std::chrono::milliseconds(250), stop)) {
+        const std::scoped_lock lock(mutex_);
         draw();
-        never.wait_for(lock, stop, std::chrono::milliseconds(250), [] { return false; });
       }
     });
   }
@@ -38,7 +37,9 @@ ProgressDisplay::ProgressDisplay()
 
 ProgressDisplay::~ProgressDisplay() {
   ticker_ = {};
-  std::cerr << (live_ ? kClearLine : "");
+  if (live_) {
+    std::cerr << kClearLine;
+  }
 }
 
 void ProgressDisplay::update(const pb::RunProgress& progress) {
@@ -46,8 +47,7 @@ void ProgressDisplay::update(const pb::RunProgress& progress) {
   for (const std::string& event : progress.events()) {
     std::cerr << (live_ ? kClearLine : "") + printable(event) + "\n";
   }
-  if (!live_ && progress.activity() != latest_.activity() &&
-      progress.activity().starts_with("waiting")) {
+  if (!live_ && progress.waiting() && progress.activity() != latest_.activity()) {
     std::cerr << printable(progress.activity()) + "\n";
   }
   latest_ = progress;

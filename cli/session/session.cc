@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include <cstdio>
-
 #include <list>
+
 #include "cli/session/progress_display.h"
 #include "common/error.h"
 #include "common/json/json.h"
@@ -30,6 +30,30 @@ const pb::Run& keep_until_exit(pb::Run run) {
               tasks.end());
   static auto& kept = *new std::list<pb::Run>;
   return kept.emplace_back(std::move(run));
+}
+
+bool is_standard_output(const std::string& file) { return file.empty() || file == "-"; }
+
+bool is_device_or_pipe(const std::string& file) {
+  std::error_code ignored;
+  return fs::is_other(file, ignored);
+}
+
+void write_file(const std::string& file, const std::string& text) {
+  if (is_device_or_pipe(file)) {
+    // Written to, since replacing it would destroy it.
+    write_all(FileDescriptor(::open(file.c_str(), O_WRONLY | O_CLOEXEC)), text, file);
+    return;
+  }
+  replace_file(fs::weakly_canonical(file), text,
+               fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_read |
+                   fs::perms::others_read);
+}
+
+Colour colour_of_stdout() {
+  const bool wanted = ::isatty(STDOUT_FILENO) == 1 && !environment_variable("NO_COLOR") &&
+                      environment_variable("TERM") != "dumb";
+  return wanted ? Colour::on : Colour::off;
 }
 
 }  // namespace
@@ -61,27 +85,42 @@ void expect_large_run() {
 #endif
 }
 
-const pb::Run& load_run(const ClientOptions& options, const std::string& run) {
+const pb::Run& fetch_run(const ClientOptions& options, const std::string& run) {
   expect_large_run();
   return keep_until_exit(options.is_remote() ? Client(options.controller).show(run)
                                              : StoreReader(options.store_path()).load(run));
 }
 
+void require_writable(const std::string& file) {
+  if (is_standard_output(file)) {
+    return;
+  }
+  std::error_code error;
+  const fs::path directory = fs::weakly_canonical(fs::absolute(file), error).parent_path();
+  if (is_device_or_pipe(file)) {
+    if (::access(file.c_str(), W_OK) != 0) {
+      fail(ErrorKind::bad_input, "cannot write {}: {}", file, errno_text());
+    }
+    return;
+  }
+  if (error) {
+    fail(ErrorKind::bad_input, "cannot write {}: {}", file, error.message());
+  }
+  if (fs::is_directory(file, error) || !fs::is_directory(fs::absolute(file).parent_path(), error)) {
+    fail(ErrorKind::bad_input, "cannot write {}: it is a directory, or its own does not exist",
+         file);
+  }
+  // Permissions do not tell: root passes them even where the file system takes nothing.
+  try {
+    const TemporaryDirectory trial(directory, ".draft-");
+  } catch (const Error& refusal) {
+    fail(ErrorKind::bad_input, "cannot write {}: {}", file, refusal.what());
+  }
+}
+
 void write_output(const std::string& file, const std::string& text) {
-  if (std::error_code error; !file.empty() && file != "-") {
-    if (fs::is_directory(file, error) ||
-        !fs::is_directory(fs::absolute(file).parent_path(), error)) {
-      fail(ErrorKind::bad_input, "cannot write {}: it is a directory, or its own does not exist",
-           file);
-    }
-    if (fs::is_other(file, error)) {
-      // A device or a pipe must not be replaced.
-      write_all(FileDescriptor(::open(file.c_str(), O_WRONLY | O_CLOEXEC)), text, file);
-    } else {
-      replace_file(fs::weakly_canonical(file), text,
-                   fs::perms::owner_read | fs::perms::owner_write | fs::perms::group_read |
-                       fs::perms::others_read);
-    }
+  if (!is_standard_output(file)) {
+    write_file(file, text);
     return;
   }
   const bool written =
@@ -101,13 +140,15 @@ void print_result(const ClientOptions& options, const google::protobuf::Message&
     }
   } else if (options.format == "markdown") {
     text = markdown_table(tabulate(message));
+  } else if (options.format == "json") {
+    text = to_json(message);
   } else {
-    text = options.format == "json" ? to_json(message) : render();
+    text = render();
   }
   write_output("", text);
 }
 
-std::string format_run(const pb::Run& run, const std::string& format, bool colour) {
+std::string format_run(const pb::Run& run, const std::string& format, Colour colour) {
   const std::map<std::string, std::string (*)(const pb::Run&)> writers = {
       {"csv", run_as_csv},
       {"markdown", run_as_markdown},
@@ -119,12 +160,8 @@ std::string format_run(const pb::Run& run, const std::string& format, bool colou
   return format == "json" ? to_json(run) : render_run(run, colour);
 }
 
-int print_run(const ClientOptions& options, pb::Run run) {
-  const pb::Run& kept = keep_until_exit(std::move(run));
-  const bool colour = ::isatty(STDOUT_FILENO) == 1 && !environment_variable("NO_COLOR") &&
-                      environment_variable("TERM") != "dumb";
-  write_output("", format_run(kept, options.format, colour));
-  switch (kept.verdict()) {
+int exit_code_of(pb::Verdict verdict) {
+  switch (verdict) {
     case pb::VERDICT_PASS:
       return kExitPass;
     case pb::VERDICT_DEGRADED:
@@ -133,6 +170,12 @@ int print_run(const ClientOptions& options, pb::Run run) {
     default:
       return kExitInconclusive;
   }
+}
+
+int print_run(const ClientOptions& options, pb::Run run) {
+  const pb::Run& kept = keep_until_exit(std::move(run));
+  write_output("", format_run(kept, options.format, colour_of_stdout()));
+  return exit_code_of(kept.verdict());
 }
 
 std::string wait_for_run(const Client& client, const std::string& run) {

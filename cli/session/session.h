@@ -6,6 +6,7 @@
 
 #include "cli/session/client.h"
 #include "common/files.h"
+#include "report/text/run_report.h"
 
 namespace fabricbench {
 
@@ -18,6 +19,7 @@ inline constexpr int kExitInconclusive = 3;
 struct ClientOptions {
   // No address: work on the store.
   Endpoint controller;
+  bool controller_is_from_environment = false;
   // Empty: the default.
   std::string store;
   std::string format = "table";
@@ -32,8 +34,10 @@ std::unique_ptr<Client> find_controller(const ClientOptions& options);
 
 // From the controller that was named, or else from the store. It lasts as long as the process,
 // since freeing a large run takes longer than printing it.
-const pb::Run& load_run(const ClientOptions& options, const std::string& run);
+const pb::Run& fetch_run(const ClientOptions& options, const std::string& run);
 
+// Throws bad_input unless write_output can write there. Call it before any long work.
+void require_writable(const std::string& file);
 // To that file, all at once; to stdout if the name is empty or "-". Throws if that fails.
 void write_output(const std::string& file, const std::string& text);
 
@@ -41,8 +45,9 @@ void write_output(const std::string& file, const std::string& text);
 void print_result(const ClientOptions& options, const google::protobuf::Message& message,
                   const std::function<std::string()>& render);
 // The run in any format that there is for one.
-std::string format_run(const pb::Run& run, const std::string& format, bool colour = false);
+std::string format_run(const pb::Run& run, const std::string& format, Colour colour = Colour::off);
 
+int exit_code_of(pb::Verdict verdict);
 // Prints the run and returns the exit code of its verdict.
 int print_run(const ClientOptions& options, pb::Run run);
 

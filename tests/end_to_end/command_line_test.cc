@@ -119,6 +119,74 @@ TEST_F(CommandLine, BadInputExitsTwoAndStoresNothing) {
   EXPECT_FALSE(fs::exists(path("state")));
 }
 
+TEST_F(CommandLine, AFlagBeatsTheEnvironment) {
+  start_controller();
+  const Variables cluster = {{"FABRICBENCH_CONTROLLER", address()},
+                             {"FABRICBENCH_CREDENTIALS", path("no-such-directory")}};
+  const std::string own_store = " --db " + path("own.db").string();
+  run_json(kTinyRun + own_store, 0, cluster);
+  for (const char* command : {"show 1", "export 1", "trace 1", "history", "audit", "baseline add 1",
+                              "cancel 1", "schedule list", "catalog", "benchmarks"}) {
+    const Finished finished = run(command + own_store, cluster);
+    EXPECT_EQ(finished.exit_code, 0) << command << ": " << finished.err;
+  }
+  EXPECT_EQ(run_json("runs" + own_store, 0, cluster)["runs"].size(), 1);
+  EXPECT_EQ(run_json("runs --insecure", 0, cluster)["runs"].size(), 0);
+  EXPECT_THAT(run("runs", cluster).err, HasSubstr("no-such-directory"));
+  EXPECT_THAT(run("runs" + own_store + client(), cluster).err, HasSubstr("--db is not used"));
+
+  EXPECT_EQ(run("run --dry-run --backend cpu --local-agents 2", cluster).exit_code, 0);
+  // This may have been meant for the cluster, so it does not quietly test this machine.
+  const Finished unclear = run("run --backend cpu", cluster);
+  EXPECT_EQ(unclear.exit_code, 2);
+  EXPECT_THAT(unclear.err, HasSubstr("FABRICBENCH_CONTROLLER names one"));
+}
+
+TEST_F(CommandLine, AnOutputPathIsCheckedBeforeAnythingElse) {
+  for (const char* command : {"report", "export", "trace"}) {
+    for (const std::string& file :
+         {path("missing/file").string(), path("tmp").string(), std::string("/proc/file")}) {
+      const Finished finished = run(fmt::format("{} 1 --output {}", command, file));
+      EXPECT_EQ(finished.exit_code, 2);
+      EXPECT_THAT(finished.err, HasSubstr("cannot write " + file));
+    }
+  }
+}
+
+TEST_F(CommandLine, EachCommandsHelpHasItsOwnExamples) {
+  for (const char* command : {"schedule add", "schedule list", "schedule remove"}) {
+    const std::string help = run(fmt::format("{} --help", command)).out;
+    EXPECT_THAT(help, HasSubstr(fmt::format("\n  fabricbench {}", command)));
+    EXPECT_THAT(help, ::testing::Not(HasSubstr("fabricbench run")));
+  }
+}
+
+TEST_F(CommandLine, TheShellIsOfferedJobsRunsAndChoices) {
+  write_text(path("completion"), run("completion bash").out);
+  const auto offered = [&](const std::string& typed) {
+    const std::string script = fmt::format(
+        "source {}; COMP_WORDS=(fabricbench {}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1)); "
+        "_fabricbench; echo -n ${{COMPREPLY[*]}}",
+        path("completion").string(), typed);
+    return start_command({"bash", "-c", script}).wait().out;
+  };
+  EXPECT_EQ(offered("run all_r"), "all_reduce");
+  EXPECT_EQ(offered("schedule add night nig"), "nightly");
+  EXPECT_EQ(offered("show l"), "latest");
+  EXPECT_EQ(offered("export 1 --format j"), "json junit");
+  EXPECT_EQ(offered("once --hea"), "--head");
+}
+
+TEST_F(CommandLine, RerunPosesAsTheLocalAgentsThatTheRunUsed) {
+  run_json(
+      "run gemm --backend cpu --local-agents 3 --nodes local2,local3 --set shape=64 --set "
+      "iterations=2",
+      0);
+  const Json nodes = run_json("rerun 1 --backend cpu", 0)["manifest"]["nodes"];
+  ASSERT_EQ(nodes.size(), 2);
+  EXPECT_EQ(nodes[1]["name"], "local3");
+}
+
 TEST_F(CommandLine, DryRunPrintsThePlanAndStoresNothing) {
   const Finished plan = run("run scaling --dry-run --backend cpu --nodes n[1-6]");
   EXPECT_EQ(plan.exit_code, 0);
