@@ -1,4 +1,4 @@
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 #include "controller/store/store.h"
 #include "domain/hardware/accelerators.h"
 #include "tools/sizing/matrix.h"
@@ -16,19 +16,22 @@ struct CatalogOptions {
   std::string dtype = "bf16";
 };
 
+bool has_default_store(const ClientOptions& options) {
+  const bool has_home = environment_variable("XDG_STATE_HOME") || environment_variable("HOME");
+  return has_home && fs::exists(options.store_path());
+}
+
 // Newest first.
 std::vector<std::string> recently_measured_runs(const ClientOptions& options) {
   pb::RunList list;
   if (options.is_remote()) {
     list = Client(options.controller).runs(kRunsSearchedForMeasurements);
-  } else if (!options.store.empty() ||
-             ((environment_variable("XDG_STATE_HOME") || environment_variable("HOME")) &&
-              fs::exists(options.store_path()))) {
+  } else if (!options.store.empty() || has_default_store(options)) {
     list = StoreReader(options.store_path()).list(kRunsSearchedForMeasurements);
   }
   std::vector<std::string> ids;
   for (const pb::RunSummary& run : list.runs()) {
-    if (run.origin() == pb::ORIGIN_MEASURED && run.has_verdict()) {
+    if (run.origin() == pb::ORIGIN_MEASURED && run.has_verdict() && !run.summarised()) {
       ids.push_back(run.id());
     }
   }
@@ -37,9 +40,10 @@ std::vector<std::string> recently_measured_runs(const ClientOptions& options) {
 
 int print_catalog(const CatalogOptions& options) {
   pb::AcceleratorMatrix matrix = planning::accelerator_matrix(options.names);
-  for (const std::string& run :
-       options.from.empty() ? recently_measured_runs(options.client) : options.from) {
-    planning::add_measurements(load_planning_run(options.client, run), matrix);
+  const std::vector<std::string> runs =
+      options.from.empty() ? recently_measured_runs(options.client) : options.from;
+  for (const std::string& run : runs) {
+    planning::add_measurements(fetch_measurements(options.client, run), matrix);
   }
   print_result(options.client, matrix,
                [&] { return planning::render_matrix(matrix, options.dtype); });

@@ -1,4 +1,4 @@
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 #include "common/yaml/yaml_node.h"
 #include "tools/sizing/decision.h"
 #include "tools/sizing/tables.h"
@@ -14,7 +14,7 @@ struct CostOptions {
 int print_costs(const CostOptions& options) {
   const pb::CostComparison comparison = planning::compare_costs(
       planning::parse_cost_study(options.file, read_file(options.file, kMaxYamlBytes)),
-      [&](const std::string& run) { return load_planning_run(options.client, run); });
+      [&](const std::string& run) { return fetch_measurements(options.client, run); });
   print_result(options.client, comparison, [&] { return planning::render_costs(comparison); });
   return comparison.has_choice() ? kExitPass : kExitFault;
 }

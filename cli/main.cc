@@ -5,7 +5,7 @@
 
 #include "cli/commands.h"
 #include "cli/session/signals.h"
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 #include "common/error.h"
 #include "common/rpc/grpc_log.h"
 #include "common/text.h"

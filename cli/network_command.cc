@@ -1,4 +1,4 @@
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 #include "tools/sizing/network_forecast.h"
 #include "tools/sizing/section.h"
 #include "tools/sizing/tables.h"
@@ -13,7 +13,7 @@ struct NetworkOptions {
   std::vector<std::uint32_t> fit_nodes;
   std::string fabric;
   std::optional<std::string> oversubscription;
-  planning::HardwarePlan shape;
+  planning::GivenHardware shape;
 };
 
 int print_network(const NetworkOptions& options) {
@@ -30,7 +30,7 @@ int print_network(const NetworkOptions& options) {
   std::vector<pb::Run> runs;
   runs.reserve(options.runs.size());
   for (const std::string& run : options.runs) {
-    runs.push_back(load_planning_run(options.client, run));
+    runs.push_back(fetch_measurements(options.client, run));
   }
   const pb::NetworkForecast forecast = planning::forecast_network(runs, question);
   print_result(options.client, forecast, [&] { return planning::render_network(forecast); });
@@ -43,7 +43,8 @@ Command network_command(CLI::App& program) {
   const auto options = std::make_shared<NetworkOptions>();
   CLI::App* parser =
       program.add_subcommand("network", "Fit measured collectives, and predict more nodes");
-  parser->add_option("run", options->runs, "Ids, or 'latest'")->required();
+  completed_by({kLatestRun}, parser->add_option("run", options->runs, "Ids, or 'latest'"))
+      ->required();
   parser->add_option("--nodes", options->nodes, "The numbers of nodes to predict")
       ->delimiter(',')
       ->check(CLI::Range(2, 1 << 20))
@@ -52,9 +53,8 @@ Command network_command(CLI::App& program) {
       ->delimiter(',')
       ->check(CLI::Range(2, 1 << 20))
       ->option_text("N,...");
-  parser->add_option("--fabric", options->fabric, "How NICs are cabled to leaves")
-      ->transform(CLI::IsMember({"fat_tree", "rail_optimised"}, CLI::ignore_case))
-      ->option_text("fat_tree|rail_optimised");
+  one_of({"fat_tree", "rail_optimised"},
+         parser->add_option("--fabric", options->fabric, "How NICs are cabled to leaves"));
   parser->add_option("--leaf-ports", options->shape.leaf_ports, "Those that face nodes")
       ->check(CLI::Range(1, 16384))
       ->option_text("N");

@@ -1,4 +1,4 @@
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 #include "common/yaml/yaml_node.h"
 #include "tools/sizing/prediction.h"
 #include "tools/sizing/tables.h"
@@ -11,17 +11,20 @@ struct PredictOptions {
   std::string file;
   std::optional<std::string> from;
   bool search = false;
-  size_t layouts = 5;
+  size_t strategies = 5;
 };
 
 int print_prediction(const PredictOptions& options) {
-  planning::Plan plan = planning::parse_plan(options.file, read_file(options.file, kMaxYamlBytes));
+  planning::Deployment deployment =
+      planning::parse_deployment(options.file, read_file(options.file, kMaxYamlBytes));
   if (options.search) {
-    planning::free_layout(plan);
+    planning::open_strategy(deployment);
   }
   const std::optional<pb::Run> run =
-      options.from ? std::optional(load_planning_run(options.client, *options.from)) : std::nullopt;
-  const pb::Prediction prediction = planning::predict(plan, run ? &*run : nullptr, options.layouts);
+      options.from ? std::optional(fetch_measurements(options.client, *options.from))
+                   : std::nullopt;
+  const pb::Prediction prediction =
+      planning::predict(deployment, run ? &*run : nullptr, options.strategies);
   print_result(options.client, prediction, [&] { return planning::render_prediction(prediction); });
   return kExitPass;
 }
@@ -36,7 +39,7 @@ Command predict_command(CLI::App& program) {
   parser->add_option("--from", options->from, "Use this run's ceilings, and price its findings")
       ->option_text("RUN");
   parser->add_flag("--search", options->search, "Try every layout, whatever the plan gives");
-  parser->add_option("--layouts", options->layouts, "How many to list (default: 5)")
+  parser->add_option("--layouts", options->strategies, "How many to list (default: 5)")
       ->check(CLI::Range(1, 100'000))
       ->option_text("N");
   add_catalog_option(*parser);

@@ -1,4 +1,4 @@
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "engine/roofline/roofline.h"
@@ -14,7 +14,7 @@ struct RooflineOptions {
 };
 
 int print_roofline(const RooflineOptions& options) {
-  const pb::Run run = load_planning_run(options.client, options.run);
+  const pb::Run run = fetch_measurements(options.client, options.run);
   auto roofline = planning::roofline_of(run);
   if (!roofline) {
     fail(ErrorKind::bad_input,
@@ -39,7 +39,7 @@ Command roofline_command(CLI::App& program) {
   const auto options = std::make_shared<RooflineOptions>();
   CLI::App* parser =
       program.add_subcommand("roofline", "Show a run's ceilings and what bounds an operation");
-  parser->add_option("run", options->run, "An id, or 'latest'")->required();
+  add_run_argument(*parser, "run", options->run)->required();
   parser->add_option("--operation", options->operations, "Place this one too; repeatable")
       ->allow_extra_args(false)
       ->option_text("KEY=VALUE,...");

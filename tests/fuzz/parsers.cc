@@ -128,7 +128,7 @@ void fuzz_operation(const std::string& bytes) { planning::parse_operation(bytes)
 
 void fuzz_plan(const std::string& bytes) {
   const double rate =
-      planning::predict(planning::parse_plan("plan.yaml", bytes), nullptr).tokens_per_s();
+      planning::predict(planning::parse_deployment("plan.yaml", bytes), nullptr).tokens_per_s();
   require_property(std::isfinite(rate) && rate > 0, "a plan that is answered makes tokens");
 }
 

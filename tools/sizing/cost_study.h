@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "tools/sizing/plan.h"
+#include "tools/sizing/deployment.h"
 
 namespace fabricbench::planning {
 
@@ -18,7 +18,7 @@ inline constexpr double kMostYears = 50;
 
 struct CostSystem {
   std::string name;
-  HardwarePlan hardware;
+  GivenHardware hardware;
   // The run that its ceilings come from, or empty.
   std::string from_run;
   std::optional<std::int64_t> gpus;
@@ -35,7 +35,7 @@ struct CostStudy {
   // years, utilisation, electricity_per_kwh, pue, idle_power.
   Figures figures;
   // With no hardware.
-  std::optional<Plan> workload;
+  std::optional<Deployment> workload;
   std::vector<CostSystem> systems;
   Figures requirements;
   // By criterion.

@@ -144,7 +144,8 @@ void mark_pareto_front(const Situation& situation, pb::CostComparison& compariso
   const bool has_objective =
       workload && workload->inference && workload->inference->max_output_token_s;
   for (const std::string& criterion : cost_criteria()) {
-    // Doing better than was asked, and a count of GPUs, are no merit unless the user says so.
+    // Unless it has a weight, a criterion is left out where beating the demand or the objective
+    // gains nothing. The number of GPUs is already in the cost.
     const bool settled = criterion == "gpus" || (criterion == "throughput" && has_demand) ||
                          (criterion == "latency" && has_objective);
     const bool matters = !settled || situation.study.weights.contains(criterion);
@@ -187,7 +188,11 @@ std::optional<std::pair<double, std::string>> turning_point(const Situation& sit
     }
     for (int halving = 0; halving < 20; ++halving) {
       const double middle = (same + other) / 2;
-      (choice_at(middle) == choice ? same : other) = middle;
+      if (choice_at(middle) == choice) {
+        same = middle;
+      } else {
+        other = middle;
+      }
     }
     return std::pair(other, choice_at(other));
   }
@@ -234,7 +239,7 @@ void add_sensitivity(Situation& situation, pb::CostComparison& comparison) {
 
 }  // namespace
 
-pb::CostComparison compare_costs(CostStudy study, const RunLoader& load_run) {
+pb::CostComparison compare_costs(CostStudy study, const RunFetcher& fetch_run) {
   Basis basis;
   for (const auto& [key, value] : study.figures) {
     basis.use(key, value, pb::PROVENANCE_GIVEN, "");
@@ -246,7 +251,7 @@ pb::CostComparison compare_costs(CostStudy study, const RunLoader& load_run) {
   Situation situation{.study = std::move(study)};
   for (CostSystem& system : situation.study.systems) {
     const Capability& capability = situation.capabilities.emplace_back(
-        assess_system(situation.study, system, load_run, basis));
+        assess_system(situation.study, system, fetch_run, basis));
     situation.by_token &= capability.tokens_per_s || !capability.obstacle.empty();
   }
 

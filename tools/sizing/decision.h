@@ -6,6 +6,6 @@ namespace fabricbench::planning {
 
 // Prices every system, drops those that miss a requirement, marks the Pareto front of the rest and
 // chooses by the weights, or else by cost. Throws bad_input.
-pb::CostComparison compare_costs(CostStudy study, const RunLoader& load_run);
+pb::CostComparison compare_costs(CostStudy study, const RunFetcher& fetch_run);
 
 }  // namespace fabricbench::planning

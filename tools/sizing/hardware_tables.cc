@@ -125,6 +125,8 @@ std::string render_steps(const pb::NetworkForecast& forecast) {
 
 std::string number_cell(bool present, double value) { return present ? format_number(value) : ""; }
 
+std::string percent_cell(double share) { return fmt::format("{:.1f}%", 100 * share); }
+
 std::string render_inputs(const google::protobuf::RepeatedPtrField<pb::ModelInput>& inputs) {
   std::string text;
   for (const pb::Provenance provenance : {pb::PROVENANCE_MEASURED, pb::PROVENANCE_DATASHEET,
@@ -144,11 +146,7 @@ std::string render_inputs(const google::protobuf::RepeatedPtrField<pb::ModelInpu
 }
 
 std::string render_notes(const google::protobuf::RepeatedPtrField<std::string>& notes) {
-  std::string text;
-  for (const std::string& note : notes) {
-    text += wrap("  - ", note);
-  }
-  return text.empty() ? "" : "\nNotes\n" + text;
+  return render_list("Notes", to_vector(notes));
 }
 
 std::string render_roofline(const pb::Roofline& roofline) {

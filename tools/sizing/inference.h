@@ -5,7 +5,7 @@
 
 namespace fabricbench::planning {
 
-struct ServingLayout {
+struct ServingStrategy {
   std::int64_t tensor = 1;
   std::int64_t pipeline = 1;
   // Requests in progress.
@@ -23,9 +23,10 @@ struct Serving {
   MemoryUse memory;
 };
 
-// Needs a plan for inference, and a layout that divides the model.
-Serving serve(const Plan& plan, const Machine& machine, const ServingLayout& layout);
-// A whole number; 1 where the plan names no demand.
-double replicas_needed(const InferencePlan& plan, const Serving& serving);
+// Needs a deployment for inference, and a strategy that divides the model.
+Serving serve(const Deployment& deployment, const Machine& machine,
+              const ServingStrategy& strategy);
+// A whole number; 1 where the deployment names no demand.
+double replicas_needed(const InferenceWorkload& deployment, const Serving& serving);
 
 }  // namespace fabricbench::planning

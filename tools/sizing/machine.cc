@@ -27,8 +27,8 @@ constexpr double kTailElements = 64.0 * 128 * 128;
 
 class MachineBuilder {
  public:
-  MachineBuilder(const Plan& plan, const pb::Run* run, Basis& basis)
-      : plan_(plan), given_(plan.hardware), run_(run), basis_(basis) {}
+  MachineBuilder(const Deployment& deployment, const pb::Run* run, Basis& basis)
+      : deployment_(deployment), given_(deployment.hardware), run_(run), basis_(basis) {}
 
   Machine build() {
     choose_device();
@@ -48,7 +48,7 @@ class MachineBuilder {
           "is taken for a GPU server's");
     }
     set_link(machine.net);
-    if (!plan_.training || plan_.training->gpus > machine.net.gpus_per_node) {
+    if (!deployment_.training || deployment_.training->gpus > machine.net.gpus_per_node) {
       set_network(machine.net);
     }
     return machine;
@@ -63,7 +63,7 @@ class MachineBuilder {
   double assumed(const std::string& name, double value, const std::string& reason) {
     return basis_.use(name, value, pb::PROVENANCE_ASSUMED, reason);
   }
-  double from_plan(const std::string& name, double value) {
+  double from_file(const std::string& name, double value) {
     return basis_.use(name, value, pb::PROVENANCE_GIVEN, "");
   }
   double datasheet(const std::string& name, std::optional<double> value, const std::string& key) {
@@ -96,7 +96,7 @@ class MachineBuilder {
           fmt::format("run {} measured {}, which takes the place of the plan's {}", run_->id(),
                       device_.name, given_.accelerator));
     }
-    // The plan's datasheet supplies what the run's own device has none for, such as capacity.
+    // The deployment's datasheet supplies what the run's own device has none for, such as capacity.
     const Accelerator* own = find_accelerator(device_.name);
     const Accelerator* sheet = own != nullptr ? own : find_accelerator(given_.accelerator);
     sheet_ = sheet != nullptr ? *sheet : Accelerator{};
@@ -112,12 +112,12 @@ class MachineBuilder {
     return assumed("sustained_share", kSustainedShare, "of a burst's rate, at the power cap");
   }
 
-  // The measured type that stands for the plan's: itself, or else the nearest in width.
+  // The measured type that stands for the deployment's: itself, or else the nearest in width.
   std::optional<std::string> measured_dtype() const {
     std::optional<std::string> best;
     const auto distance = [&](const std::string& dtype) {
-      return std::pair(dtype != plan_.dtype,
-                       std::abs(element_bytes(dtype) - element_bytes(plan_.dtype)));
+      return std::pair(dtype != deployment_.dtype,
+                       std::abs(element_bytes(dtype) - element_bytes(deployment_.dtype)));
     };
     for (const std::string& dtype : peak_dtypes()) {
       if ((device_.burst_tflops.contains(dtype) || device_.sustained_tflops.contains(dtype)) &&
@@ -136,25 +136,28 @@ class MachineBuilder {
       tflops = measured(dtype + "_burst_tflops", device_.burst_tflops.at(dtype));
       tflops *= sustained_share();
     }
-    if (dtype == plan_.dtype) {
+    if (dtype == deployment_.dtype) {
       return tflops;
     }
-    const bool scales = sheet_.peaks.contains(dtype) && sheet_.peaks.contains(plan_.dtype);
+    const bool scales = sheet_.peaks.contains(dtype) && sheet_.peaks.contains(deployment_.dtype);
     basis_.notes.push_back(fmt::format("the run has no {} GEMM, so its {} rate stands in{}",
-                                       plan_.dtype, dtype,
+                                       deployment_.dtype, dtype,
                                        scales ? ", scaled by the datasheet's peaks" : ""));
-    return scales ? tflops * sheet_.peaks.at(plan_.dtype) / sheet_.peaks.at(dtype) : tflops;
+    return scales ? tflops * sheet_.peaks.at(deployment_.dtype) / sheet_.peaks.at(dtype) : tflops;
   }
 
   void set_compute(Machine& machine) {
-    const auto peak = lookup(sheet_.peaks, plan_.dtype);
+    const auto peak = lookup(sheet_.peaks, deployment_.dtype);
     const auto stand_in = measured_dtype();
-    if (peak || (!given_.gemm_tflops && (!stand_in || sheet_.name == device_.name))) {
-      datasheet(plan_.dtype + "_peak_tflops", peak, "gemm_tflops, or choose another dtype");
+    // Without a peak, datasheet() refuses: the catalogue knows that the device lacks this type, or
+    // there is no other source of a rate.
+    const bool needs_peak = !given_.gemm_tflops && (!stand_in || sheet_.name == device_.name);
+    if (peak || needs_peak) {
+      datasheet(deployment_.dtype + "_peak_tflops", peak, "gemm_tflops, or choose another dtype");
     }
     double tflops = 0;
     if (given_.gemm_tflops) {
-      tflops = from_plan("gemm_tflops", *given_.gemm_tflops);
+      tflops = from_file("gemm_tflops", *given_.gemm_tflops);
     } else if (stand_in) {
       tflops = measured_gemm_tflops(*stand_in);
     } else {
@@ -174,10 +177,11 @@ class MachineBuilder {
     machine.gemm_flops_per_s = tflops * 1e12;
     machine.peak_flops_per_s = peak.value_or(tflops) * 1e12;
     const auto wide = lookup(sheet_.peaks, "bf16");
-    machine.attention_gemm_flops_per_s =
-        machine.gemm_flops_per_s *
-        (element_bytes(plan_.dtype) == 1 && peak && wide ? *wide / *peak : 1);
-    if (!plan_.training || plan_.training->flash_attention) {
+    machine.attention_gemm_flops_per_s = machine.gemm_flops_per_s;
+    if (element_bytes(deployment_.dtype) == 1 && peak && wide) {
+      machine.attention_gemm_flops_per_s *= *wide / *peak;
+    }
+    if (!deployment_.training || deployment_.training->flash_attention) {
       machine.flash_share = assumed("flash_share", kFlashShare, "of the GEMM rate");
     }
   }
@@ -185,7 +189,7 @@ class MachineBuilder {
   void set_memory(Machine& machine) {
     double gb_per_s = 0;
     if (given_.memory_gb_per_s) {
-      gb_per_s = from_plan("memory_gb_per_s", *given_.memory_gb_per_s);
+      gb_per_s = from_file("memory_gb_per_s", *given_.memory_gb_per_s);
     } else if (device_.memory_gb_per_s) {
       gb_per_s = measured("memory_gb_per_s", *device_.memory_gb_per_s);
     } else {
@@ -196,7 +200,7 @@ class MachineBuilder {
     machine.memory_bytes_per_s = gb_per_s * 1e9;
     // Vendors' gigabytes of memory are binary.
     const double capacity = given_.memory_gb
-                                ? from_plan("memory_gb", *given_.memory_gb)
+                                ? from_file("memory_gb", *given_.memory_gb)
                                 : datasheet("memory_gb", sheet_.memory_gb, "memory_gb");
     machine.usable_bytes =
         capacity * kGiB *
@@ -217,9 +221,9 @@ class MachineBuilder {
   double count_of_node(const std::string& name, std::optional<std::int64_t> given, int in_run,
                        double usual) {
     if (given) {
-      return from_plan(name, real(*given));
+      return from_file(name, real(*given));
     }
-    // A log shows only what it used.
+    // An imported log lists only the GPUs that it used, so it does not say what a node has.
     return in_run > 0 && run_->origin() == pb::ORIGIN_MEASURED
                ? measured(name, in_run)
                : assumed(name, usual, "the usual server");
@@ -231,7 +235,7 @@ class MachineBuilder {
     }
     double gb_per_s = 0;
     if (given_.link_gb_per_s) {
-      gb_per_s = from_plan("link_gb_per_s", *given_.link_gb_per_s);
+      gb_per_s = from_file("link_gb_per_s", *given_.link_gb_per_s);
     } else if (device_.link_gb_per_s) {
       gb_per_s = measured("link_gb_per_s", *device_.link_gb_per_s);
     } else {
@@ -295,8 +299,8 @@ class MachineBuilder {
                                               kNetworkLatencyUs, "one step over RDMA"));
   }
 
-  const Plan& plan_;
-  const HardwarePlan& given_;
+  const Deployment& deployment_;
+  const GivenHardware& given_;
   const pb::Run* run_;
   Basis& basis_;
   MeasuredDevice device_;
@@ -312,20 +316,25 @@ double Machine::gemm_s(double m, double n, double k, double count, double bytes)
   return launch_s + std::max(flops / gemm_flops_per_s, bytes / memory_bytes_per_s);
 }
 
-Machine build_machine(const Plan& plan, const pb::Run* run, Basis& basis) {
-  return MachineBuilder(plan, run, basis).build();
+Machine build_machine(const Deployment& deployment, const pb::Run* run, Basis& basis) {
+  return MachineBuilder(deployment, run, basis).build();
 }
 
 Machine slowed(Machine machine, const Slowdown& slowdown) {
-  if (slowdown.resource == "compute") {
-    machine.gemm_flops_per_s *= slowdown.remaining_share;
-    machine.attention_gemm_flops_per_s *= slowdown.remaining_share;
-  } else if (slowdown.resource == "memory") {
-    machine.memory_bytes_per_s *= slowdown.remaining_share;
-  } else if (slowdown.resource == "link") {
-    machine.net.link_bytes_per_s *= slowdown.remaining_share;
-  } else {
-    machine.net.node_bytes_per_s *= slowdown.remaining_share;
+  switch (slowdown.resource) {
+    case Resource::compute:
+      machine.gemm_flops_per_s *= slowdown.remaining_share;
+      machine.attention_gemm_flops_per_s *= slowdown.remaining_share;
+      break;
+    case Resource::memory:
+      machine.memory_bytes_per_s *= slowdown.remaining_share;
+      break;
+    case Resource::link:
+      machine.net.link_bytes_per_s *= slowdown.remaining_share;
+      break;
+    case Resource::network:
+      machine.net.node_bytes_per_s *= slowdown.remaining_share;
+      break;
   }
   return machine;
 }

@@ -4,8 +4,8 @@
 #include <string>
 
 #include "engine/roofline/basis.h"
+#include "tools/sizing/deployment.h"
 #include "tools/sizing/interconnect.h"
-#include "tools/sizing/plan.h"
 
 namespace fabricbench::planning {
 
@@ -33,7 +33,7 @@ struct Machine {
 };
 
 // `run` may be null. Records in `basis` where each figure came from. Throws bad_input.
-Machine build_machine(const Plan& plan, const pb::Run* run, Basis& basis);
+Machine build_machine(const Deployment& deployment, const pb::Run* run, Basis& basis);
 
 // A synchronous job moves at the pace of its slowest part, so all are slowed alike.
 Machine slowed(Machine machine, const Slowdown& slowdown);

@@ -9,7 +9,8 @@
 #include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
-#include "domain/params.h"
+#include "domain/backend.h"
+#include "domain/result_keys.h"
 
 namespace fabricbench::planning {
 namespace {
@@ -19,29 +20,28 @@ constexpr double kLeastLatencyShare = 0.2;
 // A pattern must fit this much better to displace the one that the algorithm suggests.
 constexpr double kClearlyBetter = 0.9;
 
-bool is_swept_collective(const std::string& benchmark) {
-  static const std::set<std::string> names = {
-      "all_reduce", "all_gather", "reduce_scatter", "alltoall", "broadcast", "reduce", "sendrecv"};
-  return names.contains(benchmark);
-}
-
-double bus_factor_of(const std::string& benchmark, double ranks) {
-  if (benchmark == "broadcast" || benchmark == "reduce" || benchmark == "sendrecv") {
-    return 1;
+// What each library does when it is asked for a tree.
+Pattern tree_pattern(Transport transport) {
+  switch (transport) {
+    case Transport::mpi:
+      return Pattern::doubling;
+    case Transport::nccl:
+    case Transport::none:
+      break;
   }
-  return (benchmark == "all_reduce" ? 2 : 1) * (ranks - 1) / ranks;
+  return Pattern::halving;
 }
 
-// The likeliest first.
+// The patterns that the sweep may follow, the likeliest first.
 std::vector<Pattern> patterns_for(const Sweep& sweep) {
   if (sweep.algorithm == "ring") {
     return {Pattern::ring};
   }
-  if (sweep.benchmark != "all_reduce") {
+  if (sweep.collective != Collective::all_reduce) {
     return {Pattern::ring, Pattern::halving};
   }
   if (sweep.algorithm == "tree") {
-    return {sweep.backend == pb::BACKEND_CPU ? Pattern::doubling : Pattern::halving};
+    return {tree_pattern(transport_of(sweep.backend))};
   }
   return {Pattern::halving, Pattern::ring, Pattern::doubling};
 }
@@ -52,7 +52,7 @@ Crowding crowding_of(const pb::Run& run, const pb::Task& task) {
   if (task.shared_device()) {
     return {1};
   }
-  if (!task.shared_host() || task.backend() != pb::BACKEND_CPU || task.rank_details().empty()) {
+  if (!task.shared_host() || !runs_on_host(task.backend()) || task.rank_details().empty()) {
     return {};
   }
   const pb::Rank& rank = task.rank_details(0);
@@ -72,30 +72,31 @@ std::vector<Sweep> collect_sweeps(const std::vector<const pb::Run*>& runs) {
   for (const pb::Run* run : runs) {
     for (const pb::Task& task : run->tasks()) {
       const auto nodes = static_cast<std::uint32_t>(task.nodes_size());
-      if (!is_swept_collective(task.benchmark()) || task.status() != pb::TASK_STATUS_OK ||
-          nodes < 2 || task.ranks() < nodes || task.ranks() % nodes != 0) {
+      const std::optional<Collective> collective = find_collective(task.benchmark());
+      if (!collective || task.status() != pb::TASK_STATUS_OK || nodes < 2 || task.ranks() < nodes ||
+          task.ranks() % nodes != 0) {
         continue;
       }
       const std::string& algorithm = task.controls().algorithm();
       const Crowding crowding = crowding_of(*run, task);
       for (const pb::Point& point : task.points()) {
-        Params params = point.params();
-        const auto asked = lookup(params, "requested_size_bytes");
-        const std::int64_t bytes =
-            asked.value_or(lookup(params, "size_bytes").value_or(pb::Value())).integer();
-        const double time_us = lookup(point.metrics(), "time_us").value_or(0);
+        const std::int64_t bytes = requested_size_bytes_of(point.params());
+        const double time_us = lookup(point.metrics(), metric_key::kTime).value_or(0);
         if (bytes <= 0 || time_us <= 0 || point.wrong() > 0) {
           continue;
         }
-        params.erase("size_bytes");
-        params.erase("requested_size_bytes");
+        const Params params = without_size(point.params());
         const std::string conditions = join(words(fmt::format("{} {} {}", name_of(task.backend()),
                                                               algorithm, format_params(params))),
                                             " ");
         const Key key{task.benchmark(), conditions, task.ranks() / nodes};
         Sweep& sweep = sweeps
-                           .try_emplace(key, Sweep{task.benchmark(), task.backend(), algorithm,
-                                                   conditions, task.ranks() / nodes})
+                           .try_emplace(key, Sweep{.benchmark = task.benchmark(),
+                                                   .collective = *collective,
+                                                   .backend = task.backend(),
+                                                   .algorithm = algorithm,
+                                                   .conditions = conditions,
+                                                   .ranks_per_node = task.ranks() / nodes})
                            .first->second;
         sweep.crowding.share_per_node =
             std::max(sweep.crowding.share_per_node, crowding.share_per_node);
@@ -119,13 +120,14 @@ SweepModel::Sample SweepModel::work(Pattern pattern, std::uint32_t node_count, d
   const double nodes = node_count;
   const double per_node = sweep_.ranks_per_node;
   const double rounds = std::ceil(std::log2(nodes));
-  const double passes = sweep_.benchmark == "all_reduce" && pattern != Pattern::doubling ? 2 : 1;
+  const double passes =
+      sweep_.collective == Collective::all_reduce && pattern != Pattern::doubling ? 2 : 1;
   Sample sample{.steps = passes * (pattern == Pattern::ring ? nodes - 1 : rounds),
-                .bytes = bytes * bus_factor_of(sweep_.benchmark, nodes * per_node) *
+                .bytes = bytes * bus_factor(sweep_.collective, nodes * per_node) *
                          fabric_.ring_slowdown(nodes)};
-  if (sweep_.benchmark == "sendrecv") {
+  if (sweep_.collective == Collective::sendrecv) {
     sample.steps = 1;
-  } else if (sweep_.benchmark == "alltoall") {
+  } else if (sweep_.collective == Collective::alltoall) {
     sample.bytes = bytes * per_node * (nodes - 1) / nodes * fabric_.exchange_slowdown(nodes);
   } else if (pattern == Pattern::doubling) {
     // In the later rounds every node's partner is under another leaf.
@@ -152,8 +154,8 @@ double SweepModel::curve_us(const Curve& curve, const Sample& sample) {
   return curve.overlapped ? std::max(waiting_us, sending_us) : waiting_us + sending_us;
 }
 
-// Ratios, so that small sizes count as much as large ones; not squared, so that a size which lost
-// packets does not bend the curve.
+// It sums logarithms of ratios, so that small sizes count as much as large ones. They are not
+// squared, so that one size which lost packets does not bend the curve.
 double SweepModel::misfit(const Curve& curve, const std::vector<Sample>& samples) {
   double sum = 0;
   for (const Sample& sample : samples) {
@@ -162,10 +164,11 @@ double SweepModel::misfit(const Curve& curve, const std::vector<Sample>& samples
   return sum;
 }
 
-// A grid that narrows round its best point, from the least latency and most bandwidth seen.
+// A grid search that narrows round its best point. It starts from the least latency and the most
+// bandwidth that any sample shows.
 SweepModel::Curve SweepModel::refine(Curve curve, const std::vector<Sample>& samples,
-                                     bool with_latency) {
-  curve.latency_us = with_latency ? std::numeric_limits<double>::max() : 0;
+                                     Latency latency) {
+  curve.latency_us = latency == Latency::fitted ? std::numeric_limits<double>::max() : 0;
   for (const Sample& sample : samples) {
     curve.latency_us = std::min(curve.latency_us, sample.time_us / sample.steps);
     curve.bytes_per_us = std::max(curve.bytes_per_us, sample.bytes / sample.time_us);
@@ -203,14 +206,15 @@ std::optional<SweepModel> SweepModel::fit(Sweep sweep, const std::set<std::uint3
   for (const Pattern pattern : patterns_for(model.sweep_)) {
     const std::vector<Sample> samples = model.samples(pattern);
     for (const bool overlapped : {false, true}) {
-      Curve curve = refine({pattern, overlapped}, samples, has_sizes);
+      Curve curve = refine({.pattern = pattern, .overlapped = overlapped}, samples,
+                           has_sizes ? Latency::fitted : Latency::none);
       const auto shows_latency = [&](const Sample& sample) {
         const double waiting_us = sample.steps * curve.latency_us;
         return waiting_us > kLeastLatencyShare * sample.time_us &&
                (!overlapped || waiting_us > sample.bytes / curve.bytes_per_us);
       };
       if (std::ranges::none_of(samples, shows_latency)) {
-        curve = refine({pattern, overlapped}, samples, false);
+        curve = refine({.pattern = pattern, .overlapped = overlapped}, samples, Latency::none);
       }
       // The margin keeps rounding from deciding between curves that both fit exactly.
       if (const double error = misfit(curve, samples); error + 0.01 < kClearlyBetter * least) {
@@ -224,7 +228,9 @@ std::optional<SweepModel> SweepModel::fit(Sweep sweep, const std::set<std::uint3
 
 double SweepModel::time_us(std::uint32_t nodes, double bytes) const {
   auto anchor = sweep_.times_us.upper_bound(nodes);
-  anchor = anchor == sweep_.times_us.begin() ? anchor : std::prev(anchor);
+  if (anchor != sweep_.times_us.begin()) {
+    --anchor;
+  }
   const auto& by_size = anchor->second;
   const auto scale_at = [&](const auto& entry) {
     return entry.second /
@@ -247,7 +253,7 @@ double SweepModel::time_us(std::uint32_t nodes, double bytes) const {
 
 double SweepModel::busbw_gb_per_s(std::uint32_t nodes, double bytes) const {
   return gb_per_s(bytes, time_us(nodes, bytes)) *
-         bus_factor_of(sweep_.benchmark, static_cast<double>(nodes) * sweep_.ranks_per_node);
+         bus_factor(sweep_.collective, static_cast<double>(nodes) * sweep_.ranks_per_node);
 }
 
 std::string SweepModel::pattern_name() const {
@@ -291,8 +297,10 @@ std::optional<pb::CollectiveFit> best_all_reduce_fit(const pb::Run& run,
   }
   std::optional<pb::CollectiveFit> best;
   for (const Sweep& sweep : collect_sweeps({&run})) {
-    const auto model =
-        sweep.benchmark == "all_reduce" ? SweepModel::fit(sweep, {}, fabric) : std::nullopt;
+    if (sweep.collective != Collective::all_reduce) {
+      continue;
+    }
+    const auto model = SweepModel::fit(sweep, {}, fabric);
     if (model && !model->latency_bound() &&
         (!best || model->summary().bandwidth_gb_per_s() > best->bandwidth_gb_per_s())) {
       best = model->summary();
@@ -301,7 +309,7 @@ std::optional<pb::CollectiveFit> best_all_reduce_fit(const pb::Run& run,
   return best;
 }
 
-FabricShape describe_fabric(const HardwarePlan& given, std::int64_t nics_per_node,
+FabricShape describe_fabric(const GivenHardware& given, std::int64_t nics_per_node,
                             const pb::Topology& topology, Basis& basis) {
   bool on_rails = topology.rail_optimised();
   std::int64_t leaf_nodes = 0;

@@ -7,9 +7,10 @@
 #include <string>
 #include <vector>
 
+#include "domain/collectives.h"
 #include "engine/roofline/basis.h"
+#include "tools/sizing/deployment.h"
 #include "tools/sizing/interconnect.h"
-#include "tools/sizing/plan.h"
 
 namespace fabricbench::planning {
 
@@ -26,6 +27,7 @@ Crowding crowding_of(const pb::Run& run, const pb::Task& task);
 // One collective under one set of conditions, on two or more nodes.
 struct Sweep {
   std::string benchmark;
+  Collective collective = Collective::all_reduce;
   pb::Backend backend = pb::BACKEND_UNSPECIFIED;
   std::string algorithm;
   std::string conditions;
@@ -69,6 +71,8 @@ class SweepModel {
     double latency_us = 0;
     double bytes_per_us = 0;
   };
+  // One size alone cannot tell latency from bandwidth.
+  enum class Latency : std::uint8_t { none, fitted };
   struct Sample {
     double steps = 0;
     double bytes = 0;
@@ -81,7 +85,7 @@ class SweepModel {
   std::vector<Sample> samples(Pattern pattern) const;
   static double curve_us(const Curve& curve, const Sample& sample);
   static double misfit(const Curve& curve, const std::vector<Sample>& samples);
-  static Curve refine(Curve curve, const std::vector<Sample>& samples, bool with_latency);
+  static Curve refine(Curve curve, const std::vector<Sample>& samples, Latency latency);
 
   Sweep sweep_;
   FabricShape fabric_;
@@ -92,7 +96,7 @@ class SweepModel {
 std::optional<pb::CollectiveFit> best_all_reduce_fit(const pb::Run& run, const FabricShape& fabric);
 
 // From what the user gave, or else the run's topology, or else a fat tree with no oversubscription.
-FabricShape describe_fabric(const HardwarePlan& given, std::int64_t nics_per_node,
+FabricShape describe_fabric(const GivenHardware& given, std::int64_t nics_per_node,
                             const pb::Topology& topology, Basis& basis);
 
 }  // namespace fabricbench::planning

@@ -5,31 +5,24 @@
 
 #include "common/error.h"
 #include "common/text.h"
+#include "domain/backend.h"
 #include "domain/params.h"
+#include "domain/training_step.h"
 #include "tools/sizing/network_fit.h"
 
 namespace fabricbench::planning {
 namespace {
 
-// More buckets than this are followed in groups.
+// Past this many gradient buckets, several are simulated as one, to bound the time it takes.
 constexpr double kMostBuckets = 4096;
 
 struct StepReading {
   const pb::Task* task = nullptr;
-  const pb::Point* point = nullptr;
+  TrainingStep step;
   Crowding crowding;
 
-  double metric(const std::string& name) const {
-    return lookup(point->metrics(), name).value_or(0);
-  }
-  double param(const std::string& name) const {
-    return std::max(1.0, real(lookup(point->params(), name).value_or(pb::Value()).integer()));
-  }
   std::uint32_t nodes() const { return task->nodes_size(); }
   std::uint32_t ranks_per_node() const { return task->ranks() / nodes(); }
-  bool is_strong() const {
-    return lookup(point->params(), "scaling").value_or(pb::Value()).text() == "strong";
-  }
 };
 
 // One training step's readings, by nodes.
@@ -47,14 +40,14 @@ std::map<std::string, StepSeries> collect_steps(const std::vector<pb::Run>& runs
   std::map<std::string, StepSeries> steps;
   for (const pb::Run& run : runs) {
     for (const pb::Task& task : run.tasks()) {
-      if (task.benchmark() != "train_step" || task.status() != pb::TASK_STATUS_OK ||
+      if (!benchmark_of(run, task).is_training_step() || task.status() != pb::TASK_STATUS_OK ||
           task.nodes().empty() || task.ranks() < static_cast<std::uint32_t>(task.nodes_size())) {
         continue;
       }
       for (const pb::Point& point : task.points()) {
-        const StepReading reading{&task, &point, crowding_of(run, task)};
-        if (point.wrong() == 0 && reading.metric("time_us") > 0 &&
-            reading.metric("compute_time_us") > 0) {
+        if (const auto step = training_step_of(benchmark_of(run, task), point)) {
+          const StepReading reading{
+              .task = &task, .step = *step, .crowding = crowding_of(run, task)};
           steps[fmt::format("{} ranks_per_node={} {}", name_of(task.backend()),
                             reading.ranks_per_node(), format_params(point.params()))]
                [reading.nodes()] = reading;
@@ -72,29 +65,29 @@ class StepProjection {
       : from_(from),
         all_reduce_(all_reduce),
         nodes_(nodes),
-        work_(from.is_strong() ? static_cast<double>(from.nodes()) / nodes : 1),
+        work_(from.step.scales_strongly ? static_cast<double>(from.nodes()) / nodes : 1),
         slowdown_(work_ * from.crowding.slowdown(nodes) / from.crowding.slowdown(from.nodes())) {}
 
-  // Each rank's, over what it had in the reading.
+  // A rank's work, as a multiple of what it had in the reading.
   double work() const { return work_; }
-  double compute_us() const { return slowdown_ * from_.metric("compute_time_us"); }
+  double compute_us() const { return slowdown_ * from_.step.compute_us; }
   double time_us() const { return compute_us() + exposed_us(); }
 
  private:
   // A bucket goes when the layer that fills it is done and the bucket before it has gone.
   double exposed_us() const {
-    const double tensor = from_.param("tensor_parallel");
+    const double tensor = real(from_.step.tensor_parallel);
     const double per_node = from_.ranks_per_node();
     const auto spanned = static_cast<std::uint32_t>(nodes_ / std::max(1.0, tensor / per_node));
-    const double total = from_.metric("gradient_bytes");
+    const double total = from_.step.gradient_bytes;
     if (spanned < 2 || total <= 0) {
       return 0;
     }
     // Each rank of a tensor group reduces its own gradients, over the same NICs.
     const double groups = std::min(tensor, per_node);
-    const double layers = from_.param("layers");
-    const double backward_us = slowdown_ * from_.metric("backward_time_us");
-    const double bucket = from_.param("bucket_bytes") > 1 ? from_.param("bucket_bytes") : total;
+    const double layers = real(from_.step.layers);
+    const double backward_us = slowdown_ * from_.step.backward_us;
+    const double bucket = from_.step.bucket_bytes;
     const double batch = bucket * std::ceil(total / bucket / kMostBuckets);
     double free_us = 0;
     for (int i = 0; i * batch < total; ++i) {
@@ -116,13 +109,13 @@ class StepProjection {
 
 pb::TrainStepForecast forecast_step(const StepReading& from, const SweepModel& all_reduce,
                                     std::uint32_t nodes) {
-  const double measured_us = from.metric("time_us");
+  const double measured_us = from.step.time_us;
   const double modelled_us = StepProjection(from, all_reduce, from.nodes()).time_us();
   const StepProjection step(from, all_reduce, nodes);
   // What the model misses in the reading is carried over. With tensor parallelism that is mostly
   // the sums within each group, which follow a rank's work and not the number of nodes.
   const double time_us =
-      std::max(step.compute_us(), from.param("tensor_parallel") > 1
+      std::max(step.compute_us(), from.step.tensor_parallel > 1
                                       ? step.time_us() + ((measured_us - modelled_us) * step.work())
                                       : step.time_us() * measured_us / modelled_us);
   pb::TrainStepForecast forecast;
@@ -130,7 +123,7 @@ pb::TrainStepForecast forecast_step(const StepReading& from, const SweepModel& a
   forecast.set_time_us(time_us);
   forecast.set_compute_time_us(step.compute_us());
   forecast.set_exposed_communication_us(time_us - step.compute_us());
-  if (const double rate = from.metric("tokens_per_s"); rate > 0) {
+  if (const double rate = from.step.tokens_per_s; rate > 0) {
     forecast.set_tokens_per_s(rate * measured_us / time_us * step.work() * nodes / from.nodes());
   }
   forecast.set_from_nodes(from.nodes());
@@ -209,8 +202,9 @@ class Forecaster {
   FabricShape read_fabric(const std::vector<Sweep>& sweeps) {
     std::uint32_t ranks_per_node = 1;
     for (const Sweep& sweep : sweeps) {
-      ranks_per_node =
-          std::max(ranks_per_node, sweep.backend == pb::BACKEND_CPU ? 1 : sweep.ranks_per_node);
+      if (!runs_on_host(sweep.backend)) {
+        ranks_per_node = std::max(ranks_per_node, sweep.ranks_per_node);
+      }
     }
     const pb::Manifest& manifest = runs_.front().manifest();
     const int rails = manifest.nodes().empty() || runs_.front().origin() != pb::ORIGIN_MEASURED
@@ -261,11 +255,13 @@ class Forecaster {
     }
   }
 
-  // Of those on the step's backend and ranks, the one with its algorithm, then the most sizes.
+  // The all-reduce to predict the step with. It must have the step's backend and ranks on a node.
+  // Of several, one with the step's algorithm is best, and then the one with the most sizes.
   const SweepModel* all_reduce_for(const StepReading& step) const {
     const auto rank = [&](const SweepModel& model) {
       const Sweep& sweep = model.fitted();
-      return std::tuple(sweep.benchmark == "all_reduce" && sweep.backend == step.task->backend() &&
+      return std::tuple(sweep.collective == Collective::all_reduce &&
+                            sweep.backend == step.task->backend() &&
                             sweep.ranks_per_node == step.ranks_per_node(),
                         sweep.algorithm == step.task->controls().algorithm(),
                         sweep.times_us.rbegin()->second.size());
@@ -275,21 +271,25 @@ class Forecaster {
   }
 
   void add_steps(const std::string& params, const StepSeries& series) {
+    const std::string& benchmark = series.begin()->second.task->benchmark();
+    // The reading on the most nodes that is not held out.
     const StepReading* from = nullptr;
     for (const auto& [nodes, reading] : series) {
-      from = is_fitted(nodes) ? &reading : from;
+      if (is_fitted(nodes)) {
+        from = &reading;
+      }
     }
     const SweepModel* all_reduce = from != nullptr ? all_reduce_for(*from) : nullptr;
     if (all_reduce == nullptr) {
-      note(
-          "train_step is not predicted where the fitted nodes lack it or an all_reduce with as "
-          "many ranks on a node");
+      note(benchmark +
+           " is not predicted where the fitted nodes lack it or an all_reduce with as "
+           "many ranks on a node");
       return;
     }
     for (const std::uint32_t nodes : targets_) {
       if (std::fmod(static_cast<double>(nodes) * from->ranks_per_node(),
-                    from->param("tensor_parallel")) != 0) {
-        note(fmt::format("train_step's tensor_parallel does not divide the ranks of {} nodes",
+                    real(from->step.tensor_parallel)) != 0) {
+        note(fmt::format("{}'s tensor_parallel does not divide the ranks of {} nodes", benchmark,
                          nodes));
         continue;
       }
@@ -298,7 +298,7 @@ class Forecaster {
           forecast_step(known && is_fitted(nodes) ? series.at(nodes) : *from, *all_reduce, nodes);
       forecast.set_params(params);
       if (known) {
-        set_measured(series.at(nodes).metric("time_us"), is_fitted(nodes), forecast);
+        set_measured(series.at(nodes).step.time_us, is_fitted(nodes), forecast);
       }
     }
   }

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "engine/roofline/basis.h"
-#include "tools/sizing/plan.h"
+#include "tools/sizing/deployment.h"
 
 namespace fabricbench::planning {
 
@@ -14,7 +14,7 @@ struct NetworkQuestion {
   // Empty: all that were measured.
   std::set<std::uint32_t> fit_nodes;
   // Only what describes the fabric is read.
-  HardwarePlan fabric;
+  GivenHardware fabric;
 };
 
 // The runs' collectives and training steps on other numbers of nodes. Throws bad_input if the runs

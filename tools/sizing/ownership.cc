@@ -14,18 +14,18 @@ constexpr double kHoursPerYear = 8766;
 // A server's processors, memory, NICs, fans and supplies add this much to its accelerators' power.
 constexpr double kNodePowerFactor = 1.8;
 
-void predict_capability(const CostStudy& study, const CostSystem& system, const RunLoader& load_run,
-                        Capability& capability, Basis& basis) {
-  Plan plan = *study.workload;
-  plan.hardware = system.hardware;
-  if (plan.training) {
-    plan.training->gpus = system.gpus.value_or(plan.training->gpus);
+void predict_capability(const CostStudy& study, const CostSystem& system,
+                        const RunFetcher& fetch_run, Capability& capability, Basis& basis) {
+  Deployment deployment = *study.workload;
+  deployment.hardware = system.hardware;
+  if (deployment.training) {
+    deployment.training->gpus = system.gpus.value_or(deployment.training->gpus);
   }
   const std::optional<pb::Run> run =
-      system.from_run.empty() ? std::nullopt : std::optional(load_run(system.from_run));
+      system.from_run.empty() ? std::nullopt : std::optional(fetch_run(system.from_run));
   pb::Prediction prediction;
   try {
-    prediction = predict(plan, run ? &*run : nullptr);
+    prediction = predict(deployment, run ? &*run : nullptr);
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::bad_input) {
       throw;
@@ -33,12 +33,12 @@ void predict_capability(const CostStudy& study, const CostSystem& system, const 
     capability.obstacle = error.what();
     return;
   }
-  const pb::ParallelLayout& layout = prediction.layouts(0);
-  const double replicas = plan.inference ? layout.data_parallel() : 1;
-  capability.gpus = layout.gpus() / replicas;
-  capability.tokens_per_s = layout.tokens_per_s() / replicas;
-  if (plan.inference) {
-    capability.output_token_s = layout.time_per_output_token_s();
+  const pb::ParallelLayout& strategy = prediction.layouts(0);
+  const double replicas = deployment.inference ? strategy.data_parallel() : 1;
+  capability.gpus = strategy.gpus() / replicas;
+  capability.tokens_per_s = strategy.tokens_per_s() / replicas;
+  if (deployment.inference) {
+    capability.output_token_s = strategy.time_per_output_token_s();
   }
   for (const pb::ModelInput& input : prediction.inputs()) {
     if (input.name() == "gpus_per_node") {
@@ -80,7 +80,7 @@ void complete_figures(CostSystem& system, const Capability& capability, Basis& b
   }
 }
 
-// What is alike whether it is owned or rented.
+// Fills in the size, speed and power of an option, and none of its costs.
 pb::CostOption describe_option(const Figures& shared, const CostSystem& system,
                                const Capability& capability, const std::string& acquisition) {
   pb::CostOption option;
@@ -134,11 +134,11 @@ void set_total(double total, const Figures& shared, const Capability& capability
 
 }  // namespace
 
-Capability assess_system(const CostStudy& study, CostSystem& system, const RunLoader& load_run,
+Capability assess_system(const CostStudy& study, CostSystem& system, const RunFetcher& fetch_run,
                          Basis& basis) {
   Capability capability;
   if (study.workload && !system.tokens_per_s) {
-    predict_capability(study, system, load_run, capability, basis);
+    predict_capability(study, system, fetch_run, capability, basis);
   } else {
     capability.gpus_per_node = basis.given_or_assumed(
         system.name + ".gpus_per_node", system.hardware.gpus_per_node, 8, "the usual server");
@@ -151,7 +151,7 @@ Capability assess_system(const CostStudy& study, CostSystem& system, const RunLo
   if (study.workload && study.workload->training) {
     capability.training_tokens = study.workload->training->tokens;
   } else if (study.workload) {
-    const InferencePlan& inference = *study.workload->inference;
+    const InferenceWorkload& inference = *study.workload->inference;
     if (inference.requests_per_s) {
       capability.demand_tokens_per_s = *inference.requests_per_s * real(inference.output_tokens);
     }
@@ -173,10 +173,10 @@ std::vector<pb::CostOption> price_system(const Figures& shared, const CostSystem
   if (const auto price = lookup(system.figures, "node_price")) {
     pb::CostOption& own = options.emplace_back(describe_option(shared, system, capability, "own"));
     if (own.has_gpus()) {
-      const double load = std::lerp(shared.at("idle_power"), 1.0, utilisation);
+      const double power_share = std::lerp(shared.at("idle_power"), 1.0, utilisation);
       own.set_purchase_cost(std::ceil(own.gpus() / capability.gpus_per_node) * *price);
       own.set_upkeep_cost(own.purchase_cost() * system.figures.at("upkeep_per_year") * years);
-      own.set_energy_cost(own.power_kw() * load * years * kHoursPerYear *
+      own.set_energy_cost(own.power_kw() * power_share * years * kHoursPerYear *
                           shared.at("electricity_per_kwh"));
       set_total(own.purchase_cost() + own.upkeep_cost() + own.energy_cost(), shared, capability,
                 own);

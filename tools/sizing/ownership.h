@@ -22,10 +22,10 @@ struct Capability {
 };
 
 // Gives the run of an id. Throws not_found.
-using RunLoader = std::function<pb::Run(const std::string&)>;
+using RunFetcher = std::function<pb::Run(const std::string&)>;
 
 // Also adds to the system's figures those that have to be assumed. Throws bad_input.
-Capability assess_system(const CostStudy& study, CostSystem& system, const RunLoader& load_run,
+Capability assess_system(const CostStudy& study, CostSystem& system, const RunFetcher& fetch_run,
                          Basis& basis);
 
 // An option for each price that the system has: owned first, then rented. They are not yet held

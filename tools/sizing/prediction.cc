@@ -4,7 +4,8 @@
 #include <functional>
 
 #include "common/error.h"
-#include "tools/sizing/layout_search.h"
+#include "domain/params.h"
+#include "tools/sizing/strategy_search.h"
 
 namespace fabricbench::planning {
 namespace {
@@ -12,7 +13,7 @@ namespace {
 constexpr double kSecondsPerDay = 86400;
 constexpr double kMostGpusNeeded = 1e9;
 
-// Tokens a second from the chosen layout, on some machine.
+// Tokens a second from the chosen strategy, on some machine.
 using Throughput = std::function<double(const Machine&)>;
 
 std::uint32_t narrow(std::int64_t count) { return static_cast<std::uint32_t>(count); }
@@ -39,32 +40,32 @@ void set_breakdown(const StepTime& step, pb::StepBreakdown& breakdown) {
   breakdown.set_data_parallel_s(step.data_parallel_s);
 }
 
-Throughput predict_training(const Plan& plan, const Machine& machine, size_t layouts,
+Throughput predict_training(const Deployment& deployment, const Machine& machine, size_t strategies,
                             pb::Prediction& prediction) {
-  const TrainingPlan& training = *plan.training;
-  const Ranking<TrainingLayout> ranking = rank_training(plan, machine, layouts);
-  const double tokens = real(training.batch) * real(plan.model.sequence);
-  for (const TrainingLayout& layout : ranking.best) {
-    const double step_s = training_step(plan, machine, layout).total_s();
+  const TrainingWorkload& training = *deployment.training;
+  const Ranking<TrainingStrategy> ranking = rank_training(deployment, machine, strategies);
+  const double tokens = real(training.batch) * real(deployment.model.sequence);
+  for (const TrainingStrategy& strategy : ranking.best) {
+    const double step_s = training_step(deployment, machine, strategy).total_s();
     pb::ParallelLayout& entry = *prediction.add_layouts();
     entry.set_gpus(narrow(training.gpus));
-    entry.set_data_parallel(narrow(training.gpus / (layout.tensor * layout.pipeline)));
-    entry.set_tensor_parallel(narrow(layout.tensor));
-    entry.set_pipeline_parallel(narrow(layout.pipeline));
-    entry.set_expert_parallel(narrow(layout.expert));
-    entry.set_interleave(narrow(layout.interleave));
-    entry.set_micro_batch(narrow(layout.micro_batch));
-    entry.set_recompute(recompute_name(layout.recompute));
-    entry.set_sharding(sharding_name(layout.sharding));
-    entry.set_sequence_parallel(layout.sequence_parallel);
+    entry.set_data_parallel(narrow(training.gpus / (strategy.tensor * strategy.pipeline)));
+    entry.set_tensor_parallel(narrow(strategy.tensor));
+    entry.set_pipeline_parallel(narrow(strategy.pipeline));
+    entry.set_expert_parallel(narrow(strategy.expert));
+    entry.set_interleave(narrow(strategy.interleave));
+    entry.set_micro_batch(narrow(strategy.micro_batch));
+    entry.set_recompute(recompute_name(strategy.recompute));
+    entry.set_sharding(sharding_name(strategy.sharding));
+    entry.set_sequence_parallel(strategy.sequence_parallel);
     entry.set_step_time_s(step_s);
     entry.set_tokens_per_s(tokens / step_s);
-    entry.set_mfu(entry.tokens_per_s() * plan.model.training_flops_per_token() /
+    entry.set_mfu(entry.tokens_per_s() * deployment.model.training_flops_per_token() /
                   (real(training.gpus) * machine.peak_flops_per_s));
-    entry.set_memory_gb(training_memory(plan, layout).total_bytes() / 1e9);
+    entry.set_memory_gb(training_memory(deployment, strategy).total_bytes() / 1e9);
   }
-  const TrainingLayout best = ranking.best.front();
-  const StepTime step = training_step(plan, machine, best);
+  const TrainingStrategy best = ranking.best.front();
+  const StepTime step = training_step(deployment, machine, best);
   prediction.set_step_time_s(step.total_s());
   prediction.set_mfu(prediction.layouts(0).mfu());
   prediction.set_scaling_efficiency(step.computing_s() / step.total_s());
@@ -72,29 +73,29 @@ Throughput predict_training(const Plan& plan, const Machine& machine, size_t lay
     prediction.set_time_to_train_days(*training.tokens / tokens * step.total_s() / kSecondsPerDay);
   }
   set_breakdown(step, *prediction.mutable_breakdown());
-  set_memory(training_memory(plan, best), machine, *prediction.mutable_memory());
+  set_memory(training_memory(deployment, best), machine, *prediction.mutable_memory());
   prediction.set_layouts_tried(ranking.tried);
   prediction.set_layouts_that_fit(ranking.fitting);
-  return [&plan, best, tokens](const Machine& other) {
-    return tokens / training_step(plan, other, best).total_s();
+  return [&deployment, best, tokens](const Machine& other) {
+    return tokens / training_step(deployment, other, best).total_s();
   };
 }
 
-Throughput predict_serving(const Plan& plan, const Machine& machine, size_t layouts,
+Throughput predict_serving(const Deployment& deployment, const Machine& machine, size_t strategies,
                            pb::Prediction& prediction) {
-  const Ranking<ServingLayout> ranking = rank_serving(plan, machine, layouts);
-  for (const ServingLayout& layout : ranking.best) {
-    const Serving serving = serve(plan, machine, layout);
-    const double replicas = replicas_needed(*plan.inference, serving);
-    if (replicas * real(layout.gpus()) > kMostGpusNeeded) {
+  const Ranking<ServingStrategy> ranking = rank_serving(deployment, machine, strategies);
+  for (const ServingStrategy& strategy : ranking.best) {
+    const Serving serving = serve(deployment, machine, strategy);
+    const double replicas = replicas_needed(*deployment.inference, serving);
+    if (replicas * real(strategy.gpus()) > kMostGpusNeeded) {
       break;
     }
     pb::ParallelLayout& entry = *prediction.add_layouts();
     entry.set_data_parallel(static_cast<std::uint32_t>(replicas));
-    entry.set_gpus(entry.data_parallel() * narrow(layout.gpus()));
-    entry.set_tensor_parallel(narrow(layout.tensor));
-    entry.set_pipeline_parallel(narrow(layout.pipeline));
-    entry.set_batch(narrow(layout.batch));
+    entry.set_gpus(entry.data_parallel() * narrow(strategy.gpus()));
+    entry.set_tensor_parallel(narrow(strategy.tensor));
+    entry.set_pipeline_parallel(narrow(strategy.pipeline));
+    entry.set_batch(narrow(strategy.batch));
     entry.set_time_to_first_token_s(serving.first_token_s);
     entry.set_time_per_output_token_s(serving.output_token_s);
     entry.set_tokens_per_s(replicas * serving.tokens_per_s);
@@ -103,39 +104,47 @@ Throughput predict_serving(const Plan& plan, const Machine& machine, size_t layo
   if (prediction.layouts().empty()) {
     fail(ErrorKind::bad_input, "that demand needs more than {:.0f} GPUs", kMostGpusNeeded);
   }
-  const ServingLayout best = ranking.best.front();
+  const ServingStrategy best = ranking.best.front();
   const pb::ParallelLayout& first = prediction.layouts(0);
   prediction.set_time_to_first_token_s(first.time_to_first_token_s());
   prediction.set_time_per_output_token_s(first.time_per_output_token_s());
   prediction.set_gpus_needed(first.gpus());
-  set_memory(serve(plan, machine, best).memory, machine, *prediction.mutable_memory());
+  set_memory(serve(deployment, machine, best).memory, machine, *prediction.mutable_memory());
   prediction.set_layouts_tried(ranking.tried);
   prediction.set_layouts_that_fit(ranking.fitting);
   // A slow part holds back its own replica alone.
-  const double others = first.tokens_per_s() - serve(plan, machine, best).tokens_per_s;
-  return [&plan, best, others](const Machine& other) {
-    return others + serve(plan, other, best).tokens_per_s;
+  const double others = first.tokens_per_s() - serve(deployment, machine, best).tokens_per_s;
+  return [&deployment, best, others](const Machine& other) {
+    return others + serve(deployment, other, best).tokens_per_s;
   };
 }
 
 // The resource of the model that a result of this task measures, if any.
-std::optional<std::string> resource_measured_by(const pb::Task& task) {
-  static const std::map<std::string, std::string> resources = {{"gemm", "compute"},
-                                                               {"burn", "compute"},
-                                                               {"memory_bandwidth", "memory"},
-                                                               {"gpu_copy", "link"},
-                                                               {"all_reduce", "link"}};
-  return task.nodes_size() == 1 ? lookup(resources, task.benchmark()) : std::nullopt;
+std::optional<Resource> resource_measured_by(const pb::Run& run, const pb::Task& task) {
+  if (task.nodes_size() != 1) {
+    return std::nullopt;
+  }
+  switch (benchmark_of(run, task).resource()) {
+    case pb::RESOURCE_COMPUTE:
+      return Resource::compute;
+    case pb::RESOURCE_MEMORY:
+      return Resource::memory;
+    case pb::RESOURCE_GPU_LINKS:
+      return Resource::link;
+    default:
+      return std::nullopt;
+  }
 }
 
 // For each resource, the worst share of its reference that the finding's part reached.
-std::map<std::string, double> shortfalls_of(const pb::Run& run, const pb::Finding& finding) {
+std::map<Resource, double> shortfalls_of(const pb::Run& run, const pb::Finding& finding) {
   if (finding.expected_gb_per_s() > 0 && finding.measured_gb_per_s() > 0) {
-    return {{"network", std::min(1.0, finding.measured_gb_per_s() / finding.expected_gb_per_s())}};
+    return {{Resource::network,
+             std::min(1.0, finding.measured_gb_per_s() / finding.expected_gb_per_s())}};
   }
-  std::map<std::string, double> shares;
+  std::map<Resource, double> shares;
   for (const pb::Task& task : run.tasks()) {
-    const auto resource = resource_measured_by(task);
+    const auto resource = resource_measured_by(run, task);
     if (!resource || std::ranges::count(finding.evidence(), task.id(), &pb::Evidence::task) == 0) {
       continue;
     }
@@ -158,18 +167,18 @@ std::map<std::string, double> shortfalls_of(const pb::Run& run, const pb::Findin
   return shares;
 }
 
-void price_faults(const Plan& plan, const pb::Run* run, const Machine& machine,
+void price_faults(const Deployment& deployment, const pb::Run* run, const Machine& machine,
                   const Throughput& throughput, pb::Prediction& prediction) {
   const auto price = [&](const Slowdown& slowdown, pb::Provenance provenance) {
     pb::FaultPrice& fault = *prediction.add_faults();
     fault.set_part(slowdown.part);
-    fault.set_resource(slowdown.resource);
+    fault.set_resource(resource_name(slowdown.resource));
     fault.set_remaining_share(slowdown.remaining_share);
     fault.set_provenance(provenance);
     fault.set_tokens_per_s(throughput(slowed(machine, slowdown)));
     fault.set_loss_percent(100 * (1 - (fault.tokens_per_s() / throughput(machine))));
   };
-  for (const Slowdown& slowdown : plan.faults) {
+  for (const Slowdown& slowdown : deployment.faults) {
     price(slowdown, pb::PROVENANCE_GIVEN);
   }
   if (run == nullptr) {
@@ -194,15 +203,16 @@ void price_faults(const Plan& plan, const pb::Run* run, const Machine& machine,
 
 }  // namespace
 
-pb::Prediction predict(const Plan& plan, const pb::Run* run, size_t layouts) {
+pb::Prediction predict(const Deployment& deployment, const pb::Run* run, size_t strategies) {
   Basis basis;
-  const Machine machine = build_machine(plan, run, basis);
+  const Machine machine = build_machine(deployment, run, basis);
   pb::Prediction prediction;
   prediction.set_accelerator(machine.name);
-  prediction.set_parameters(plan.model.parameters());
-  prediction.set_active_parameters(plan.model.active_parameters());
-  const Throughput throughput = plan.training ? predict_training(plan, machine, layouts, prediction)
-                                              : predict_serving(plan, machine, layouts, prediction);
+  prediction.set_parameters(deployment.model.parameters());
+  prediction.set_active_parameters(deployment.model.active_parameters());
+  const Throughput throughput = deployment.training
+                                    ? predict_training(deployment, machine, strategies, prediction)
+                                    : predict_serving(deployment, machine, strategies, prediction);
   const pb::ParallelLayout& best = prediction.layouts(0);
   prediction.set_tokens_per_s(best.tokens_per_s());
   if (machine.power_w) {
@@ -210,7 +220,7 @@ pb::Prediction predict(const Plan& plan, const pb::Run* run, size_t layouts) {
     prediction.set_tokens_per_joule(best.tokens_per_s() / (best.gpus() * *machine.power_w));
   }
   if (best.expert_parallel() > 1) {
-    basis.given_or_assumed("expert_imbalance", plan.training->expert_imbalance,
+    basis.given_or_assumed("expert_imbalance", deployment.training->expert_imbalance,
                            kUsualExpertImbalance, "the busiest GPU over the mean");
   }
   if (run != nullptr && run->origin() != pb::ORIGIN_SIMULATED &&
@@ -218,7 +228,7 @@ pb::Prediction predict(const Plan& plan, const pb::Run* run, size_t layouts) {
     basis.notes.push_back(fmt::format("run {} measured nothing that this plan uses", run->id()));
   }
   basis.add_to(prediction);
-  price_faults(plan, run, machine, throughput, prediction);
+  price_faults(deployment, run, machine, throughput, prediction);
   return prediction;
 }
 

@@ -15,8 +15,10 @@ std::string render_matrix(const pb::AcceleratorMatrix& matrix, const std::string
 std::string render_prediction(const pb::Prediction& prediction);
 std::string render_costs(const pb::CostComparison& comparison);
 
-// What those share.
+// ---- Shared by the functions above ----
 
+// "12.5%" for 0.125.
+std::string percent_cell(double share);
 // Empty for a value that is absent.
 std::string number_cell(bool present, double value);
 // Each begins with a blank line, and is empty if there is nothing to list.

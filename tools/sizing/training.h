@@ -1,4 +1,4 @@
-// One step of training under one layout. docs/predict.md derives it.
+// One step of training under one strategy. docs/predict.md derives it.
 #pragma once
 
 #include <optional>
@@ -10,7 +10,7 @@ namespace fabricbench::planning {
 
 // GPUs are numbered with tensor parallelism innermost, then expert, data and pipeline. The expert
 // groups are part of the data-parallel ones.
-struct TrainingLayout {
+struct TrainingStrategy {
   std::int64_t tensor = 1;
   std::int64_t pipeline = 1;
   std::int64_t expert = 1;
@@ -52,16 +52,18 @@ struct MemoryUse {
   }
 };
 
-// What a router with a balancing loss leaves, where the plan does not say.
+// The busiest GPU's routed tokens over the mean, with a router that is trained to balance them.
 inline constexpr double kUsualExpertImbalance = 1.1;
 
-// All need a plan for training.
+// The functions below need a deployment that has `training`.
 
-// Why the layout does not divide the model, the batch or the GPUs, if it does not.
-std::optional<std::string> layout_obstacle(const Plan& plan, std::int64_t gpus_per_node,
-                                           const TrainingLayout& layout);
-// These two need a layout with no obstacle.
-MemoryUse training_memory(const Plan& plan, const TrainingLayout& layout);
-StepTime training_step(const Plan& plan, const Machine& machine, const TrainingLayout& layout);
+// Why the strategy does not divide the model, the batch or the GPUs, if it does not.
+std::optional<std::string> strategy_obstacle(const Deployment& deployment,
+                                             std::int64_t gpus_per_node,
+                                             const TrainingStrategy& strategy);
+// These two need a strategy with no obstacle.
+MemoryUse training_memory(const Deployment& deployment, const TrainingStrategy& strategy);
+StepTime training_step(const Deployment& deployment, const Machine& machine,
+                       const TrainingStrategy& strategy);
 
 }  // namespace fabricbench::planning

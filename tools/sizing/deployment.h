@@ -1,4 +1,6 @@
-// A plan as the user wrote it. docs/predict.md gives the keys.
+// A model, what it is to do and the hardware to do it on, as the user wrote them. docs/predict.md
+// gives the keys. How the work is divided among the GPUs is the deployment's *strategy*. Commands,
+// messages and JSON call these a plan and its layout.
 #pragma once
 
 #include <optional>
@@ -16,7 +18,7 @@ namespace fabricbench::planning {
 class Section;
 
 // What is absent comes from a run, the catalogue or an assumption, in that order.
-struct HardwarePlan {
+struct GivenHardware {
   // The catalogue's own name for it, or empty.
   std::string accelerator;
   std::optional<std::int64_t> gpus_per_node;
@@ -25,7 +27,7 @@ struct HardwarePlan {
   std::optional<bool> rail_optimised;
   std::optional<std::int64_t> leaf_ports;
   std::optional<double> oversubscription;
-  // What is reached in practice.
+  // These are rates that are reached in practice, not peaks.
   std::optional<double> gemm_tflops;
   std::optional<double> memory_gb_per_s;
   std::optional<double> link_gb_per_s;
@@ -39,8 +41,9 @@ enum class Sharding : std::uint8_t { none, optimizer, full };
 std::string recompute_name(Recompute recompute);
 std::string sharding_name(Sharding sharding);
 
-// In this and the next, a part of the layout that is absent is searched for.
-struct TrainingPlan {
+// In both kinds of workload, the last group of fields is the strategy. One that is absent is
+// searched for.
+struct TrainingWorkload {
   std::int64_t gpus = 0;
   // Sequences in a step, over all GPUs.
   std::int64_t batch = 0;
@@ -63,7 +66,7 @@ struct TrainingPlan {
   std::optional<bool> sequence_parallel;
 };
 
-struct InferencePlan {
+struct InferenceWorkload {
   std::int64_t prompt_tokens = 0;
   std::int64_t output_tokens = 0;
   std::optional<double> requests_per_s;
@@ -76,31 +79,34 @@ struct InferencePlan {
   std::optional<std::int64_t> batch;
 };
 
+enum class Resource : std::uint8_t { compute, link, memory, network };
+
+std::string resource_name(Resource resource);
+
 // A part that runs slow.
 struct Slowdown {
   std::string part;
-  // compute, memory, link or network.
-  std::string resource;
+  Resource resource = Resource::compute;
   double remaining_share = 1;
 };
 
 // It has exactly one of `training` and `inference`.
-struct Plan {
+struct Deployment {
   Transformer model;
-  HardwarePlan hardware;
+  GivenHardware hardware;
   std::string dtype;
-  std::optional<TrainingPlan> training;
-  std::optional<InferencePlan> inference;
+  std::optional<TrainingWorkload> training;
+  std::optional<InferenceWorkload> inference;
   std::vector<Slowdown> faults;
 };
 
 // These throw bad_input.
-Plan parse_plan(const std::string& file_name, const std::string& text);
+Deployment parse_deployment(const std::string& file_name, const std::string& text);
 // The `model` and the `training` or `inference` of a section.
-Plan read_workload(const Section& section);
-HardwarePlan read_hardware(const YamlNode& node);
+Deployment read_workload(const Section& section);
+GivenHardware read_hardware(const YamlNode& node);
 
-// Leaves every part of the layout to the search.
-void free_layout(Plan& plan);
+// Leaves every part of the strategy to the search.
+void open_strategy(Deployment& deployment);
 
 }  // namespace fabricbench::planning

@@ -1,4 +1,4 @@
-#include "tools/sizing/plan.h"
+#include "tools/sizing/deployment.h"
 
 #include <algorithm>
 
@@ -11,7 +11,7 @@
 namespace fabricbench::planning {
 namespace {
 
-// These also bound the search.
+// Upper limits on what a file may give. They also keep the search for a strategy finite.
 constexpr double kMostGpus = 1 << 20;
 constexpr double kMostLayers = 4096;
 constexpr double kMostWidth = 1 << 24;
@@ -75,12 +75,16 @@ void read_shape(const YamlNode& node, Transformer& model) {
 Transformer read_transformer(const YamlNode& node) {
   Transformer model;
   read_shape(node, model);
-  model.kv_heads = model.kv_heads > 0 ? model.kv_heads : model.heads;
+  if (model.kv_heads == 0) {
+    model.kv_heads = model.heads;
+  }
   if (model.head_size == 0 && model.hidden % model.heads != 0) {
     node.refuse(fmt::format("{} heads do not divide a hidden of {}; give head_size if that is so",
                             model.heads, model.hidden));
   }
-  model.head_size = model.head_size > 0 ? model.head_size : model.hidden / model.heads;
+  if (model.head_size == 0) {
+    model.head_size = model.hidden / model.heads;
+  }
   if (model.heads % model.kv_heads != 0) {
     node.refuse(fmt::format("{} kv_heads do not divide {} heads", model.kv_heads, model.heads));
   }
@@ -91,11 +95,13 @@ Transformer read_transformer(const YamlNode& node) {
   return model;
 }
 
-// Reads the parts of a layout, any of which may be "auto".
-class LayoutReader {
+// What becomes of a part of the strategy that the file leaves out.
+enum class Omitted : std::uint8_t { takes_default, is_searched };
+
+// Reads the parts of a strategy, any of which may be "auto".
+class StrategyReader {
  public:
-  // `open`: a key that is left out is searched for, and does not take its default.
-  LayoutReader(const Section& section, bool open) : section_(section), open_(open) {}
+  StrategyReader(const Section& section, Omitted omitted) : section_(section), omitted_(omitted) {}
 
   std::optional<std::int64_t> count(const std::string& key) const {
     return searched(key) ? std::nullopt : std::optional(section_.count(key, kMostGpus).value_or(1));
@@ -116,24 +122,28 @@ class LayoutReader {
 
  private:
   bool searched(const std::string& key) const {
-    return section_.has(key) ? to_lower(section_.at(key).text()) == "auto" : open_;
+    return section_.has(key) ? to_lower(section_.at(key).text()) == "auto"
+                             : omitted_ == Omitted::is_searched;
   }
 
   const Section& section_;
-  bool open_;
+  Omitted omitted_;
 };
 
-void read_training(const YamlNode& node, Plan& plan) {
+void read_training(const YamlNode& node, Deployment& deployment) {
   const Section section(
       node, {"gpus", "batch", "dtype", "attention", "overlap", "uneven_stages", "expert_imbalance",
              "tokens", "tensor_parallel", "pipeline_parallel", "expert_parallel", "interleave",
              "micro_batch", "recompute", "sharding", "sequence_parallel"});
   section.require({"gpus", "batch"});
-  plan.dtype = section.choice("dtype", {"fp32", "tf32", "fp16", "bf16", "fp8"}).value_or("bf16");
-  const LayoutReader layout(section,
-                            !section.has("tensor_parallel") && !section.has("pipeline_parallel") &&
-                                !section.has("expert_parallel") && !section.has("sharding"));
-  plan.training = TrainingPlan{
+  deployment.dtype =
+      section.choice("dtype", {"fp32", "tf32", "fp16", "bf16", "fp8"}).value_or("bf16");
+  // A file that says anything about how the model is split means the rest to be plain.
+  const bool gives_a_split = section.has("tensor_parallel") || section.has("pipeline_parallel") ||
+                             section.has("expert_parallel") || section.has("sharding");
+  const StrategyReader strategy(section,
+                                gives_a_split ? Omitted::takes_default : Omitted::is_searched);
+  deployment.training = TrainingWorkload{
       .gpus = *section.count("gpus", kMostGpus),
       .batch = *section.count("batch", kMostWidth),
       .flash_attention = section.choice("attention", {"standard", "flash"}) != "standard",
@@ -141,39 +151,41 @@ void read_training(const YamlNode& node, Plan& plan) {
       .uneven_stages = section.flag("uneven_stages").value_or(false),
       .expert_imbalance = section.number("expert_imbalance", 1, 100),
       .tokens = section.number("tokens", 1, 1e18),
-      .tensor_parallel = layout.count("tensor_parallel"),
-      .pipeline_parallel = layout.count("pipeline_parallel"),
-      .expert_parallel = layout.count("expert_parallel"),
-      .interleave = layout.count("interleave"),
-      .micro_batch = layout.count("micro_batch"),
-      .recompute = layout.choice<Recompute>("recompute", recompute_names()),
-      .sharding = layout.choice<Sharding>("sharding", sharding_names()),
-      .sequence_parallel = layout.flag("sequence_parallel")};
+      .tensor_parallel = strategy.count("tensor_parallel"),
+      .pipeline_parallel = strategy.count("pipeline_parallel"),
+      .expert_parallel = strategy.count("expert_parallel"),
+      .interleave = strategy.count("interleave"),
+      .micro_batch = strategy.count("micro_batch"),
+      .recompute = strategy.choice<Recompute>("recompute", recompute_names()),
+      .sharding = strategy.choice<Sharding>("sharding", sharding_names()),
+      .sequence_parallel = strategy.flag("sequence_parallel")};
 }
 
-void read_inference(const YamlNode& node, Plan& plan) {
+void read_inference(const YamlNode& node, Deployment& deployment) {
   const Section section(node, {"prompt_tokens", "output_tokens", "requests_per_s",
                                "max_time_to_first_token", "max_time_per_output_token", "dtype",
                                "kv_dtype", "tensor_parallel", "pipeline_parallel", "batch"});
   section.require({"prompt_tokens", "output_tokens"});
   const std::vector<std::string> dtypes = {"fp32", "tf32", "fp16", "bf16", "fp8", "int8"};
-  plan.dtype = section.choice("dtype", dtypes).value_or("bf16");
-  const LayoutReader layout(section, true);
-  plan.inference =
-      InferencePlan{.prompt_tokens = *section.count("prompt_tokens", kMostWidth),
-                    .output_tokens = *section.count("output_tokens", kMostWidth),
-                    .requests_per_s = section.number("requests_per_s", 0.001, 1e7),
-                    .max_first_token_s = section.duration_s("max_time_to_first_token"),
-                    .max_output_token_s = section.duration_s("max_time_per_output_token"),
-                    .kv_dtype = section.choice("kv_dtype", dtypes).value_or(plan.dtype),
-                    .tensor_parallel = layout.count("tensor_parallel"),
-                    .pipeline_parallel = layout.count("pipeline_parallel"),
-                    .batch = layout.count("batch")};
+  deployment.dtype = section.choice("dtype", dtypes).value_or("bf16");
+  const StrategyReader strategy(section, Omitted::is_searched);
+  deployment.inference =
+      InferenceWorkload{.prompt_tokens = *section.count("prompt_tokens", kMostWidth),
+                        .output_tokens = *section.count("output_tokens", kMostWidth),
+                        .requests_per_s = section.number("requests_per_s", 0.001, 1e7),
+                        .max_first_token_s = section.duration_s("max_time_to_first_token"),
+                        .max_output_token_s = section.duration_s("max_time_per_output_token"),
+                        .kv_dtype = section.choice("kv_dtype", dtypes).value_or(deployment.dtype),
+                        .tensor_parallel = strategy.count("tensor_parallel"),
+                        .pipeline_parallel = strategy.count("pipeline_parallel"),
+                        .batch = strategy.count("batch")};
 }
 
 Slowdown read_fault(const YamlNode& node) {
-  const std::map<std::string, std::string> resources = {
-      {"gpu", "compute"}, {"gpu_memory", "memory"}, {"gpu_link", "link"}, {"nic", "network"}};
+  const std::map<std::string, Resource> resources = {{"gpu", Resource::compute},
+                                                     {"gpu_memory", Resource::memory},
+                                                     {"gpu_link", Resource::link},
+                                                     {"nic", Resource::network}};
   const Section fault(node, {"kind", "loss"});
   fault.require({"kind", "loss"});
   const std::string kind = *fault.choice("kind", {"gpu", "gpu_memory", "gpu_link", "nic"});
@@ -194,20 +206,25 @@ std::string sharding_name(Sharding sharding) {
   return sharding_names().at(static_cast<size_t>(sharding));
 }
 
-HardwarePlan read_hardware(const YamlNode& node) {
+std::string resource_name(Resource resource) {
+  const std::vector<std::string> names = {"compute", "link", "memory", "network"};
+  return names.at(static_cast<size_t>(resource));
+}
+
+GivenHardware read_hardware(const YamlNode& node) {
   const Section section(
       node, {"accelerator", "gpus_per_node", "nics_per_node", "nic_gbit_per_s", "fabric",
              "leaf_ports", "oversubscription", "gemm_tflops", "memory_gb_per_s", "link_gb_per_s",
              "network_latency_us", "memory_gb"});
-  HardwarePlan hardware{.gpus_per_node = section.count("gpus_per_node", 16384),
-                        .nics_per_node = section.count("nics_per_node", 16384),
-                        .nic_gbit_per_s = section.number("nic_gbit_per_s", 0.001, 1e5),
-                        .leaf_ports = section.count("leaf_ports", 16384),
-                        .gemm_tflops = section.number("gemm_tflops", 0.001, 1e7),
-                        .memory_gb_per_s = section.number("memory_gb_per_s", 0.001, 1e7),
-                        .link_gb_per_s = section.number("link_gb_per_s", 0.001, 1e7),
-                        .network_latency_us = section.number("network_latency_us", 0, 1e7),
-                        .memory_gb = section.number("memory_gb", 0.001, 1e6)};
+  GivenHardware hardware{.gpus_per_node = section.count("gpus_per_node", 16384),
+                         .nics_per_node = section.count("nics_per_node", 16384),
+                         .nic_gbit_per_s = section.number("nic_gbit_per_s", 0.001, 1e5),
+                         .leaf_ports = section.count("leaf_ports", 16384),
+                         .gemm_tflops = section.number("gemm_tflops", 0.001, 1e7),
+                         .memory_gb_per_s = section.number("memory_gb_per_s", 0.001, 1e7),
+                         .link_gb_per_s = section.number("link_gb_per_s", 0.001, 1e7),
+                         .network_latency_us = section.number("network_latency_us", 0, 1e7),
+                         .memory_gb = section.number("memory_gb", 0.001, 1e6)};
   if (const auto name = section.text("accelerator")) {
     hardware.accelerator =
         section.at("accelerator").checked([&] { return accelerator_called(*name).name; });
@@ -222,41 +239,42 @@ HardwarePlan read_hardware(const YamlNode& node) {
   return hardware;
 }
 
-Plan read_workload(const Section& section) {
-  Plan plan{.model = read_transformer(section.at("model"))};
+Deployment read_workload(const Section& section) {
+  Deployment deployment{.model = read_transformer(section.at("model"))};
   if (section.has("training") == section.has("inference")) {
     section.refuse("give either 'training' or 'inference'");
   }
   if (section.has("training")) {
-    read_training(section.at("training"), plan);
+    read_training(section.at("training"), deployment);
   } else {
-    read_inference(section.at("inference"), plan);
+    read_inference(section.at("inference"), deployment);
   }
-  return plan;
+  return deployment;
 }
 
-Plan parse_plan(const std::string& file_name, const std::string& text) {
+Deployment parse_deployment(const std::string& file_name, const std::string& text) {
   const Section top(YamlNode::parse(file_name, text),
                     {"model", "hardware", "training", "inference", "faults"});
-  Plan plan = read_workload(top);
+  Deployment deployment = read_workload(top);
   if (top.has("hardware")) {
-    plan.hardware = read_hardware(top.at("hardware"));
+    deployment.hardware = read_hardware(top.at("hardware"));
   }
   if (top.has("faults")) {
-    std::ranges::transform(top.at("faults").items(), std::back_inserter(plan.faults), read_fault);
+    std::ranges::transform(top.at("faults").items(), std::back_inserter(deployment.faults),
+                           read_fault);
   }
-  return plan;
+  return deployment;
 }
 
-void free_layout(Plan& plan) {
-  if (auto& training = plan.training) {
+void open_strategy(Deployment& deployment) {
+  if (auto& training = deployment.training) {
     training->tensor_parallel = training->pipeline_parallel = training->expert_parallel =
         training->interleave = training->micro_batch = std::nullopt;
     training->recompute.reset();
     training->sharding.reset();
     training->sequence_parallel.reset();
   }
-  if (auto& inference = plan.inference) {
+  if (auto& inference = deployment.inference) {
     inference->tensor_parallel = inference->pipeline_parallel = inference->batch = std::nullopt;
   }
 }

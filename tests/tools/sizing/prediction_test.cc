@@ -11,10 +11,10 @@ constexpr const char* kMixture =
 
 pb::Prediction predicted(const std::string& model, const std::string& work,
                          const std::string& hardware = "accelerator: H200",
-                         const pb::Run* run = nullptr, size_t layouts = 1) {
-  return predict(parse_plan("plan.yaml",
-                            fmt::format("model: {}\nhardware: {{{}}}\n{}", model, hardware, work)),
-                 run, layouts);
+                         const pb::Run* run = nullptr, size_t strategies = 1) {
+  return predict(parse_deployment("plan.yaml", fmt::format("model: {}\nhardware: {{{}}}\n{}", model,
+                                                           hardware, work)),
+                 run, strategies);
 }
 
 pb::Prediction trained(const std::string& keys, const std::string& model = "llama3-8b",
@@ -87,10 +87,10 @@ TEST(Predict, CountsParametersAndActivationsAsPublished) {
 }
 
 TEST(Predict, TheBreakdownAddsUpAndInterleavingShrinksTheBubble) {
-  const std::string layout =
+  const std::string strategy =
       "gpus: 64, batch: 64, tensor_parallel: 2, pipeline_parallel: 4, expert_parallel: 4, "
       "recompute: full, interleave: ";
-  const auto plain = trained(layout + "1", kMixture);
+  const auto plain = trained(strategy + "1", kMixture);
   double sum_s = 0;
   for (int i = 0; i < pb::StepBreakdown::descriptor()->field_count(); ++i) {
     const double part_s = pb::StepBreakdown::GetReflection()->GetDouble(
@@ -100,16 +100,16 @@ TEST(Predict, TheBreakdownAddsUpAndInterleavingShrinksTheBubble) {
   }
   EXPECT_NEAR(sum_s, plain.step_time_s(), 1e-9);
   EXPECT_DOUBLE_EQ(plain.tokens_per_s(), 64 * 4096 / plain.step_time_s());
-  const auto interleaved = trained(layout + "4", kMixture);
+  const auto interleaved = trained(strategy + "4", kMixture);
   EXPECT_LT(interleaved.breakdown().pipeline_bubble_s(),
             0.6 * plain.breakdown().pipeline_bubble_s());
   EXPECT_GT(interleaved.breakdown().pipeline_transfer_s(), plain.breakdown().pipeline_transfer_s());
 }
 
 TEST(Predict, ShardingDividesMemoryAndWithoutOverlapItsTrafficShows) {
-  const std::string layout = "gpus: 64, batch: 64, overlap: false, sharding: ";
-  const auto optimizer = trained(layout + "optimizer");
-  const auto full = trained(layout + "full");
+  const std::string strategy = "gpus: 64, batch: 64, overlap: false, sharding: ";
+  const auto optimizer = trained(strategy + "optimizer");
+  const auto full = trained(strategy + "full");
   EXPECT_DOUBLE_EQ(optimizer.memory().optimizer_gb(), 12 * full.parameters() / 64 / 1e9);
   EXPECT_DOUBLE_EQ(optimizer.memory().weights_gb(), 2 * full.parameters() / 1e9);
   EXPECT_LT(full.memory().weights_gb(), optimizer.memory().weights_gb() / 10);
@@ -126,17 +126,17 @@ TEST(Predict, TheSearchRanksLayoutsThatFitAndEachCanBeAskedForAgain) {
   ASSERT_EQ(search.layouts_size(), 20);
   EXPECT_TRUE(std::ranges::is_sorted(search.layouts(), {}, &pb::ParallelLayout::step_time_s));
   EXPECT_LT(search.layouts_that_fit(), search.layouts_tried());
-  for (const pb::ParallelLayout& layout : search.layouts()) {
-    EXPECT_LE(layout.memory_gb(), search.memory().usable_gb());
+  for (const pb::ParallelLayout& strategy : search.layouts()) {
+    EXPECT_LE(strategy.memory_gb(), search.memory().usable_gb());
     const auto again = trained(
         fmt::format("gpus: 64, batch: 128, tensor_parallel: {}, pipeline_parallel: {}, interleave: "
                     "{}, micro_batch: {}, recompute: {}, sharding: {}, sequence_parallel: {}",
-                    layout.tensor_parallel(), layout.pipeline_parallel(), layout.interleave(),
-                    layout.micro_batch(), layout.recompute(), layout.sharding(),
-                    layout.sequence_parallel()),
+                    strategy.tensor_parallel(), strategy.pipeline_parallel(), strategy.interleave(),
+                    strategy.micro_batch(), strategy.recompute(), strategy.sharding(),
+                    strategy.sequence_parallel()),
         "llama3-70b");
     EXPECT_EQ(again.layouts_tried(), 1);
-    EXPECT_EQ(again.step_time_s(), layout.step_time_s());
+    EXPECT_EQ(again.step_time_s(), strategy.step_time_s());
   }
 }
 
@@ -176,32 +176,33 @@ TEST(Predict, DecodingOneRequestTakesAsLongAsReadingTheActiveWeights) {
 
 TEST(Predict, ServingTakesTheLargestBatchWithinTheObjectiveAndEnoughReplicas) {
   const std::string objective = "requests_per_s: 100, max_time_per_output_token: 30ms";
-  const auto plan = served(objective);
-  const pb::ParallelLayout& best = plan.layouts(0);
-  EXPECT_LE(plan.time_per_output_token_s(), 0.03);
-  EXPECT_GE(plan.tokens_per_s(), 100 * 256);
-  EXPECT_LT(plan.tokens_per_s() * (best.data_parallel() - 1) / best.data_parallel(), 100 * 256);
+  const auto prediction = served(objective);
+  const pb::ParallelLayout& best = prediction.layouts(0);
+  EXPECT_LE(prediction.time_per_output_token_s(), 0.03);
+  EXPECT_GE(prediction.tokens_per_s(), 100 * 256);
+  EXPECT_LT(prediction.tokens_per_s() * (best.data_parallel() - 1) / best.data_parallel(),
+            100 * 256);
   EXPECT_GT(served(fmt::format("tensor_parallel: {}, pipeline_parallel: {}, batch: {}",
                                best.tensor_parallel(), best.pipeline_parallel(), best.batch() + 1))
                 .time_per_output_token_s(),
             0.03);
   EXPECT_GT(served("requests_per_s: 100, max_time_per_output_token: 15ms").gpus_needed(),
-            plan.gpus_needed());
+            prediction.gpus_needed());
 }
 
 TEST(Predict, ARunGivesTheCeilingsAndEachInputSaysWhereItCameFrom) {
   pb::Run run = measured_run(2, 8);
   add_measured_gemm(run, "gpu0", "bf16", "8192x8192x8192", {{"sustained_tflops", 400}});
   add_measured_sweep(run, "all_reduce", 2, [](double b) { return 20 + (b * 15 / 8 / 100e3); });
-  const std::string layout = "gpus: 16, batch: 16, sharding: full";
-  const auto measured = trained(layout, "llama3-8b", &run);
+  const std::string strategy = "gpus: 16, batch: 16, sharding: full";
+  const auto measured = trained(strategy, "llama3-8b", &run);
   EXPECT_NEAR(measured.step_time_s(),
-              predicted("llama3-8b", "training: {" + layout + "}",
+              predicted("llama3-8b", "training: {" + strategy + "}",
                         "accelerator: H200, gemm_tflops: 400, network_latency_us: 10, "
                         "nic_gbit_per_s: 108.7")
                   .step_time_s(),
               0.005);
-  EXPECT_GT(measured.step_time_s(), 1.4 * trained(layout).step_time_s());
+  EXPECT_GT(measured.step_time_s(), 1.4 * trained(strategy).step_time_s());
   EXPECT_EQ(provenance_of(measured, "bf16_sustained_tflops"), pb::PROVENANCE_MEASURED);
   EXPECT_EQ(provenance_of(measured, "node_network_gb_per_s"), pb::PROVENANCE_MEASURED);
   EXPECT_EQ(provenance_of(measured, "memory_peak_gb_per_s"), pb::PROVENANCE_DATASHEET);
@@ -250,12 +251,12 @@ TEST(UnevenStages, TheLongestSetsThePace) {
 }
 
 TEST(ShortOutputs, QueueForTheirFirstToken) {
-  const auto layout =
+  const auto strategy =
       predicted(
           "llama3-70b",
           "inference: {prompt_tokens: 1024, output_tokens: 1, max_time_to_first_token: 300ms}")
           .layouts(0);
-  EXPECT_LT(layout.batch(), 16);
+  EXPECT_LT(strategy.batch(), 16);
 }
 
 }  // namespace

@@ -1,8 +1,9 @@
-#include "cli/planning_options.h"
+#include "cli/sizing_options.h"
 
 #include "common/yaml/yaml_node.h"
 #include "controller/store/store.h"
 #include "domain/hardware/accelerators.h"
+#include "report/text/summarised_run.h"
 
 namespace fabricbench {
 
@@ -17,12 +18,11 @@ void add_catalog_option(CLI::App& parser) {
       ->option_text("FILE");
 }
 
-pb::Run load_planning_run(const ClientOptions& options, const std::string& run) {
-  if (options.is_remote()) {
-    return Client(options.controller).show(run);
-  }
-  const StoreReader store(options.store_path());
-  return store.load(store.resolve(run));
+pb::Run fetch_measurements(const ClientOptions& options, const std::string& run) {
+  pb::Run fetched = options.is_remote() ? Client(options.controller).show(run)
+                                        : StoreReader(options.store_path()).load(run);
+  require_points(fetched, "there are no measurements to work from");
+  return fetched;
 }
 
 }  // namespace fabricbench
