@@ -39,14 +39,14 @@ std::vector<std::string> recently_measured_runs(const ClientOptions& options) {
 }
 
 int print_catalog(const CatalogOptions& options) {
-  pb::AcceleratorMatrix matrix = planning::accelerator_matrix(options.names);
+  pb::AcceleratorMatrix matrix = sizing::accelerator_matrix(options.names);
   const std::vector<std::string> runs =
       options.from.empty() ? recently_measured_runs(options.client) : options.from;
   for (const std::string& run : runs) {
-    planning::add_measurements(fetch_measurements(options.client, run), matrix);
+    sizing::add_measurements(fetch_measurements(options.client, run), matrix);
   }
   print_result(options.client, matrix,
-               [&] { return planning::render_matrix(matrix, options.dtype); });
+               [&] { return sizing::render_matrix(matrix, options.dtype); });
   return kExitPass;
 }
 

@@ -12,10 +12,10 @@ struct CostOptions {
 };
 
 int print_costs(const CostOptions& options) {
-  const pb::CostComparison comparison = planning::compare_costs(
-      planning::parse_cost_study(options.file, read_file(options.file, kMaxYamlBytes)),
+  const pb::CostComparison comparison = sizing::compare_costs(
+      sizing::parse_cost_study(options.file, read_file(options.file, kMaxYamlBytes)),
       [&](const std::string& run) { return fetch_measurements(options.client, run); });
-  print_result(options.client, comparison, [&] { return planning::render_costs(comparison); });
+  print_result(options.client, comparison, [&] { return sizing::render_costs(comparison); });
   return comparison.has_choice() ? kExitPass : kExitFault;
 }
 

@@ -13,11 +13,11 @@ struct NetworkOptions {
   std::vector<std::uint32_t> fit_nodes;
   std::string fabric;
   std::optional<std::string> oversubscription;
-  planning::GivenHardware shape;
+  sizing::GivenHardware shape;
 };
 
 int print_network(const NetworkOptions& options) {
-  planning::NetworkQuestion question{
+  sizing::NetworkQuestion question{
       .nodes = {options.nodes.begin(), options.nodes.end()},
       .fit_nodes = {options.fit_nodes.begin(), options.fit_nodes.end()},
       .fabric = options.shape};
@@ -25,15 +25,15 @@ int print_network(const NetworkOptions& options) {
     question.fabric.rail_optimised = options.fabric == "rail_optimised";
   }
   if (options.oversubscription) {
-    question.fabric.oversubscription = planning::parse_oversubscription(*options.oversubscription);
+    question.fabric.oversubscription = sizing::parse_oversubscription(*options.oversubscription);
   }
   std::vector<pb::Run> runs;
   runs.reserve(options.runs.size());
   for (const std::string& run : options.runs) {
     runs.push_back(fetch_measurements(options.client, run));
   }
-  const pb::NetworkForecast forecast = planning::forecast_network(runs, question);
-  print_result(options.client, forecast, [&] { return planning::render_network(forecast); });
+  const pb::NetworkForecast forecast = sizing::forecast_network(runs, question);
+  print_result(options.client, forecast, [&] { return sizing::render_network(forecast); });
   return kExitPass;
 }
 

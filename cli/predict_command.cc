@@ -15,17 +15,17 @@ struct PredictOptions {
 };
 
 int print_prediction(const PredictOptions& options) {
-  planning::Deployment deployment =
-      planning::parse_deployment(options.file, read_file(options.file, kMaxYamlBytes));
+  sizing::Deployment deployment =
+      sizing::parse_deployment(options.file, read_file(options.file, kMaxYamlBytes));
   if (options.search) {
-    planning::open_strategy(deployment);
+    sizing::open_strategy(deployment);
   }
   const std::optional<pb::Run> run =
       options.from ? std::optional(fetch_measurements(options.client, *options.from))
                    : std::nullopt;
   const pb::Prediction prediction =
-      planning::predict(deployment, run ? &*run : nullptr, options.strategies);
-  print_result(options.client, prediction, [&] { return planning::render_prediction(prediction); });
+      sizing::predict(deployment, run ? &*run : nullptr, options.strategies);
+  print_result(options.client, prediction, [&] { return sizing::render_prediction(prediction); });
   return kExitPass;
 }
 

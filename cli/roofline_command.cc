@@ -15,7 +15,7 @@ struct RooflineOptions {
 
 int print_roofline(const RooflineOptions& options) {
   const pb::Run run = fetch_measurements(options.client, options.run);
-  auto roofline = planning::roofline_of(run);
+  auto roofline = sizing::roofline_of(run);
   if (!roofline) {
     fail(ErrorKind::bad_input,
          "a roofline needs gemm and memory_bandwidth results from an unshared device, which run {} "
@@ -24,12 +24,12 @@ int print_roofline(const RooflineOptions& options) {
   }
   for (const std::string& text : options.operations) {
     try {
-      planning::place_operation(planning::parse_operation(text), *roofline);
+      sizing::place_operation(sizing::parse_operation(text), *roofline);
     } catch (const Error& error) {
       fail(error.kind(), "--operation {}: {}", printable(text), error.what());
     }
   }
-  print_result(options.client, *roofline, [&] { return planning::render_roofline(*roofline); });
+  print_result(options.client, *roofline, [&] { return sizing::render_roofline(*roofline); });
   return kExitPass;
 }
 

@@ -99,9 +99,9 @@ else()
   fb_library(fb_libfuzzer_entry SOURCES fuzz/libfuzzer_entry.cc LINK fb_fuzzed_parsers)
 endif()
 
-# Those of the planning models are a program of their own.
+# Those of the sizing models are a program of their own.
 fb_sources_in(model_test_sources tools/sizing engine/roofline)
-list(APPEND model_test_sources tools/import/suite_import_test.cc end_to_end/planning_commands_test.cc)
+list(APPEND model_test_sources tools/import/suite_import_test.cc end_to_end/sizing_commands_test.cc)
 fb_sources_in(unit_test_sources agent common controller domain engine kernels report tools)
 fb_sources_in(end_to_end_sources end_to_end)
 list(REMOVE_ITEM unit_test_sources ${model_test_sources})
@@ -164,9 +164,9 @@ fb_program(model_tests SOURCES ${model_test_sources}
 target_compile_definitions(model_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 target_compile_options(model_tests PRIVATE -O0)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST
-  TEST_FILTER "-PlanningCommands*:ShapedForecast*" PROPERTIES LABELS unit)
+  TEST_FILTER "-SizingCommands*:ShapedForecast*" PROPERTIES LABELS unit)
 gtest_discover_tests(model_tests DISCOVERY_MODE PRE_TEST
-  TEST_FILTER "PlanningCommands*" PROPERTIES LABELS end_to_end TIMEOUT 300)
+  TEST_FILTER "SizingCommands*" PROPERTIES LABELS end_to_end TIMEOUT 300)
 add_test(NAME ShapedForecast
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:model_tests>
           --gtest_filter=ShapedForecast*)

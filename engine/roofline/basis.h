@@ -8,7 +8,7 @@
 #include "domain/dtype.h"
 #include "proto/model.pb.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // What an answer rests on: each input with its origin, and what the reader should know.
 struct Basis {
@@ -63,4 +63,4 @@ inline double element_bytes(const std::string& dtype) {
   return fabricbench::element_bytes(parse_dtype(dtype));
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -9,7 +9,7 @@
 #include "domain/device_name.h"
 #include "domain/result_keys.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // Readings of one quantity, by the case that they were taken in.
@@ -198,4 +198,4 @@ std::vector<MeasuredDevice> measured_devices(const pb::Run& run) {
   return devices;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

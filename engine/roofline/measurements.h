@@ -9,7 +9,7 @@
 
 #include "domain/params.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 struct MeasuredGemm {
   std::string dtype;
@@ -43,4 +43,4 @@ struct MeasuredDevice {
 // GPU has a name of its own.
 std::vector<MeasuredDevice> measured_devices(const pb::Run& run);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

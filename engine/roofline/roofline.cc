@@ -10,7 +10,7 @@
 #include "engine/roofline/basis.h"
 #include "engine/roofline/measurements.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // Below this share of its roof, something else than the roof holds an operation back.
@@ -266,4 +266,4 @@ void place_operation(const Operation& operation, pb::Roofline& roofline) {
   roofline.mutable_notes()->Add(gaps.begin(), gaps.end());
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -7,7 +7,7 @@
 #include "common/names.h"
 #include "proto/model.pb.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // What a roofline calls the link between a device and its host, as a resource and as a bound.
 inline constexpr const char* kHostLinkResource = "host_transfer";
@@ -36,4 +36,4 @@ std::optional<pb::Roofline> roofline_of(const pb::Run& run);
 // Adds the operation for each device that has its ceilings. Throws bad_input if none has.
 void place_operation(const Operation& operation, pb::Roofline& roofline);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -96,7 +96,7 @@ PageData report_data(const pb::Run& run) {
   }
   data["sweeps"] = sweep_data(run);
   data["peers"] = peer_data(readings_of(run));
-  if (const auto roofline = planning::roofline_of(run)) {
+  if (const auto roofline = sizing::roofline_of(run)) {
     data["roofline"] = page_data(*roofline);
   }
   data["links"] = matrix_data(run);

@@ -124,15 +124,15 @@ void fuzz_result_place(const std::string& bytes) {
 }
 
 void fuzz_accelerators(const std::string& bytes) { parse_accelerators("catalog.yaml", bytes); }
-void fuzz_operation(const std::string& bytes) { planning::parse_operation(bytes); }
+void fuzz_operation(const std::string& bytes) { sizing::parse_operation(bytes); }
 
 void fuzz_plan(const std::string& bytes) {
   const double rate =
-      planning::predict(planning::parse_deployment("plan.yaml", bytes), nullptr).tokens_per_s();
+      sizing::predict(sizing::parse_deployment("plan.yaml", bytes), nullptr).tokens_per_s();
   require_property(std::isfinite(rate) && rate > 0, "a plan that is answered makes tokens");
 }
 
-void fuzz_cost(const std::string& bytes) { planning::parse_cost_study("cost.yaml", bytes); }
+void fuzz_cost(const std::string& bytes) { sizing::parse_cost_study("cost.yaml", bytes); }
 
 void fuzz_worker_pipe(const std::string& bytes) {
   std::array<int, 2> ends{};

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "tools/sizing/section.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 constexpr double kMostMoney = 1e15;
@@ -119,4 +119,4 @@ CostStudy parse_cost_study(const std::string& file_name, const std::string& text
   return study;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -8,7 +8,7 @@
 
 #include "tools/sizing/deployment.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // Figures by their keys in the file, so that any of them can be varied and named. Shares are
 // fractions.
@@ -48,4 +48,4 @@ const std::vector<std::string>& cost_criteria();
 // Throws bad_input.
 CostStudy parse_cost_study(const std::string& file_name, const std::string& text);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -5,7 +5,7 @@
 #include "report/text/table.h"
 #include "tools/sizing/tables.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 std::string render_options(const pb::CostComparison& comparison) {
@@ -112,4 +112,4 @@ std::string render_costs(const pb::CostComparison& comparison) {
          render_notes(comparison.notes());
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -7,7 +7,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 constexpr double kIdlePowerShare = 0.2;
@@ -282,4 +282,4 @@ pb::CostComparison compare_costs(CostStudy study, const RunFetcher& fetch_run) {
   return comparison;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

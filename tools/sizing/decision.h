@@ -2,10 +2,10 @@
 
 #include "tools/sizing/ownership.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // Prices every system, drops those that miss a requirement, marks the Pareto front of the rest and
 // chooses by the weights, or else by cost. Throws bad_input.
 pb::CostComparison compare_costs(CostStudy study, const RunFetcher& fetch_run);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -8,7 +8,7 @@
 #include "domain/job/models.h"
 #include "tools/sizing/section.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // Upper limits on what a file may give. They also keep the search for a strategy finite.
@@ -279,4 +279,4 @@ void open_strategy(Deployment& deployment) {
   }
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -13,7 +13,7 @@ namespace fabricbench {
 class YamlNode;
 }  // namespace fabricbench
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 class Section;
 
@@ -109,4 +109,4 @@ GivenHardware read_hardware(const YamlNode& node);
 // Leaves every part of the strategy to the search.
 void open_strategy(Deployment& deployment);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

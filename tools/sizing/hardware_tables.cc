@@ -5,10 +5,11 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "domain/hardware/accelerators.h"
+#include "engine/roofline/roofline.h"
 #include "report/text/table.h"
 #include "tools/sizing/tables.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 template <typename Map>
@@ -34,7 +35,7 @@ std::string render_points(const pb::Roofline& roofline, const std::string& devic
            number_cell(point.has_tflops(), point.tflops()),
            format_number(point.attainable_tflops()),
            point.has_tflops() ? fmt::format("{:.0f}%", 100 * point.share_of_attainable()) : "",
-           point.bound() == "host_transfer" ? "host" : point.bound()});
+           point.bound() == kHostLinkResource ? "host" : point.bound()});
       names_by_lever[point.lever()].push_back(point.name() + " " + point.dtype());
     }
   }
@@ -210,4 +211,4 @@ std::string render_matrix(const pb::AcceleratorMatrix& matrix, const std::string
          "--format json gives the source of each entry.\n";
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 class ServingModel {
@@ -129,4 +129,4 @@ double replicas_needed(const InferenceWorkload& deployment, const Serving& servi
                                  real(deployment.output_tokens) / serving.tokens_per_s));
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

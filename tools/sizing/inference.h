@@ -3,7 +3,7 @@
 
 #include "tools/sizing/training.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 struct ServingStrategy {
   std::int64_t tensor = 1;
@@ -29,4 +29,4 @@ Serving serve(const Deployment& deployment, const Machine& machine,
 // A whole number; 1 where the deployment names no demand.
 double replicas_needed(const InferenceWorkload& deployment, const Serving& serving);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

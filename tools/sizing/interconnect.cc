@@ -5,7 +5,7 @@
 
 #include "engine/roofline/basis.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // How a group lies on the nodes, and what its members on one node can send.
@@ -100,4 +100,4 @@ double Interconnect::send_s(double bytes, GpuGroup group) const {
          network_latency_s;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -3,7 +3,7 @@
 
 #include <cstdint>
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 struct FabricShape {
   // Each leaf serves one NIC of many nodes. In a fat tree it serves all NICs of a few.
@@ -48,4 +48,4 @@ struct Interconnect {
   double send_s(double bytes, GpuGroup group) const;
 };
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -8,7 +8,7 @@
 #include "engine/roofline/measurements.h"
 #include "tools/sizing/network_fit.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // docs/predict.md gives the ground for each. Only the first is fitted to published step times.
@@ -339,4 +339,4 @@ Machine slowed(Machine machine, const Slowdown& slowdown) {
   return machine;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

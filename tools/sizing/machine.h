@@ -7,7 +7,7 @@
 #include "tools/sizing/deployment.h"
 #include "tools/sizing/interconnect.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // One accelerator and its links, at the rates that it reaches in a long job.
 struct Machine {
@@ -38,4 +38,4 @@ Machine build_machine(const Deployment& deployment, const pb::Run* run, Basis& b
 // A synchronous job moves at the pace of its slowest part, so all are slowed alike.
 Machine slowed(Machine machine, const Slowdown& slowdown);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -5,7 +5,7 @@
 #include "domain/hardware/accelerators.h"
 #include "engine/roofline/measurements.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 pb::AcceleratorEntry matrix_entry(const Accelerator& accelerator) {
@@ -89,4 +89,4 @@ void add_measurements(const pb::Run& run, pb::AcceleratorMatrix& matrix) {
   }
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -6,7 +6,7 @@
 #include "common/names.h"
 #include "proto/model.pb.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // The catalogue's entries of these names, or all of them. Throws bad_input.
 pb::AcceleratorMatrix accelerator_matrix(const std::vector<std::string>& names);
@@ -15,4 +15,4 @@ pb::AcceleratorMatrix accelerator_matrix(const std::vector<std::string>& names);
 // A simulated run adds nothing.
 void add_measurements(const pb::Run& run, pb::AcceleratorMatrix& matrix);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -12,7 +12,7 @@
 #include "domain/backend.h"
 #include "domain/result_keys.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // A latency that is less than this share of every point's time is noise.
@@ -337,4 +337,4 @@ FabricShape describe_fabric(const GivenHardware& given, std::int64_t nics_per_no
                                      1, "a non-blocking fabric")};
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

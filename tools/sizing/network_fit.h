@@ -12,7 +12,7 @@
 #include "tools/sizing/deployment.h"
 #include "tools/sizing/interconnect.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // Agents that share a host or a GPU take turns, so their work slows as they are added.
 struct Crowding {
@@ -99,4 +99,4 @@ std::optional<pb::CollectiveFit> best_all_reduce_fit(const pb::Run& run, const F
 FabricShape describe_fabric(const GivenHardware& given, std::int64_t nics_per_node,
                             const pb::Topology& topology, Basis& basis);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -10,7 +10,7 @@
 #include "domain/training_step.h"
 #include "tools/sizing/network_fit.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // Past this many gradient buckets, several are simulated as one, to bound the time it takes.
@@ -318,4 +318,4 @@ pb::NetworkForecast forecast_network(const std::vector<pb::Run>& runs,
   return Forecaster(runs, question).forecast();
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

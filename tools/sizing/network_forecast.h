@@ -6,7 +6,7 @@
 #include "engine/roofline/basis.h"
 #include "tools/sizing/deployment.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 struct NetworkQuestion {
   // Empty: those held out, or else two and four times the most that were measured.
@@ -22,4 +22,4 @@ struct NetworkQuestion {
 pb::NetworkForecast forecast_network(const std::vector<pb::Run>& runs,
                                      const NetworkQuestion& question);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

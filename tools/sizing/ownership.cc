@@ -7,7 +7,7 @@
 #include "domain/hardware/accelerators.h"
 #include "tools/sizing/prediction.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 constexpr double kHoursPerYear = 8766;
@@ -224,4 +224,4 @@ std::optional<pb::BreakEven> break_even(const Figures& shared, const CostSystem&
   return even;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -6,7 +6,7 @@
 #include "engine/roofline/basis.h"
 #include "tools/sizing/cost_study.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // What a system does with the workload. Prices do not change it.
 struct Capability {
@@ -37,4 +37,4 @@ std::vector<pb::CostOption> price_system(const Figures& shared, const CostSystem
 std::optional<pb::BreakEven> break_even(const Figures& shared, const CostSystem& system,
                                         const Capability& capability);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

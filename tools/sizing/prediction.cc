@@ -7,7 +7,7 @@
 #include "domain/params.h"
 #include "tools/sizing/strategy_search.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 constexpr double kSecondsPerDay = 86400;
@@ -232,4 +232,4 @@ pb::Prediction predict(const Deployment& deployment, const pb::Run* run, size_t 
   return prediction;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -5,7 +5,7 @@
 #include "report/text/table.h"
 #include "tools/sizing/tables.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 std::string render_memory(const pb::MemoryBreakdown& memory) {
@@ -112,4 +112,4 @@ std::string render_prediction(const pb::Prediction& prediction) {
          render_notes(prediction.notes());
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -5,7 +5,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 void Section::require(const std::vector<std::string>& keys) const {
   std::vector<std::string> missing = keys;
@@ -93,4 +93,4 @@ double parse_oversubscription(const std::string& text) {
   return down / up;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

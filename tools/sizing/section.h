@@ -7,7 +7,7 @@
 
 #include "common/yaml/yaml_node.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // The keys of one YAML mapping. A reader gives nothing for a key that is absent, and throws
 // bad_input, with file and line, for a value that is wrong.
@@ -42,4 +42,4 @@ class Section {
 // "3" or "3:1". Throws bad_input.
 double parse_oversubscription(const std::string& text);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

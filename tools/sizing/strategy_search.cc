@@ -9,7 +9,7 @@
 #include "common/text.h"
 #include "common/units.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // Bounds the search's time. Only counts of GPUs and batches with very many divisors come near it.
@@ -299,4 +299,4 @@ Ranking<ServingStrategy> rank_serving(const Deployment& deployment, const Machin
   return ranking;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -5,7 +5,7 @@
 #include "tools/sizing/inference.h"
 #include "tools/sizing/training.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 template <typename Strategy>
 struct Ranking {
@@ -26,4 +26,4 @@ Ranking<TrainingStrategy> rank_training(const Deployment& deployment, const Mach
 Ranking<ServingStrategy> rank_serving(const Deployment& deployment, const Machine& machine,
                                       size_t keep);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

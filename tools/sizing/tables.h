@@ -6,7 +6,7 @@
 #include "common/names.h"
 #include "proto/model.pb.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 std::string render_roofline(const pb::Roofline& roofline);
 std::string render_network(const pb::NetworkForecast& forecast);
@@ -25,4 +25,4 @@ std::string number_cell(bool present, double value);
 std::string render_inputs(const google::protobuf::RepeatedPtrField<pb::ModelInput>& inputs);
 std::string render_notes(const google::protobuf::RepeatedPtrField<std::string>& notes);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // Gradients are accumulated and reduced in fp32.
@@ -390,4 +390,4 @@ StepTime training_step(const Deployment& deployment, const Machine& machine,
   return StepModel(deployment, machine, strategy).step();
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -6,7 +6,7 @@
 
 #include "tools/sizing/machine.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // GPUs are numbered with tensor parallelism innermost, then expert, data and pipeline. The expert
 // groups are part of the data-parallel ones.
@@ -66,4 +66,4 @@ MemoryUse training_memory(const Deployment& deployment, const TrainingStrategy& 
 StepTime training_step(const Deployment& deployment, const Machine& machine,
                        const TrainingStrategy& strategy);
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

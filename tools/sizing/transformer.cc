@@ -6,7 +6,7 @@
 
 #include "engine/roofline/basis.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 double Transformer::query_width(std::int64_t tensor) const {
   return real(heads * head_size) / real(tensor);
@@ -61,4 +61,4 @@ std::optional<std::string> Transformer::tensor_obstacle(std::int64_t tensor) con
   return std::nullopt;
 }
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -4,7 +4,7 @@
 #include <optional>
 #include <string>
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 
 // A decoder whose layers are all alike. A dense one has one expert.
 struct Transformer {
@@ -42,4 +42,4 @@ struct Transformer {
   std::optional<std::string> tensor_obstacle(std::int64_t tensor) const;
 };
 
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

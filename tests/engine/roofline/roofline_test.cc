@@ -5,7 +5,7 @@
 #include "tests/support/measured_runs.h"
 #include "tools/sizing/matrix.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // gpu2 is faulty, and the small array sits in a cache.
@@ -138,4 +138,4 @@ TEST(Catalogue, MeasurementsStandBesideTheDatasheetAndTheFirstRunIsKept) {
 }
 
 }  // namespace
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

@@ -1,7 +1,7 @@
 #include "tests/support/errors.h"
 #include "tools/sizing/decision.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 constexpr double kTwoYearsH = 2 * 8766;
@@ -102,4 +102,4 @@ TEST(Cost, NoPriceIsMadeUpAndNoNumberIsGuessedAt) {
 }
 
 }  // namespace
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

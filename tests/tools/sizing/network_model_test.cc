@@ -4,7 +4,7 @@
 #include "tools/sizing/interconnect.h"
 #include "tools/sizing/network_forecast.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 // 10 us a step and 1 GB/s.
@@ -122,4 +122,4 @@ TEST(NetworkModel, AgentsOnOneHostTakeTurnsToCompute) {
 }
 
 }  // namespace
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

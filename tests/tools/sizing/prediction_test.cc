@@ -3,7 +3,7 @@
 #include "tests/support/measured_runs.h"
 #include "tools/sizing/prediction.h"
 
-namespace fabricbench::planning {
+namespace fabricbench::sizing {
 namespace {
 
 constexpr const char* kMixture =
@@ -260,4 +260,4 @@ TEST(ShortOutputs, QueueForTheirFirstToken) {
 }
 
 }  // namespace
-}  // namespace fabricbench::planning
+}  // namespace fabricbench::sizing

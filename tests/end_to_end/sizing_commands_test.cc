@@ -7,7 +7,7 @@
 namespace fabricbench {
 namespace {
 
-class PlanningCommands : public ProgramTest {
+class SizingCommands : public ProgramTest {
  protected:
   static std::string example(const std::string& name) { return SOURCE_DIR "/deploy/plans/" + name; }
 
@@ -30,7 +30,7 @@ class PlanningCommands : public ProgramTest {
 };
 
 // Each console block of the page is a command and parts of its output, with "..." between them.
-TEST_F(PlanningCommands, TheWorkedExamplesPrintWhatTheManualShows) {
+TEST_F(SizingCommands, TheWorkedExamplesPrintWhatTheManualShows) {
   const std::vector<std::string> blocks =
       split(read_file(SOURCE_DIR "/docs/planning.md", 1 << 20), "```console\n$ fabricbench ");
   ASSERT_EQ(blocks.size(), 4);
@@ -48,7 +48,7 @@ TEST_F(PlanningCommands, TheWorkedExamplesPrintWhatTheManualShows) {
   }
 }
 
-TEST_F(PlanningCommands, EveryExamplePlanIsAnswered) {
+TEST_F(SizingCommands, EveryExamplePlanIsAnswered) {
   const Json gpt = run_json("predict " + example("gpt3-175b.yaml"), 0);
   EXPECT_NEAR(gpt["step_time_s"], 18.13, 0.035 * 18.13);
   EXPECT_NEAR(gpt["tokens_per_s"], 64 * 2048 / 18.13, 250);
@@ -60,7 +60,7 @@ TEST_F(PlanningCommands, EveryExamplePlanIsAnswered) {
   EXPECT_THAT(table("catalog"), HasSubstr("Google TPU v5p"));
 }
 
-TEST_F(PlanningCommands, ARunOfThisMachineGivesARooflineAndCeilings) {
+TEST_F(SizingCommands, ARunOfThisMachineGivesARooflineAndCeilings) {
   run_json("run " + file("job.yaml",
                          "benchmarks:\n"
                          "- {name: gemm, backend: cpu, params: {shape: 256, dtype: fp32, "
@@ -79,7 +79,7 @@ TEST_F(PlanningCommands, ARunOfThisMachineGivesARooflineAndCeilings) {
   EXPECT_THAT(network.err, HasSubstr("no collective on two or more nodes"));
 }
 
-TEST_F(PlanningCommands, ADiagnosedFaultIsPriced) {
+TEST_F(SizingCommands, ADiagnosedFaultIsPriced) {
   const std::string scenario =
       file("s.yaml", "nodes: 8\nfaults: [{kind: nic, node: n3, rail: 0, loss: 50%}]");
   run_json("simulate " + scenario + " --db " + path("db").string(), 1);
@@ -94,7 +94,7 @@ TEST_F(PlanningCommands, ADiagnosedFaultIsPriced) {
   EXPECT_EQ(run("roofline latest --db " + path("db").string()).exit_code, 2);
 }
 
-TEST_F(PlanningCommands, TheUsersCatalogueAddsAndReplacesEntries) {
+TEST_F(SizingCommands, TheUsersCatalogueAddsAndReplacesEntries) {
   const std::string added = file("mine.yaml", R"(
 - {name: Acme X1, source: a quote, peaks: {bf16: 500, memory: 2000, link: 200}, memory_gb: 64}
 - {name: NVIDIA H200, source: our contract, peaks: {bf16: 900}})");
@@ -110,7 +110,7 @@ TEST_F(PlanningCommands, TheUsersCatalogueAddsAndReplacesEntries) {
   EXPECT_THAT(judging.err, HasSubstr("bad.yaml:1"));
 }
 
-TEST_F(PlanningCommands, CostExitsOneWhenNothingMeetsTheRequirements) {
+TEST_F(SizingCommands, CostExitsOneWhenNothingMeetsTheRequirements) {
   const std::string study = file("cost.yaml",
                                  "{years: 1, utilisation: 50%, requirements: {max_gpus: 4}, "
                                  "systems: [{name: a, gpus: 8, rent_per_gpu_hour: 1}]}");
@@ -118,7 +118,7 @@ TEST_F(PlanningCommands, CostExitsOneWhenNothingMeetsTheRequirements) {
   EXPECT_THAT(run("cost " + study).out, HasSubstr("max_gpus is 4, and it has 8"));
 }
 
-TEST_F(PlanningCommands, AResultsTreeIsImportedWithoutItsCompanionsAndStored) {
+TEST_F(SizingCommands, AResultsTreeIsImportedWithoutItsCompanionsAndStored) {
   const std::string summary = inference_summary("Offline", "Samples per second: 120.5");
   const std::string scenario = "tree/open/Acme/results/box/resnet50/Offline/";
   file(scenario + "performance/run_1/mlperf_log_summary.txt", summary);
@@ -146,7 +146,7 @@ TEST_F(PlanningCommands, AResultsTreeIsImportedWithoutItsCompanionsAndStored) {
 }
 
 // Run under support/shaped_fabric.sh.
-class ShapedForecast : public PlanningCommands {};
+class ShapedForecast : public SizingCommands {};
 
 TEST_F(ShapedForecast, TwoAndFourNodesPredictEight) {
   if (!environment_variable("SHAPED_FABRIC")) {
