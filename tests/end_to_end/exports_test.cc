@@ -1,4 +1,7 @@
+#include <fmt/format.h>
+
 #include <set>
+
 #include "common/names.h"
 #include "common/text.h"
 #include "controller/store/sqlite.h"
@@ -99,6 +102,29 @@ TEST_F(Exports, TheTraceHasEachRanksPhasesWithinItsTask) {
   for (const char* category : {"start-up", "rendezvous", "measurement"}) {
     EXPECT_EQ(threads_by_category[category].size(), 2) << category;
   }
+}
+
+TEST_F(Exports, ARunWhoseResultsWereDroppedSaysSoOrIsRefused) {
+  ASSERT_EQ(run("prune --keep-results 0s").exit_code, 0);
+  const Finished shown = run("show 1");
+  EXPECT_EQ(shown.exit_code, 1);
+  EXPECT_THAT(shown.out, HasSubstr("all_reduce: 1 task (ok), 4 results"));
+  EXPECT_THAT(run("runs").out, HasSubstr("(results dropped)"));
+  for (const char* command : {"export 1 --format table", "export 1 --format markdown",
+                              "export 1 --format junit", "report 1 --output -"}) {
+    const Finished finished = run(command);
+    EXPECT_EQ(finished.exit_code, 0) << command;
+    EXPECT_THAT(join(words(finished.out), " "), HasSubstr("retention has dropped its results"));
+  }
+  const std::string predict = fmt::format("predict {}/deploy/plans/serving.yaml", SOURCE_DIR);
+  for (const std::string& command : std::vector<std::string>{
+           "export 1 --format csv", "export 1 --format nccl-tests", "trace 1", "compare 1 1",
+           "roofline 1", "network 1", "catalog --from 1", predict + " --from 1"}) {
+    const Finished finished = run(command);
+    EXPECT_EQ(finished.exit_code, 2) << command;
+    EXPECT_THAT(finished.err, HasSubstr("retention has dropped the results of run 1"));
+  }
+  EXPECT_EQ(run("catalog").exit_code, 0);
 }
 
 TEST_F(Exports, CompareExitsByWhatItFinds) {
