@@ -6,33 +6,32 @@
 #include "domain/job/request.h"
 #include "domain/topology/topology.h"
 #include "kernels/registry/registry.h"
-#include "report/html/pages.h"
 
 namespace fabricbench {
 namespace {
 
 struct OnceOptions {
   OneShot job;
-  ClientOptions output;
   std::string target;
   std::vector<std::string> overrides;
   std::vector<std::string> labels;
   std::string host_list;
   std::string wait = "5m";
   std::string topology;
-  std::string report;
 };
 
 int run_once(OnceOptions options) {
   OneShot& job = options.job;
-  job.nodes =
-      options.host_list.empty() ? std::vector<std::string>{} : expand_host_list(options.host_list);
-  if (job.nodes.empty() == (job.count == 0) ||
-      job.index >= std::max<size_t>(job.count, job.nodes.size())) {
+  if (!options.host_list.empty()) {
+    job.nodes = expand_host_list(options.host_list);
+  }
+  const bool has_nodes = !job.nodes.empty();
+  const bool has_count = job.count > 0;
+  if (has_nodes == has_count || job.index >= job.node_count()) {
     fail(ErrorKind::bad_input,
          "give either --nodes or --count, and an --index that is less than their number");
   }
-  // As the batch system names it.
+  // A node takes the name that the batch system has for it, where the command gives those.
   if (job.agent.name.empty()) {
     job.agent.name = job.nodes.empty() ? default_node_name() : job.nodes[job.index];
   }
@@ -47,14 +46,7 @@ int run_once(OnceOptions options) {
   if (!options.topology.empty()) {
     job.controller.topology = read_topology(options.topology);
   }
-  std::optional<pb::Run> run = take_part_in(job);
-  if (!run) {
-    return kExitPass;
-  }
-  const std::string page = options.report.empty() ? "" : report_page(*run, PageHome::file);
-  const int exit_code = print_run(options.output, std::move(*run));
-  write_output(options.report, page);
-  return exit_code;
+  return take_part_in(job);
 }
 
 }  // namespace
@@ -64,8 +56,7 @@ Command once_command(CLI::App& program) {
   OneShot& job = options->job;
   CLI::App* parser = program.add_subcommand(
       "once", "Run one job on the nodes of a batch job, with no standing controller");
-  parser->add_option("what", options->target, "SUITE, BENCHMARK or JOB.yaml (default: quick)")
-      ->option_text(" ");
+  add_job_argument(*parser, options->target, "quick");
   parser
       ->add_option("--head", job.agent.controller.address,
                    "The first node, where the controller runs")
@@ -95,14 +86,17 @@ Command once_command(CLI::App& program) {
       ->add_option("--db", job.controller.store,
                    "Keep the results here, on the first node (default: nowhere)")
       ->type_name("FILE");
-  parser->add_option("--report", options->report, "Also write the HTML report")->type_name("FILE");
+  parser->add_option("--report", job.report_file, "Also write the HTML report")->type_name("FILE");
+  parser->add_flag("--exit-with-verdict", job.exit_with_verdict,
+                   "Every node exits with the verdict, and not only the first");
   add_topology_option(*parser, options->topology);
-  add_format_option(*parser, options->output, formats_with_junit());
+  add_format_option(*parser, job.output, formats_with_junit());
   add_alert_options(*parser, job.controller.webhook, job.controller.quarantine);
   add_node_options(*parser, job.agent, options->labels);
   add_agent_options(*parser, job.agent, "Options");
   parser->footer(
-      "Every node runs the same command. The first prints the run, and exits with its verdict.\n\n"
+      "Every node runs the same command. The first prints the run, and exits with its verdict.\n"
+      "The others exit 0 if the run ended, and 3 if it did not.\n\n"
       "Example:\n  fabricbench once fabric --head n1:7471 --nodes 'n[1-8]' --index $SLURM_NODEID "
       "--credentials certs");
   return {.parser = parser, .run = [options] { return run_once(*options); }};

@@ -10,7 +10,7 @@ namespace fabricbench {
 struct OneShot {
   // Its `controller` is the first node's address, and the directory that `fabricbench certs` made.
   AgentOptions agent;
-  // All but `listen`. Without a `store`, results go with the job.
+  // Its `listen` is not used. Without a `store`, results go with the job.
   ControllerOptions controller;
   pb::SubmitRequest request;
   // The first node has 0.
@@ -19,9 +19,17 @@ struct OneShot {
   std::vector<std::string> nodes;
   unsigned count = 0;
   double wait_s = 0;
+  // How the first node prints the run, and where it also writes the HTML report, if anywhere.
+  ClientOptions output;
+  std::string report_file;
+  // The other nodes exit with the verdict too, and not with 0.
+  bool exit_with_verdict = false;
+
+  size_t node_count() const { return nodes.empty() ? count : nodes.size(); }
 };
 
-// Returns the run on the first node. Any other serves it, and returns nothing when it is over.
-std::optional<pb::Run> take_part_in(OneShot job);
+// The first node runs the job and prints it; any other serves it until the first sends it away.
+// Returns the node's exit code. Throws on every node if the run does not reach a verdict.
+int take_part_in(OneShot job);
 
 }  // namespace fabricbench

@@ -174,7 +174,7 @@ TEST_F(CommandLine, TheShellIsOfferedJobsRunsAndChoices) {
   EXPECT_EQ(offered("schedule add night nig"), "nightly");
   EXPECT_EQ(offered("show l"), "latest");
   EXPECT_EQ(offered("export 1 --format j"), "json junit");
-  EXPECT_EQ(offered("once --hea"), "--head");
+  EXPECT_EQ(offered("once --exit"), "--exit-with-verdict");
 }
 
 TEST_F(CommandLine, RerunPosesAsTheLocalAgentsThatTheRunUsed) {
