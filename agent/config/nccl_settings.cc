@@ -32,8 +32,12 @@ std::vector<std::string> misspelt_settings(const std::string& bytes) {
       continue;
     }
     const std::string name = trim(line.substr(0, equals));
-    const std::string plain_line = fmt::format("\n{}={}\n", name, trim(line.substr(equals + 1)));
-    if (raw_lines.find(plain_line) == std::string::npos) {
+    const std::string value = trim(line.substr(equals + 1));
+    const bool is_plain =
+        raw_lines.find(fmt::format("\n{}={}\n", name, value)) != std::string::npos;
+    const bool has_comment_or_quotes =
+        value.find_first_of("#\"'") != std::string::npos || value.find(" ;") != std::string::npos;
+    if (!is_plain || has_comment_or_quotes) {
       names.push_back(name);
     }
   }
@@ -86,7 +90,7 @@ std::vector<std::string> nccl_file_problems(const Environment& environment,
     if (!names.empty()) {
       problems.push_back(printable(fmt::format(
           "jobs may not get {} from {}: NCCL needs plain NAME=VALUE lines, with Unix line ends and "
-          "no spaces, 'export' or byte-order mark",
+          "no spaces, quotes, trailing comment, 'export' or byte-order mark",
           join_some(names, ", ", 3), file.string())));
     }
   }
