@@ -14,6 +14,11 @@ TEST(KernelLog, FindsXidsUnderAnyPrefix) {
   EXPECT_TRUE(parse_xid_line("[1.5] nvidia-nvswitch0: SXid (PCI:0000:05:00.0): 12028, Non-fatal")
                   .value_or(LoggedXid{})
                   .xid.nvswitch());
+  for (const auto& [word, fatal] : {std::pair("Non-fatal", false), {"Fatal", true}}) {
+    const auto sxid =
+        parse_xid_line(fmt::format("SXid (PCI:0000:05:00.0): 20034, {}, Link 3", word));
+    EXPECT_EQ(sxid.value_or(LoggedXid{}).xid.fatal(), fatal);
+  }
   EXPECT_FALSE(parse_xid_line("r8169 eth0: RTL8168h, XID 541, IRQ 130"));
   EXPECT_FALSE(parse_xid_line("NVRM: Xid (PCI:0000:3b:00): soon"));
 }

@@ -2,6 +2,7 @@
 
 #include <rapidcheck.h>
 
+#include "common/text_file.h"
 #include "common/units.h"
 #include "proto/value.pb.h"
 #include "tests/support/errors.h"
@@ -49,9 +50,32 @@ TEST(Text, PrintableBytesAreAValidProtoString) {
   }));
 }
 
-TEST(Text, NearestName) {
-  EXPECT_EQ(nearest("iters", {"size", "iterations", "timeout"}), "iterations");
-  EXPECT_EQ(nearest("AllReduce", {"reduce", "all_reduce", "all_gather"}), "all_reduce");
+TEST(Text, AHintIsGivenForASlipOrAStemAndForNothingElse) {
+  const std::vector<std::string> names = {"size",       "iterations", "timeout", "reduce",
+                                          "all_reduce", "name",       "run",     "s"};
+  for (const auto& [given, meant] : {std::pair("iters", "iterations"),
+                                     {"AllReduce", "all_reduce"},
+                                     {"rnu", "run"},
+                                     {"time_out", "timeout"},
+                                     {"size_bytes", "size"}}) {
+    EXPECT_EQ(close_match(given, names), meant);
+  }
+  for (const char* given : {"driver", "x", "nodes", "retries", ""}) {
+    EXPECT_EQ(close_match(given, names), std::nullopt) << given;
+  }
+  EXPECT_EQ(unknown_name("key", "driver", {"name", "gpus"}),
+            "unknown key 'driver' (valid: name, gpus)");
+}
+
+TEST(Text, FilesAsWindowsSavesThemBecomePlainUtf8) {
+  using std::string_literals::operator""s;
+  const std::string plain = "a\u00e9\U0001f600\n";
+  EXPECT_EQ(decode_text("\ufeffa\u00e9\U0001f600\r\n"), plain);
+  const std::string little_endian = "\xff\xfe\x61\0\xe9\0\x3d\xd8\0\xde\r\0\n\0"s;
+  EXPECT_EQ(decode_text(little_endian), plain);
+  EXPECT_EQ(decode_text(little_endian + "b"), plain) << "cut off within a character";
+  EXPECT_EQ(decode_text("\xfe\xff\0\x61\0\xe9\xd8\x3d\xde\0\0\n"s), plain);
+  EXPECT_THAT(refusal([] { decode_text("\xff\xfe\x3d\xd8\x61\0"s); }), HasSubstr("damaged"));
 }
 
 }  // namespace

@@ -33,6 +33,11 @@ bool eventually(const std::function<bool()>& condition) {
   return false;
 }
 
+bool is_running(pid_t pid) {
+  const auto stat = read_attribute(fmt::format("/proc/{}/stat", pid));
+  return stat && !split(*stat, ")").back().starts_with('Z');
+}
+
 std::vector<std::string> faults_in(const Json& result) {
   std::vector<std::string> faults;
   for (const Json& finding : result.value("findings", Json::array())) {

@@ -26,6 +26,8 @@ fs::path build_directory();
 void write_text(const fs::path& path, const std::string& text);
 // Polls for up to 30 s.
 bool eventually(const std::function<bool()>& condition);
+// False too for a zombie.
+bool is_running(pid_t pid);
 // "KIND PART" of each finding that counts toward the verdict.
 std::vector<std::string> faults_in(const Json& result);
 

@@ -7,6 +7,7 @@
 #include <array>
 #include <list>
 
+#include "common/clock/clock.h"
 #include "common/error.h"
 
 namespace fabricbench {
@@ -49,7 +50,7 @@ void Relay::carry(const std::stop_token& stop, int target_port) {
   std::list<std::array<FileDescriptor, 2>> connections;
   while (!stop.stop_requested()) {
     if (partitioned_) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(10));
+      sleep_for(std::chrono::milliseconds(10), stop);
       continue;
     }
     if (reset_.exchange(false)) {

@@ -2,6 +2,7 @@
 #include "agent/health/nic_health.h"
 #include "agent/health/telemetry.h"
 #include "tests/captures/smi_gpus.h"
+#include "tests/support/manual_time.h"
 #include "tests/support/programs.h"
 
 namespace fabricbench {
@@ -95,6 +96,31 @@ TEST_F(HealthReadings, OnlyThePortsOfRailsAreRead) {
   striped.add_ports("efa_1:1");
   EXPECT_THAT(recorded_parts(""), ::testing::ElementsAre("mlx5_0:1", "efa_0:1", "efa_1:1"));
   EXPECT_THAT(recorded_parts("efa_0:1"), ::testing::ElementsAre("efa_0:1", "efa_1:1"));
+}
+
+TEST_F(HealthReadings, ALongTasksSamplesStayFewAndSpanAllOfIt) {
+  class Gpus final : public GpuMonitor {
+   public:
+    explicit Gpus(const TimeSource& time) : time_(time) {}
+    std::optional<pb::TelemetrySample> sample(const pb::Gpu& /*gpu*/) const override {
+      pb::TelemetrySample sample;
+      sample.set_unix_ms(time_.unix_ms());
+      return sample;
+    }
+
+   private:
+    const TimeSource& time_;
+  };
+  ManualTime time(0);
+  Gpus gpus(time);
+  TelemetryRecorder recorder(options_, inventory_, gpus, {pb::Gpu()}, "", time);
+  while (time.wait_for_sleepers() && time.unix_ms() < 120'000) {
+    time.advance(std::chrono::milliseconds(100));
+  }
+  const auto samples = recorder.finish().front().samples();
+  EXPECT_EQ(samples.size(), 600);
+  EXPECT_EQ(samples.begin()->unix_ms(), 0);
+  EXPECT_GT(samples.rbegin()->unix_ms(), 119'500);
 }
 
 TEST_F(HealthReadings, WithoutNvmlXidsNeedTheKernelLog) {
