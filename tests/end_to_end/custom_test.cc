@@ -1,3 +1,8 @@
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <csignal>
+
 #include "common/text.h"
 #include "tests/support/emulated_node.h"
 #include "tests/support/programs.h"
@@ -70,6 +75,75 @@ TEST_F(Custom, AProgramThatMisbehavesFailsWithAReason) {
               "fail")
         << ending;
   }
+}
+
+// A program with a child in its own group and an orphan in another session, as torchrun's workers
+// are. It writes the pids of all three, and then its parent's.
+class CustomTree : public Custom {
+ protected:
+  std::string tree(const std::string& ending = "wait") {
+    fs::remove(path("pids"));
+    return config(fmt::format(R"(cd {}
+        tail -f /dev/null & child=$!
+        orphan=$(setsid tail -f /dev/null >/dev/null & echo $!)
+        echo $$ $child $orphan $PPID >draft; mv draft pids
+        {})",
+                              path("").string(), ending));
+  }
+
+  std::vector<pid_t> pids() const {
+    EXPECT_TRUE(eventually([&] { return fs::exists(path("pids")); }));
+    std::vector<pid_t> found;
+    for (const std::string& pid : words(read_attribute(path("pids")).value_or(""))) {
+      found.push_back(std::stoi(pid));
+    }
+    return found;
+  }
+
+  static void expect_gone(const std::vector<pid_t>& tree, const std::string& when) {
+    if (!eventually([&] { return std::ranges::none_of(tree, is_running); })) {
+      ADD_FAILURE() << "a process survived " << when;
+      for (const pid_t pid : tree) {
+        ::kill(pid, SIGKILL);
+      }
+    }
+  }
+};
+
+TEST_F(CustomTree, NothingOutlivesAKilledRunOrTheProgramsOwnEnd) {
+  const Process& local_run = start("run mine --backend cpu" + tree());
+  const std::vector<pid_t> started = pids();
+  local_run.signal(SIGKILL);
+  expect_gone(started, "a killed run");
+
+  run_json("run mine --backend cpu" + tree(R"(echo '{"rate_per_s": 1}')"), 0);
+  EXPECT_TRUE(std::ranges::none_of(pids(), is_running));
+}
+
+TEST_F(CustomTree, NothingOutlivesACancelOrAKilledWorkerGuardOrAgent) {
+  start_controller();
+  const Process& agent = start_agent("n1", tree());
+  wait_for_nodes(1);
+  std::string id;
+  std::vector<pid_t> started;
+  const auto strike = [&](const std::string& what, const std::function<void()>& blow) {
+    fs::remove(path("pids"));
+    id = submit("mine");
+    started = pids();
+    ASSERT_EQ(started.size(), 4);
+    blow();
+    expect_gone(started, what);
+  };
+  const auto reason_code = [&] {
+    return show(id, 3)["tasks"][0]["rank_details"][0]["reason_code"];
+  };
+  strike("a cancel", [&] { run("cancel " + id + client()); });
+  show(id, 3);
+  strike("a killed worker", [&] { ::kill(workers().at(0), SIGKILL); });
+  EXPECT_EQ(reason_code(), "worker_killed");
+  strike("a killed guard", [&] { ::kill(started.back(), SIGKILL); });
+  EXPECT_EQ(reason_code(), "benchmark_error");
+  strike("a killed agent", [&] { agent.signal(SIGKILL); });
 }
 
 TEST_F(Custom, ADistributedProgramsFaultIsNotPinnedOnTheRankThatSawIt) {

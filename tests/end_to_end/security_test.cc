@@ -16,7 +16,7 @@ class Secured : public ProgramTest {
  protected:
   void SetUp() override {
     make_certificates("certs", "--nodes n[1-2] --operator alice");
-    start_controller("127.0.0.1:0", as("controller"));
+    controller_ = &start_controller("127.0.0.1:0", as("controller"));
     use_security(as("operators/alice"));
   }
 
@@ -62,6 +62,8 @@ class Secured : public ProgramTest {
     const Finished finished = start_command(words("openssl " + arguments)).wait();
     ASSERT_EQ(finished.exit_code, 0) << finished.err;
   }
+
+  const Process* controller_ = nullptr;
 };
 
 TEST_F(Secured, EveryCallChecksTheRole) {
@@ -158,6 +160,32 @@ TEST_F(Secured, ANewAuthorityTakesOverWithoutARestart) {
   fs::copy(path("certs/nodes/n1"), path("n1"),
            fs::copy_options::overwrite_existing | fs::copy_options::recursive);
   wait_for_nodes(1);
+}
+
+TEST_F(Secured, ABadRenewalIsNamedAndTheLastGoodFilesGoOnServing) {
+  const fs::path served = path("certs/controller");
+  const auto logs = [&](const std::string& text) {
+    return eventually([&] { return controller_->err().find(text) != std::string::npos; });
+  };
+  const auto renew = [&](const char* file) {
+    fs::copy(path("renewed/controller") / file, served, fs::copy_options::overwrite_existing);
+  };
+  fs::create_directory(path("renewed"));
+  fs::copy(path("certs/authority"), path("renewed/authority"));
+  make_certificates("renewed", "");
+
+  renew("tls.crt");
+  ASSERT_TRUE(logs("the key does not match the certificate; still serving"));
+  // One fault after the other, which also gives gRPC the time to have seen the first.
+  const std::string authority = read_file(served / "ca.crt", kMiB);
+  write_text(served / "ca.crt", authority.substr(0, authority.size() / 2));
+  ASSERT_TRUE(logs("ca.crt is cut off"));
+  run_json("runs" + client(), 0);
+
+  renew("tls.key");
+  ASSERT_TRUE(logs("serving tls.crt and tls.key as renewed"));
+  run_json("runs" + client(), 0);
+  EXPECT_EQ(split(controller_->err(), "does not match").size(), 2) << "it is said once";
 }
 
 TEST_F(Secured, TheAuditRecordSaysWhoDidWhat) {
