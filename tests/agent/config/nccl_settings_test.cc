@@ -29,8 +29,9 @@ TEST(NcclFiles, ALineThatNcclMissesOrMisreadsIsNamed) {
     return nccl_file_problems({}, root.path());
   };
   EXPECT_THAT(problems("# NCCL_B = 1\n\nNCCL_A==x\nNCCL_B=1"), ::testing::IsEmpty());
-  for (const char* contents : {"\ufeffNCCL_A=1\n", "NCCL_A=1\r\n", "export NCCL_A=1\n",
-                               "NCCL_A = 1\n", "  NCCL_A=1\n", "NCCL_A=1 \n"}) {
+  for (const char* contents :
+       {"\ufeffNCCL_A=1\n", "NCCL_A=1\r\n", "export NCCL_A=1\n", "NCCL_A = 1\n", "  NCCL_A=1\n",
+        "NCCL_A=1 \n", "NCCL_A=1 # why\n", "NCCL_A=\"1\"\n"}) {
     EXPECT_THAT(problems(contents), ::testing::ElementsAre(HasSubstr("may not get NCCL_A")))
         << contents;
   }
