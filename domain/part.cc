@@ -24,6 +24,10 @@ Part group_part(const std::vector<std::string>& nodes) {
           .nodes = nodes};
 }
 
+Part fleet_part(const std::string& benchmark, const std::vector<std::string>& nodes) {
+  return {.kind = pb::FINDING_KIND_CONFIG, .name = "fleet/" + benchmark, .nodes = nodes};
+}
+
 bool is_within_a_node(const Part& part) {
   return part.nodes.size() == 1 &&
          (part.kind == pb::FINDING_KIND_GPU || part.kind == pb::FINDING_KIND_GPU_LINK ||

@@ -21,6 +21,8 @@ Part linked_part(pb::FindingKind kind, const std::string& node, const std::strin
 // Several nodes that were measured together, of which none can be singled out. It is never of kind
 // `node` unless there is only one, so that nothing drains them all.
 Part group_part(const std::vector<std::string>& nodes);
+// What is blamed when a benchmark has slowed down on all of these nodes alike.
+Part fleet_part(const std::string& benchmark, const std::vector<std::string>& nodes);
 
 inline Part part_of(const pb::Finding& finding) {
   return {.kind = finding.kind(), .name = finding.part(), .nodes = to_vector(finding.nodes())};

@@ -3,9 +3,13 @@
 
 #include <map>
 #include <optional>
+#include <string>
+#include <vector>
 
 #include "controller/history/demands.h"
 #include "controller/history/passed_checks.h"
+#include "controller/history/run_index.h"
+#include "controller/history/trends.h"
 
 namespace fabricbench {
 
@@ -14,16 +18,15 @@ struct Clearance {
   bool is_complete = false;
   // The measurements that need not be repeated. Several suites may have shown one fault, and then
   // no one run has them all.
-  Checks passed;
+  std::vector<Check> passed;
   // Set if the run tried one of the fault's checks, and that is not enough.
   std::optional<std::string> objection;
 };
 
-// The run must outlast it.
+// The run and the trends must outlast it.
 class Clearer {
  public:
-  // `steady` has the drift checks that the run has passed.
-  Clearer(const RunIndex& run, Checks steady);
+  Clearer(const RunIndex& run, const Trends& trends);
 
   Clearance examine(const pb::Fault& fault);
 
@@ -34,23 +37,25 @@ class Clearer {
     std::optional<std::string> objection;
   };
 
-  Outcome on_enough_nodes(const pb::Fault& fault, const std::string& check,
-                          const std::vector<pb::Strictness>& demands);
-  Outcome on_node(const pb::Fault& fault, const std::string& check,
-                  const std::vector<pb::Strictness>& demands, const pb::Node& node);
-  Outcome condition_on_node(const pb::Fault& fault, const std::string& check,
-                            const std::vector<pb::Strictness>& demands, const pb::Node& node) const;
+  Clearance examine_checks(const pb::Fault& fault);
+  Outcome on_enough_nodes(const pb::Fault& fault, const Check& check, const Limits& limits);
+  Outcome on_node(const pb::Fault& fault, const Check& check, const Limits& limits,
+                  const pb::Node& node);
+  Outcome measurement_on_node(const pb::Fault& fault, const Check& check, const Limits& limits,
+                              const pb::Node& node);
+  Outcome telemetry_on_node(const pb::Fault& fault, const Check& check, const Limits& limits,
+                            const pb::Node& node) const;
   const std::vector<PassedCheck>& passed_by(const pb::Task& task);
+  bool has_missed(const pb::Task& task, const Check& check) const;
   bool is_still_suspected(const pb::Finding& finding) const;
-  bool has_no_bearing(const pb::Fault& fault) const;
+  bool is_on_a_former_rail(const pb::Fault& fault) const;
+  std::optional<std::string> way_out_of(const pb::Fault& fault) const;
 
   const RunIndex& index_;
   const pb::Run& run_;
-  Checks everywhere_;
+  const Trends& trends_;
+  std::uint32_t rails_probed_;
   std::map<const pb::Task*, std::vector<PassedCheck>> passed_by_task_;
 };
-
-// One check for each metric of that part that the run has added to, and that has not drifted.
-void add_steady_series(const pb::Trend& trend, const pb::Run& run, Checks& steady);
 
 }  // namespace fabricbench

@@ -1,48 +1,45 @@
 // What a later run must pass, and how strictly, before a part can be called well.
 #pragma once
 
+#include <map>
 #include <optional>
-#include <vector>
+#include <string>
 
-#include "controller/history/checks.h"
-#include "controller/history/run_index.h"
+#include "controller/history/figures.h"
+#include "domain/check.h"
 
 namespace fabricbench {
+
+struct Limits {
+  Figures at_least;
+  Figures at_most;
+};
+
+// Why the figures fall short, such as "duration_s is 5, and must be at least 600". Nothing if they
+// do not.
+std::optional<std::string> unmet_limit(const Limits& limits, const Figures& figures);
 
 class Demands {
  public:
   Demands() = default;
   explicit Demands(const pb::Fault& fault);
 
-  const Checks& checks() const { return checks_; }
-  std::vector<pb::Strictness> strictness_of(const std::string& check) const;
+  bool empty() const { return by_check_.empty(); }
+  const std::map<Check, Limits>& by_check() const { return by_check_; }
   void store_in(pb::Fault& fault) const;
 
-  void add(const std::string& check) { checks_.insert(check); }
-  // These add the check too. Of two demands on one figure, the stricter stays.
-  void at_least(const std::string& check, const std::string& figure, double limit);
-  void at_most(const std::string& check, const std::string& figure, double limit);
+  void add(const Check& check) { by_check_.try_emplace(check); }
+  // These add the check too. Of two limits on one figure, the stricter stays.
+  void at_least(const Check& check, const Figure& figure, double limit);
+  void at_most(const Check& check, const Figure& figure, double limit);
   void add(const Demands& other);
-  void remove(const std::string& check);
+  void remove(const Check& check) { by_check_.erase(check); }
 
  private:
-  Checks checks_;
-  // By check and figure.
-  std::map<std::pair<std::string, std::string>, double> floors_;
-  std::map<std::pair<std::string, std::string>, double> ceilings_;
+  std::map<Check, Limits> by_check_;
 };
 
-Demands demands_behind(const pb::Finding& finding, const RunIndex& run);
-
-// The figure that a strict run has and no other. It stands for a cause that no figure describes.
-inline constexpr const char* kStrictFigure = "strict";
-
-// Why the figures fall short, such as "duration_s is 5, and must be at least 600". Nothing if they
-// do not.
-std::optional<std::string> unmet_demand(const std::vector<pb::Strictness>& demands,
-                                        const Figures& figures);
-
-// The points of a task that are about the finding's part.
-std::vector<const pb::Point*> points_about(const pb::Finding& finding, const pb::Task& task);
+// Both came from one benchmark, or neither from any.
+bool share_a_measurement(const Demands& a, const Demands& b);
 
 }  // namespace fabricbench

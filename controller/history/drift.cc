@@ -4,12 +4,16 @@
 
 #include <algorithm>
 #include <cmath>
-
+#include <map>
 #include <numbers>
+#include <set>
+#include <tuple>
+
 #include "common/statistics.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/history/change_detection.h"
+#include "domain/backend.h"
 #include "engine/analysis/analysis.h"
 #include "engine/analysis/configuration.h"
 #include "engine/analysis/drift_summary.h"
@@ -27,42 +31,61 @@ constexpr double kNoiseOfUnknownHardware = 0.035;
 constexpr double kNoiseOfUnknownHost = 0.075;
 constexpr size_t kFewestFleetNodes = 4;
 
-std::string series_key(const Reading& reading) {
-  return fmt::format("{} {} {}", reading.benchmark, reading.metric->name(), reading.conditions);
+// A reading, and the part whose series it belongs to.
+struct TrackedReading : Reading {
+  pb::PartIdentity identity;
+};
+
+// The part's key or its model; the benchmark; the metric; the setting's key.
+using SeriesKey = std::tuple<std::string, std::string, std::string, std::string>;
+
+SeriesKey series_key(const std::string& owner, const Reading& reading) {
+  return {owner, reading.benchmark, reading.metric->name(), reading.setting->key()};
 }
 
-// Like readings of different parts, by what they have in common. Each group on enough nodes starts
-// with its median, which stands for the fleet: what a driver does to all is one finding.
-std::map<std::string, std::vector<Reading>> like_readings(const pb::Run& run) {
-  std::map<std::string, std::vector<Reading>> groups;
-  std::set<std::string> seen;
+// What a driver does to all nodes is one finding, so their median has a series of its own.
+void put_fleet_first(std::vector<TrackedReading>& group) {
+  std::set<std::string> nodes;
+  std::vector<double> values;
+  for (const Reading& reading : group) {
+    nodes.insert(reading.part.nodes.begin(), reading.part.nodes.end());
+    values.push_back(reading.value);
+  }
+  if (nodes.size() >= kFewestFleetNodes && group.size() >= kFewestFleetNodes) {
+    TrackedReading fleet = group.front();
+    fleet.part = fleet_part(fleet.benchmark, to_vector(nodes));
+    fleet.identity = fleet_identity(fleet.model);
+    fleet.value = median(values);
+    group.insert(group.begin(), std::move(fleet));
+  }
+}
+
+// Groups of readings that should agree, with one reading for each part.
+std::map<SeriesKey, std::vector<TrackedReading>> like_readings(const pb::Run& run) {
+  std::map<SeriesKey, std::vector<TrackedReading>> groups;
+  const NodesByName nodes = nodes_by_name(run.manifest());
   for (Reading& reading : readings_of(run)) {
-    if (reading.value > 0 && !reading.disturbed && !reading.task->shared_device() &&
-        seen.insert(reading.identity + series_key(reading)).second) {
-      groups[reading.model + series_key(reading)].push_back(std::move(reading));
+    if (reading.value > 0 && !reading.disturbed && !reading.task->shared_device()) {
+      std::vector<TrackedReading>& group = groups[series_key(reading.model, reading)];
+      pb::PartIdentity identity = identity_of(reading.part, nodes);
+      group.push_back({std::move(reading), std::move(identity)});
     }
   }
   for (auto& [key, group] : groups) {
-    std::set<std::string> nodes;
-    std::vector<double> values;
-    for (const Reading& reading : group) {
-      nodes.insert(reading.part.nodes.begin(), reading.part.nodes.end());
-      values.push_back(reading.value);
+    std::set<std::string> seen;
+    std::vector<TrackedReading> firsts;
+    for (TrackedReading& reading : group) {
+      if (seen.insert(key_of(reading.identity)).second) {
+        firsts.push_back(std::move(reading));
+      }
     }
-    if (nodes.size() >= kFewestFleetNodes && group.size() >= kFewestFleetNodes) {
-      Reading fleet = group.front();
-      fleet.part = {.kind = pb::FINDING_KIND_CONFIG,
-                    .name = "fleet/" + fleet.benchmark,
-                    .nodes = to_vector(nodes)};
-      fleet.identity = "fleet " + fleet.model;
-      fleet.value = median(values);
-      group.insert(group.begin(), std::move(fleet));
-    }
+    group = std::move(firsts);
+    put_fleet_first(group);
   }
   return groups;
 }
 
-bool is_fleet(const Reading& reading) { return reading.identity.starts_with("fleet "); }
+bool is_fleet(const TrackedReading& reading) { return reading.identity.has_fleet_model(); }
 
 double level_of(double value, const Reading& reading) {
   return (reading.metric->higher_is_better() ? 1 : -1) * std::log(value);
@@ -105,15 +128,18 @@ class DriftTracker {
  public:
   DriftTracker(pb::Run& run, Trends& trends, const EarlierRuns& earlier)
       : run_(run), trends_(trends), earlier_(earlier) {
-    for (const auto& [key, group] : earlier.baseline != nullptr ? like_readings(*earlier.baseline)
-                                                                : decltype(like_readings(run)){}) {
-      for (const Reading& reading : group) {
-        baseline_values_[reading.identity + series_key(reading)] = reading.value;
+    if (earlier.baseline == nullptr) {
+      return;
+    }
+    for (const auto& [key, group] : like_readings(*earlier.baseline)) {
+      auto& by_part = baseline_values_[series_key("", group.front())];
+      for (const TrackedReading& reading : group) {
+        by_part[key_of(reading.identity)] = reading.value;
       }
     }
   }
 
-  std::set<std::string> track() {
+  void track() {
     const auto groups = like_readings(run_);
     size_t count = 0;
     for (const auto& [key, group] : groups) {
@@ -123,21 +149,20 @@ class DriftTracker {
     for (const auto& [key, group] : groups) {
       track_group(group, limits);
     }
-    return changed_;
   }
 
  private:
-  void track_group(const std::vector<Reading>& group, const AlarmLimits& limits) {
+  void track_group(const std::vector<TrackedReading>& group, const AlarmLimits& limits) {
     std::vector<pb::Series*> all;
     std::vector<double> steps;
-    for (const Reading& reading : group) {
+    for (const TrackedReading& reading : group) {
       all.push_back(&extend(reading));
       if (!is_fleet(reading)) {
         add_steps(*all.back(), steps);
       }
     }
-    const double guess = group.back().task->backend() == pb::BACKEND_CPU ? kNoiseOfUnknownHost
-                                                                         : kNoiseOfUnknownHardware;
+    const double guess =
+        runs_on_host(group.back().task->backend()) ? kNoiseOfUnknownHost : kNoiseOfUnknownHardware;
     const double usual_noise =
         std::max(noise_of(steps), steps.size() < kStepsToKnowNoise ? guess : kLeastNoise);
     const auto fall_of = [](const pb::Drift& drift) {
@@ -153,39 +178,37 @@ class DriftTracker {
       const bool is_noisier =
           steps.size() >= kStepsToKnowNoise / 2 && noise_of(steps) > 2 * like_noise;
       examine(group[i], *all[i], is_noisier ? noise_of(steps) : like_noise, limits);
+      // A part that has only fallen with the fleet gets no finding of its own.
       if (all[i]->has_drift() &&
           (!fleet_fall || fall_of(all[i]->drift()) > *fleet_fall + (3 * usual_noise))) {
         report(group[i], all[i]->drift());
-        fleet_fall = is_fleet(group[i]) ? fall_of(all[i]->drift()) : fleet_fall;
+        if (is_fleet(group[i])) {
+          fleet_fall = fall_of(all[i]->drift());
+        }
       }
     }
   }
 
-  pb::Series& extend(const Reading& reading) {
-    pb::Trend& trend = trends_[reading.identity];
-    changed_.insert(reading.identity);
-    trend.set_identity(reading.identity);
-    trend.set_part(reading.part.name);
-    const auto found = std::ranges::find_if(*trend.mutable_series(), [&](const pb::Series& series) {
-      return series.benchmark() == reading.benchmark && series.metric() == reading.metric->name() &&
-             series.conditions() == reading.conditions;
-    });
-    pb::Series& series = found != trend.mutable_series()->end() ? *found : *trend.add_series();
-    series.set_benchmark(reading.benchmark);
-    series.set_metric(reading.metric->name());
-    series.set_conditions(reading.conditions);
+  pb::Series& extend(const TrackedReading& reading) {
+    pb::Series& series = trends_.series_for(reading.identity, reading);
     series.add_runs(to_integer(run_.id()).value_or(0));
     series.add_values(static_cast<float>(reading.value));
     const auto pinned = baseline_value(reading);
     if (pinned) {
       start_from_baseline(*pinned, series);
     }
-    erase_readings(series, pinned ? 1 : 0, (pinned ? 1 : 0) + series.runs_size() - kReadingsKept);
+    // The oldest readings go, but never the baseline's.
+    const int first = pinned ? 1 : 0;
+    erase_readings(series, first, first + series.runs_size() - kReadingsKept);
     return series;
   }
 
-  std::optional<double> baseline_value(const Reading& reading) const {
-    return lookup(baseline_values_, reading.identity + series_key(reading));
+  std::optional<double> baseline_value(const TrackedReading& reading) const {
+    const auto by_part = baseline_values_.find(series_key("", reading));
+    if (by_part == baseline_values_.end()) {
+      return std::nullopt;
+    }
+    return lookup(by_part->second, key_of(reading.identity));
   }
 
   // Pinning a run accepts its level, so what came before it no longer counts.
@@ -207,7 +230,7 @@ class DriftTracker {
                 series.mutable_values()->end());
   }
 
-  void examine(const Reading& reading, pb::Series& series, double noise,
+  void examine(const TrackedReading& reading, pb::Series& series, double noise,
                const AlarmLimits& limits) {
     const std::vector<double> levels = levels_of(series, reading);
     const bool anchored = baseline_value(reading).has_value();
@@ -231,7 +254,7 @@ class DriftTracker {
     }
   }
 
-  void describe_fall(const Reading& reading, const Fall& fall, pb::Series& series) {
+  void describe_fall(const TrackedReading& reading, const Fall& fall, pb::Series& series) {
     const double sign = reading.metric->higher_is_better() ? 1 : -1;
     pb::Drift& drift = *series.mutable_drift();
     drift.set_benchmark(reading.benchmark);
@@ -256,12 +279,11 @@ class DriftTracker {
   // For several nodes, what changed on most of them.
   static std::vector<std::string> changes_between(const pb::Manifest& before,
                                                   const pb::Manifest& after,
-                                                  const Reading& reading) {
+                                                  const TrackedReading& reading) {
     const auto holders = [&](const pb::Manifest& manifest) {
       std::vector<const pb::Node*> nodes;
       for (const pb::Node& node : manifest.nodes()) {
-        if (!is_within_a_node(reading.part) ||
-            std::ranges::count(identities_in(node), reading.identity) > 0) {
+        if (!is_within_a_node(reading.part) || has_part(node, reading.identity)) {
           nodes.push_back(&node);
         }
       }
@@ -300,7 +322,7 @@ class DriftTracker {
     return id == run_.id() ? run_ : headers_.at(id);
   }
 
-  void report(const Reading& reading, const pb::Drift& drift) {
+  void report(const TrackedReading& reading, const pb::Drift& drift) {
     const std::string summary = describe_drift(drift);
     for (pb::Finding& finding : *run_.mutable_findings()) {
       if (finding.kind() == reading.part.kind && finding.part() == reading.part.name &&
@@ -323,17 +345,16 @@ class DriftTracker {
   pb::Run& run_;
   Trends& trends_;
   const EarlierRuns& earlier_;
-  std::map<std::string, double> baseline_values_;
+  // By what is measured, of any owner; then by the part's key.
+  std::map<SeriesKey, std::map<std::string, double>> baseline_values_;
   std::map<std::string, pb::Run> headers_;
-  std::set<std::string> changed_;
 };
 
 }  // namespace
 
-std::set<std::string> track_drift(pb::Run& run, Trends& trends, const EarlierRuns& earlier) {
-  std::set<std::string> changed = DriftTracker(run, trends, earlier).track();
+void track_drift(pb::Run& run, Trends& trends, const EarlierRuns& earlier) {
+  DriftTracker(run, trends, earlier).track();
   give_verdict(run);
-  return changed;
 }
 
 }  // namespace fabricbench

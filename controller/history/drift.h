@@ -1,26 +1,21 @@
 #pragma once
 
 #include <functional>
-#include <map>
+#include <string>
 
-#include <set>
-#include "common/names.h"
-#include "proto/fleet.pb.h"
+#include "controller/history/trends.h"
 
 namespace fabricbench {
-
-// By identity.
-using Trends = std::map<std::string, pb::Trend>;
 
 struct EarlierRuns {
   // The pinned run that series start from; null for rolling history alone.
   const pb::Run* baseline = nullptr;
-  // A run with its manifest, by id.
+  // A run with its manifest, by id. Empty if retention has deleted it.
   std::function<pb::Run(const std::string&)> header;
 };
 
 // Adds an analysed run's readings to the trends, and to the run a finding for each part that has
-// fallen from its own earlier level. Returns the identities whose trends have changed.
-std::set<std::string> track_drift(pb::Run& run, Trends& trends, const EarlierRuns& earlier);
+// fallen from its own earlier level.
+void track_drift(pb::Run& run, Trends& trends, const EarlierRuns& earlier);
 
 }  // namespace fabricbench

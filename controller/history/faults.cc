@@ -7,6 +7,10 @@
 #include <set>
 
 #include "controller/history/clearing.h"
+#include "controller/history/finding_demands.h"
+#include "controller/history/part_state.h"
+#include "controller/store/records.h"
+#include "engine/analysis/readings.h"
 #include "engine/analysis/standard.h"
 
 namespace fabricbench {
@@ -43,11 +47,11 @@ bool rests_on_disturbed_readings(const pb::Finding& finding, const RunIndex& ind
 }
 
 // A slow reading needs a second look: a retest in the same run, or the next run.
-bool is_confirmed(const pb::Finding& finding, const Checks& checks, const pb::Fault& before,
+bool is_confirmed(const pb::Finding& finding, const Demands& demands, const pb::Fault& before,
                   const RunIndex& index) {
-  const bool seen_before =
-      finding.state() == pb::FINDING_STATE_ONGOING && !before.finding().has_drift() &&
-      share_a_measurement(checks, {before.checks().begin(), before.checks().end()});
+  const bool seen_before = finding.state() == pb::FINDING_STATE_ONGOING &&
+                           !before.finding().has_drift() &&
+                           share_a_measurement(demands, Demands(before));
   const bool was_retested =
       finding.has_reproduce() ||
       std::ranges::any_of(index.cited_by(finding), [&](const pb::Task* task) {
@@ -71,12 +75,17 @@ bool record_sighting(const RunIndex& index, pb::Finding& finding, pb::Fault& fau
   finding.set_state(is_new ? pb::FINDING_STATE_NEW : pb::FINDING_STATE_ONGOING);
   finding.set_since_run(is_new ? run.id() : fault.finding().since_run());
   Demands demands = demands_behind(finding, index);
-  fault.set_confirmed(is_confirmed(finding, demands.checks(), fault, index) ||
+  fault.set_confirmed(is_confirmed(finding, demands, fault, index) ||
                       (!is_new && fault.confirmed()));
   if (is_new) {
     fault.set_since_unix_ms(run.finished_unix_ms());
     fault.set_episodes(fault.episodes() + 1);
     fault.clear_resolved_run();
+    fault.clear_predates_rail_choice();
+    const pb::Node* node = finding.nodes_size() == 1 ? index.node(finding.nodes(0)) : nullptr;
+    if (node != nullptr && takes_every_rdma_port(*node)) {
+      fault.set_predates_rail_choice(true);
+    }
   } else {
     demands.add(Demands(fault));
   }
@@ -91,10 +100,10 @@ bool record_sighting(const RunIndex& index, pb::Finding& finding, pb::Fault& fau
   return is_new || is_worse;
 }
 
-// By identity.
+// By record_key().
 using Faults = std::map<std::string, pb::Fault>;
 
-// Returns the identities of all the parts that the run has a finding on.
+// Returns the keys of all the parts that the run has a finding on.
 std::set<std::string> record_sightings(pb::Run& run, const RunIndex& index, Faults& faults,
                                        FaultChanges& changes) {
   std::set<std::string> seen;
@@ -102,13 +111,14 @@ std::set<std::string> record_sightings(pb::Run& run, const RunIndex& index, Faul
     if (finding.severity() == pb::SEVERITY_INFO) {
       continue;
     }
-    const std::string identity = identity_of(part_of(finding), index.nodes());
-    seen.insert(identity);
+    const pb::PartIdentity identity = identity_of(part_of(finding), index.nodes());
+    const std::string key = key_of(identity);
+    seen.insert(key);
     if (rests_on_disturbed_readings(finding, index)) {
       continue;
     }
-    pb::Fault& fault = faults[identity];
-    fault.set_identity(identity);
+    pb::Fault& fault = faults[key];
+    *fault.mutable_part_identity() = identity;
     // Findings come worst first, and the first stands for its part.
     if (fault.last_run() == run.id()) {
       finding.set_state(fault.finding().state());
@@ -123,9 +133,9 @@ std::set<std::string> record_sightings(pb::Run& run, const RunIndex& index, Faul
   return seen;
 }
 
-void strike_off(const Checks& passed, pb::Fault& fault) {
+void strike_off(const std::vector<Check>& passed, pb::Fault& fault) {
   Demands demands(fault);
-  for (const std::string& check : passed) {
+  for (const Check& check : passed) {
     demands.remove(check);
   }
   demands.store_in(fault);
@@ -133,11 +143,11 @@ void strike_off(const Checks& passed, pb::Fault& fault) {
 
 }  // namespace
 
-FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Checks& steady) {
+FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Trends& trends) {
   Faults faults;
   for (pb::Fault& fault : known) {
-    const std::string identity = fault.identity();
-    faults[identity] = std::move(fault);
+    const std::string key = record_key(fault);
+    faults[key] = std::move(fault);
   }
   const auto is_open = [](const auto& entry) { return !entry.second.has_resolved_run(); };
   if (run.findings().empty() && std::ranges::none_of(faults, is_open)) {
@@ -146,10 +156,10 @@ FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Chec
   FaultChanges changes;
   const RunIndex index(run);
   const std::set<std::string> seen = record_sightings(run, index, faults, changes);
-  Clearer clearer(index, steady);
+  Clearer clearer(index, trends);
   size_t objections = 0;
-  for (auto& [identity, fault] : faults) {
-    if (fault.has_resolved_run() || seen.contains(identity)) {
+  for (auto& [key, fault] : faults) {
+    if (fault.has_resolved_run() || seen.contains(key)) {
       continue;
     }
     const Clearance clearance = clearer.examine(fault);

@@ -4,7 +4,7 @@
 #include <vector>
 
 #include "common/names.h"
-#include "controller/history/checks.h"
+#include "controller/history/trends.h"
 #include "proto/fleet.pb.h"
 
 namespace fabricbench {
@@ -18,8 +18,8 @@ struct FaultChanges {
 // Marks an analysed run's findings as new or ongoing, and lists in it those that it has resolved. A
 // fault is resolved only by passing the checks that showed it, at least as strictly; a note says
 // why a run that tried them was not enough. A finding that rests on disturbed readings changes
-// nothing.
-FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Checks& steady);
+// nothing. `trends` are those that the run has added to.
+FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Trends& trends);
 
 // By episodes, then by runs, most first.
 void rank_offenders(std::vector<pb::Fault>& faults);

@@ -3,10 +3,13 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <set>
 
 #include "common/text.h"
-#include "controller/history/clearing.h"
-#include "engine/analysis/readings.h"
+#include "controller/history/drift.h"
+#include "controller/history/older_faults.h"
+#include "controller/store/records.h"
+#include "domain/check.h"
 
 namespace fabricbench {
 namespace {
@@ -38,38 +41,79 @@ pb::Alert alert_for(const pb::Run& run, const std::vector<pb::Finding>& news) {
   return alert;
 }
 
+void add_words(pb::Fault& fault) {
+  fault.set_identity(describe(fault.part_identity()));
+  std::set<std::string> checks;
+  for (const pb::Demand& demand : fault.demands()) {
+    checks.insert(describe(demand.check()));
+  }
+  fault.mutable_checks()->Assign(checks.begin(), checks.end());
+}
+
+void add_words(pb::Trend& trend) {
+  trend.set_identity(describe(trend.part_identity()));
+  for (pb::Series& series : *trend.mutable_series()) {
+    series.set_conditions(describe(series.setting()));
+  }
+}
+
+// In alphabetical order, which is then that of equal offenders.
+std::vector<pb::Fault> faults_with_words(const StoreReader& store) {
+  std::vector<pb::Fault> faults = store.records<pb::Fault>();
+  for (pb::Fault& fault : faults) {
+    add_words(fault);
+  }
+  std::ranges::sort(faults, {}, &pb::Fault::identity);
+  return faults;
+}
+
+// As its agent last described it, or else as its latest run did.
+pb::Node latest_description(const StoreReader& store, const std::string& name,
+                            const pb::NodeHistory& history) {
+  if (auto node = store.node(name)) {
+    return std::move(*node);
+  }
+  const auto latest =
+      history.entries().empty() ? std::nullopt : store.find_header(history.entries(0).run());
+  if (const auto node = latest ? lookup(nodes_by_name(latest->manifest()), name) : std::nullopt) {
+    return **node;
+  }
+  pb::Node undescribed;
+  undescribed.set_name(name);
+  return undescribed;
+}
+
 }  // namespace
 
 HistoryUpdate::HistoryUpdate(pb::Run& run, const StoreReader& store) : tested_(tested_parts(run)) {
-  Checks steady;
+  std::vector<pb::Fault> faults = store.records<pb::Fault>();
+  completed_faults_ = complete_older_faults(faults, store);
   if (run.manifest().job().track_drift()) {
-    Trends trends;
-    for (pb::Trend& trend : store.records<pb::Trend>()) {
-      const std::string identity = trend.identity();
-      trends[identity] = std::move(trend);
-    }
+    trends_ = Trends([&store](const pb::PartIdentity& identity) {
+      return store.find_record<pb::Trend>(key_of(identity));
+    });
     const auto pinned = store.baseline_for(run.name());
     const pb::Run baseline = pinned ? store.load(*pinned) : pb::Run();
-    const EarlierRuns earlier{
-        .baseline = pinned ? &baseline : nullptr,
-        .header = [&](const std::string& id) { return store.load_header(id); }};
-    for (const std::string& identity : track_drift(run, trends, earlier)) {
-      add_steady_series(trends.at(identity), run, steady);
-      trends_.push_back(std::move(trends.at(identity)));
-    }
+    track_drift(run, trends_,
+                {.baseline = pinned ? &baseline : nullptr, .header = [&](const std::string& id) {
+                   return store.find_header(id).value_or(pb::Run());
+                 }});
   }
   if (run.manifest().job().has_time_budget_s()) {
     list_untested(run, tested_, store);
   }
-  faults_ = track_faults(run, store.records<pb::Fault>(), steady);
+  faults_ = track_faults(run, std::move(faults), trends_);
 }
 
 void HistoryUpdate::save(const pb::Run& run, Store& store) const {
-  for (const pb::Trend& trend : trends_) {
-    store.save_record(trend.identity(), trend);
+  trends_.for_each_record(
+      [&](const pb::Trend& trend) { store.save_record(record_key(trend), trend); });
+  // This run may have changed a completed fault again, so its changes go last.
+  for (const pb::Fault& fault : completed_faults_) {
+    store.save_record(record_key(fault), fault);
   }
   for (const pb::Fault& fault : faults_.to_save) {
-    store.save_record(fault.identity(), fault);
+    store.save_record(record_key(fault), fault);
   }
   for (const auto& [benchmark, parts] : tested_) {
     store.save_tested(benchmark, parts, run.finished_unix_ms());
@@ -82,24 +126,20 @@ void HistoryUpdate::save(const pb::Run& run, Store& store) const {
 pb::NodeHistory node_history(const StoreReader& store, const std::string& node,
                              std::uint32_t runs) {
   pb::NodeHistory history = store.history(node, runs);
-  std::optional<pb::Node> current = store.node(node);
-  if (!current) {
-    const pb::Run latest = store.load_header(history.entries(0).run());
-    current =
-        *lookup(nodes_by_name(latest.manifest()), node).value_or(&pb::Node::default_instance());
-  }
-  const std::vector<std::string> identities = identities_in(*current);
-  for (const std::string& identity : identities) {
-    if (auto trend = store.find_record<pb::Trend>(identity)) {
+  std::set<std::string> own_keys;
+  for (const pb::PartIdentity& identity : identities_in(latest_description(store, node, history))) {
+    const std::string key = key_of(identity);
+    own_keys.insert(key);
+    if (auto trend = store.find_record<pb::Trend>(key)) {
+      add_words(*trend);
       *history.add_trends() = std::move(*trend);
     }
   }
-  std::vector<pb::Fault> faults = store.records<pb::Fault>();
+  std::vector<pb::Fault> faults = faults_with_words(store);
   rank_offenders(faults);
   for (pb::Fault& fault : faults) {
-    if (std::ranges::count(identities, fault.identity()) +
-            std::ranges::count(fault.finding().nodes(), node) >
-        0) {
+    if (own_keys.contains(record_key(fault)) ||
+        std::ranges::count(fault.finding().nodes(), node) > 0) {
       *history.add_faults() = std::move(fault);
     }
   }
@@ -108,14 +148,18 @@ pb::NodeHistory node_history(const StoreReader& store, const std::string& node,
 
 pb::FleetHealth fleet_health(const StoreReader& store) {
   pb::FleetHealth health;
-  std::vector<pb::Fault> faults = store.records<pb::Fault>();
+  std::vector<pb::Fault> faults = faults_with_words(store);
   // So that it is the resolved ones that a full reply leaves out.
   std::ranges::stable_partition(faults,
                                 [](const pb::Fault& fault) { return !fault.has_resolved_run(); });
   size_t bytes = 0;
-  health.set_truncated(std::erase_if(faults, [&](const pb::Fault& fault) {
-                         return (bytes += fault.ByteSizeLong()) > kMaxFleetBytes;
-                       }) > 0);
+  for (size_t i = 0; i < faults.size(); ++i) {
+    bytes += faults[i].ByteSizeLong();
+    if (bytes > kMaxFleetBytes) {
+      faults.resize(i);
+      health.set_truncated(true);
+    }
+  }
   rank_offenders(faults);
   health.mutable_faults()->Add(faults.begin(), faults.end());
   for (pb::Hold& hold : store.records<pb::Hold>()) {

@@ -1,9 +1,12 @@
 // Joins a run to those before it, through the store.
 #pragma once
 
-#include "controller/history/drift.h"
+#include <string>
+#include <vector>
+
 #include "controller/history/faults.h"
 #include "controller/history/test_ages.h"
+#include "controller/history/trends.h"
 
 namespace fabricbench {
 
@@ -17,7 +20,9 @@ class HistoryUpdate {
   void save(const pb::Run& run, Store& store) const;
 
  private:
-  std::vector<pb::Trend> trends_;
+  Trends trends_;
+  // Faults of an older release, whose limits have just been read.
+  std::vector<pb::Fault> completed_faults_;
   FaultChanges faults_;
   TestedParts tested_;
 };

@@ -6,26 +6,28 @@
 
 #include "common/statistics.h"
 #include "domain/device_name.h"
+#include "domain/inventory_terms.h"
 #include "engine/analysis/causes.h"
 #include "engine/fabric/rail_matching.h"
 
 namespace fabricbench {
 namespace {
 
-constexpr const char* kGpuCount = "gpu_count";
-constexpr const char* kRailsUp = "rail_ports_up_count";
-constexpr const char* kRegisteredGpus = "gpus_in_nvlink_fabric_count";
-constexpr const char* kPortUp = "port_up";
-constexpr const char* kPortSpeed = "speed_gbit_per_s";
-constexpr const char* kRegistered = "in_nvlink_fabric";
-constexpr const char* kNvlinksUp = "nvlinks_up_count";
-constexpr const char* kPcieGeneration = "pcie_generation";
-constexpr const char* kPcieWidth = "pcie_width";
+constexpr auto kGpuCount = pb::FIGURE_KIND_GPU_COUNT;
+constexpr auto kRailsUp = pb::FIGURE_KIND_RAIL_PORTS_UP_COUNT;
+constexpr auto kRdmaPortsUp = pb::FIGURE_KIND_RDMA_PORTS_UP_COUNT;
+constexpr auto kRegisteredGpus = pb::FIGURE_KIND_GPUS_IN_NVLINK_FABRIC_COUNT;
+constexpr auto kPortUp = pb::FIGURE_KIND_PORT_UP;
+constexpr auto kPortSpeed = pb::FIGURE_KIND_SPEED_GBIT_PER_S;
+constexpr auto kRegistered = pb::FIGURE_KIND_IN_NVLINK_FABRIC;
+constexpr auto kNvlinksUp = pb::FIGURE_KIND_NVLINKS_UP_COUNT;
+constexpr auto kPcieGeneration = pb::FIGURE_KIND_PCIE_GENERATION;
+constexpr auto kPcieWidth = pb::FIGURE_KIND_PCIE_WIDTH;
 // Enough to tell what is usual, and few enough that many findings in a large run stay cheap.
 constexpr size_t kMostLikeNodes = 32;
 
-// What the tasks read is the later word. Nothing if the GPU has no fabric manager, or it was not
-// read.
+// With the NVLink fabric manager. The tasks' readings are newer than the inventory, so they go
+// first. Nothing if the GPU has no fabric manager, or its state was not read.
 std::optional<bool> is_registered(const RunIndex& run, const std::string& node,
                                   const pb::Gpu& gpu) {
   std::optional<bool> registered;
@@ -61,12 +63,16 @@ bool is_up(const RunIndex& run, const std::string& node, const pb::Nic& nic) {
 
 Figures node_state(const RunIndex& run, const pb::Node& node) {
   const pb::Inventory& inventory = node.inventory();
-  Figures state = {{kGpuCount, inventory.gpus_size()}, {kRailsUp, 0}, {kRegisteredGpus, 0}};
+  Figures state = {
+      {kGpuCount, inventory.gpus_size()}, {kRailsUp, 0}, {kRdmaPortsUp, 0}, {kRegisteredGpus, 0}};
   for (const pb::Rail& rail : inventory.rails()) {
     for (const std::string& port : ports_of(rail)) {
       const pb::Nic* nic = nic_named(node, port);
       state[kRailsUp] += nic == nullptr || is_up(run, node.name(), *nic) ? 1 : 0;
     }
+  }
+  for (const pb::Nic& nic : inventory.nics()) {
+    state[kRdmaPortsUp] += is_rdma(nic) && is_up(run, node.name(), nic) ? 1 : 0;
   }
   for (const pb::Gpu& gpu : inventory.gpus()) {
     state[kRegisteredGpus] += is_registered(run, node.name(), gpu).value_or(false) ? 1 : 0;
@@ -106,7 +112,8 @@ Figures gpu_state(const RunIndex& run, const pb::Node& node, const pb::Gpu& gpu)
   return state;
 }
 
-// Agents of older releases count more ports as rails.
+// Equal for nodes whose figures should agree. Agents of older releases count more ports as rails,
+// so their nodes are kept apart.
 std::pair<std::string, bool> hardware_of(const pb::Node& node) {
   const pb::Inventory& inventory = node.inventory();
   return {inventory.gpus().empty() ? inventory.cpu().model() : inventory.gpus(0).model(),
@@ -125,15 +132,15 @@ std::vector<const pb::Node*> nodes_like(const RunIndex& run, const pb::Node& nod
 }
 
 Figures usual_state(const std::vector<Figures>& states) {
-  std::map<std::string, std::vector<double>> values;
+  std::map<Figure, std::vector<double>> values;
   for (const Figures& state : states) {
-    for (const auto& [name, value] : state) {
-      values[name].push_back(value);
+    for (const auto& [figure, value] : state) {
+      values[figure].push_back(value);
     }
   }
   Figures usual;
-  for (const auto& [name, all] : values) {
-    usual[name] = most_common(all);
+  for (const auto& [figure, all] : values) {
+    usual[figure] = most_common(all);
   }
   return usual;
 }
@@ -144,6 +151,7 @@ Figures proper_node_state(const RunIndex& run, const pb::Node& node) {
     states.push_back(node_state(run, *like));
   }
   Figures proper = usual_state(states);
+  proper.erase(kRdmaPortsUp);
   const pb::Manifest& manifest = run.run().manifest();
   const pb::Inventory& inventory = node.inventory();
   if (manifest.job().has_gpus_per_node()) {
@@ -173,9 +181,9 @@ const pb::Nic* counterpart(const pb::Node& node, const pb::Nic& own, const pb::N
   return same == others.end() ? nullptr : nic_of(other, *same);
 }
 
-// A port should be up, and as fast as its counterparts. If that is no faster than it is, the node's
-// other rails show its speed, unless the operator has listed them, and may have mixed them on
-// purpose.
+// A port should be up, and as fast as its counterparts on other nodes. If they are no faster, it is
+// held against its own node's other rails instead. That is not done for rails that the operator
+// has listed, since those may differ on purpose.
 Figures proper_port_state(const RunIndex& run, const pb::Node& node, const pb::Nic& own) {
   std::vector<Figures> states;
   for (const pb::Node* like : nodes_like(run, node)) {
@@ -283,7 +291,20 @@ Figures state_wanted(const RunIndex& run, const pb::Finding& finding) {
   std::erase_if(wanted, [&](const auto& entry) {
     return lookup(state, entry.first).value_or(entry.second) >= entry.second;
   });
+  // A newer agent will count fewer of these ports as rails, however many are mended.
+  if (takes_every_rdma_port(*node) && wanted.contains(kRailsUp)) {
+    wanted[kRdmaPortsUp] = wanted.extract(kRailsUp).mapped();
+  }
   return wanted;
+}
+
+bool takes_every_rdma_port(const pb::Node& node) {
+  const pb::Inventory& inventory = node.inventory();
+  if (inventory.rails().empty() || has_chosen_rails(node) || !inventory.interfaces().empty()) {
+    return false;
+  }
+  const pb::Nic* first = nic_of(node, inventory.rails(0));
+  return first != nullptr && is_rdma(*first);
 }
 
 bool wants_nvlink_fabric(const Figures& wanted) {

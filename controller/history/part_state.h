@@ -2,7 +2,7 @@
 // fast, and a GPU's links. It is how a fault that no benchmark showed is known to be mended.
 #pragma once
 
-#include "controller/history/checks.h"
+#include "controller/history/figures.h"
 #include "controller/history/run_index.h"
 
 namespace fabricbench {
@@ -14,6 +14,9 @@ Figures state_of(const RunIndex& run, const std::string& node, const std::string
 // The figures in which a finding's part falls short of its job, its topology or like parts, each
 // with the value that it should have.
 Figures state_wanted(const RunIndex& run, const pb::Finding& finding);
+
+// As agents of older releases do, unless they are given --interface.
+bool takes_every_rdma_port(const pb::Node& node);
 
 // One of them is a GPU's registration with the NVLink fabric manager.
 bool wants_nvlink_fabric(const Figures& wanted);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "domain/result_keys.h"
 #include "engine/analysis/readings.h"
 #include "engine/analysis/retests.h"
 #include "engine/analysis/standard.h"
@@ -27,16 +28,17 @@ Figures task_effort(const pb::Task& task) {
     }
   }
   const bool is_timed = shortest_s < kUnbounded;
-  return {
-      {figure::kNodes, task.nodes_size()},
-      {figure::kRanks, task.ranks()},
-      {figure::kIterations, controls.has_iterations() ? controls.iterations() : fewest_samples},
-      {figure::kBudget, is_timed && !controls.has_iterations() ? controls.budget_s() : shortest_s}};
+  return {{pb::FIGURE_KIND_NODE_COUNT, task.nodes_size()},
+          {pb::FIGURE_KIND_RANK_COUNT, task.ranks()},
+          {pb::FIGURE_KIND_ITERATIONS,
+           controls.has_iterations() ? controls.iterations() : fewest_samples},
+          {pb::FIGURE_KIND_BUDGET_S,
+           is_timed && !controls.has_iterations() ? controls.budget_s() : shortest_s}};
 }
 
 Figures with_duration(Figures figures, const Params& params) {
-  if (const auto duration = lookup(params, figure::kDuration)) {
-    figures[figure::kDuration] = duration->number();
+  if (const auto duration = lookup(params, param_key::kDuration)) {
+    figures[duration_figure()] = duration->number();
   }
   return figures;
 }
@@ -46,7 +48,7 @@ void add_limits(const google::protobuf::RepeatedPtrField<pb::Judgement>& judgeme
                 Figures& figures) {
   for (const pb::Judgement& judgement : judgements) {
     const double limit = judgement.limit();
-    figures[judgement.metric()] = judgement.measured();
+    figures[value_of(judgement.metric())] = judgement.measured();
     if (limit <= judgement.measured()) {
       double& floor = figures.try_emplace(floor_of(judgement.metric()), limit).first->second;
       floor = std::max(floor, limit);
@@ -61,41 +63,45 @@ void add_limits(const google::protobuf::RepeatedPtrField<pb::Judgement>& judgeme
 // A probe is judged by its bandwidth. Its latency has no limit, and nor has a flow under load.
 std::vector<PassedCheck> passed_by_probe(const pb::Run& run, const pb::Task& probe) {
   double slower_gb_per_s = kUnbounded;
-  bool is_judged = probe.under_load() && !probe.missed_gate();
+  bool has_judged_rate = false;
   for (const pb::Point& point : probe.points()) {
-    if (const auto rate = lookup(point.metrics(), figure::kBandwidth)) {
+    if (const auto rate = lookup(point.metrics(), metric_key::kBandwidth)) {
       slower_gb_per_s = std::min(slower_gb_per_s, *rate);
-      is_judged = is_judged || (!point.judgements().empty() && !probe.under_load());
+      has_judged_rate |= !point.judgements().empty();
     }
   }
-  if (!is_judged || slower_gb_per_s == kUnbounded ||
+  const bool counts = probe.under_load() ? !probe.missed_gate() : has_judged_rate;
+  if (!counts || slower_gb_per_s == kUnbounded ||
       std::ranges::any_of(probe.points(), falls_short)) {
     return {};
   }
   Figures figures = probe_settings(run, probe);
-  figures[figure::kBandwidth] = slower_gb_per_s;
+  figures[pb::FIGURE_KIND_BANDWIDTH_GB_PER_S] = slower_gb_per_s;
   const bool is_direct = std::ranges::all_of(probe.rank_details(), [](const pb::Rank& rank) {
     return lookup(rank.conditions(), "gpudirect") == "yes";
   });
-  figures[figure::kGpuDirect] = is_direct ? 1 : 0;
-  return {{probe_check(probe), probe_check(probe), figures, was_disturbed(probe)}};
+  figures[pb::FIGURE_KIND_GPUDIRECT] = is_direct ? 1 : 0;
+  return {{.check = probe_check(probe), .figures = figures, .disturbed = was_disturbed(probe)}};
 }
 
-void add_passed_by_point(const pb::Task& task, const pb::Point& point, const Figures& effort,
+void add_passed_by_point(const pb::Task& task, const pb::Point& point,
+                         const pb::BenchmarkSpec& benchmark, const Figures& effort,
                          std::vector<PassedCheck>& passed) {
   Figures figures = with_duration(effort, point.params());
-  figures.insert(point.metrics().begin(), point.metrics().end());
-  const Params params = without_effort(point.params(), point);
+  for (const auto& [metric, value] : point.metrics()) {
+    figures[value_of(metric)] = value;
+  }
+  const Params params = without_effort(point, benchmark);
   if (point.has_wrong() && point.wrong() == 0) {
-    passed.push_back(
-        {output_check(task, point, params), output_check(task, point, point.params()), figures});
+    passed.push_back({.check = output_check(task, point, params), .figures = figures});
   }
   const bool is_in_doubt =
       falls_short(point) || std::ranges::any_of(point.judgements(), is_marginal);
   if (!point.judgements().empty() && !is_in_doubt && !point.informational()) {
     add_limits(point.judgements(), figures);
-    passed.push_back({speed_check(task, point, params), speed_check(task, point, point.params()),
-                      figures, was_disturbed(task, point)});
+    passed.push_back({.check = speed_check(task, point, params),
+                      .figures = figures,
+                      .disturbed = was_disturbed(task, point)});
   }
 }
 
@@ -109,21 +115,22 @@ std::vector<PassedCheck> checks_passed_by(const pb::Run& run, const pb::Task& ta
     return passed_by_probe(run, task);
   }
   const Figures effort = task_effort(task);
-  std::vector<PassedCheck> passed = {{task_check(task), task_check(task), effort}};
+  std::vector<PassedCheck> passed = {{.check = task_check(task), .figures = effort}};
   for (const pb::Case& each : cases_of(run, task)) {
-    passed.push_back({workload_check(task, without_effort(each.params())),
-                      workload_check(task, each.params()), with_duration(effort, each.params())});
+    passed.push_back({.check = case_check(task, without_effort(each.params())),
+                      .figures = with_duration(effort, each.params())});
   }
   for (const pb::Point& point : task.points()) {
-    add_passed_by_point(task, point, effort, passed);
+    add_passed_by_point(task, point, benchmark_of(run, task), effort, passed);
   }
   for (const pb::Scaling& entry : run.scaling()) {
     if (entry.task() == task.id() && !entry.judgements().empty() &&
         std::ranges::all_of(entry.judgements(), &pb::Judgement::met)) {
       Figures figures = effort;
       add_limits(entry.judgements(), figures);
-      const std::string check = scaling_check(task, entry.params());
-      passed.push_back({check, check, figures, was_disturbed(task)});
+      passed.push_back({.check = scaling_check(task, without_effort(entry.params())),
+                        .figures = figures,
+                        .disturbed = was_disturbed(task)});
     }
   }
   return passed;

@@ -1,17 +1,15 @@
 // The checks that one task has passed, each with the figures that say how strictly.
 #pragma once
 
-#include <string>
 #include <vector>
 
-#include "controller/history/checks.h"
+#include "controller/history/figures.h"
+#include "domain/check.h"
 
 namespace fabricbench {
 
 struct PassedCheck {
-  std::string check;
-  // With all of its parameters, which is how a fault without any strictness names it.
-  std::string exact_check;
+  Check check;
   Figures figures;
   // Its peers may have been slowed with it, so it counts only against a limit that is on record.
   bool disturbed = false;

@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "common/text.h"
+#include "domain/device_name.h"
+
 namespace fabricbench {
 
 RunIndex::RunIndex(const pb::Run& run) : run_(run), nodes_(nodes_by_name(run.manifest())) {
@@ -56,6 +59,25 @@ std::string part_within_node(const pb::Finding& finding) {
     return "";
   }
   return finding.part().substr(finding.nodes(0).size() + 1);
+}
+
+std::vector<const pb::Point*> points_about(const pb::Finding& finding, const pb::Task& task) {
+  const std::string within = part_within_node(finding);
+  const std::vector<std::string> devices = split(within.empty() ? kHostDevice : within, "-");
+  std::vector<const pb::Point*> points;
+  for (const pb::Point& point : task.points()) {
+    const auto is_an_end = [&](const std::string& device) {
+      return device == point.device() || device == point.peer_device();
+    };
+    // NODE/gpus stands for all the links of a node.
+    const bool is_named =
+        std::ranges::all_of(devices, is_an_end) || (within == "gpus" && point.has_peer_device());
+    if (!point.has_device() || point.merged() ||
+        (is_named && std::ranges::count(finding.nodes(), point.node()) > 0)) {
+      points.push_back(&point);
+    }
+  }
+  return points;
 }
 
 }  // namespace fabricbench

@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "engine/analysis/readings.h"
+#include "domain/part_identity.h"
 
 namespace fabricbench {
 
@@ -38,5 +38,8 @@ class RunIndex {
 
 // What follows "NODE/" in the name of a finding on one node: gpu3, mlx5_0:1. Otherwise empty.
 std::string part_within_node(const pb::Finding& finding);
+
+// The points of a task that are about the finding's part.
+std::vector<const pb::Point*> points_about(const pb::Finding& finding, const pb::Task& task);
 
 }  // namespace fabricbench

@@ -3,27 +3,29 @@
 #include <algorithm>
 
 #include "common/host_list.h"
+#include "domain/params.h"
 
 namespace fabricbench {
 namespace {
 
-// Uplinks are kept apart from the nodes that probes have tested.
+// The store keeps the uplinks' times under this, in place of a benchmark's name.
 constexpr const char* kUplinks = "uplinks";
 
 // The nodes whose tasks were left out as not applicable are not waiting for a test.
 std::map<std::string, std::set<std::string>> awaited_parts(const pb::Run& run) {
   std::map<std::string, std::set<std::string>> awaited;
-  const std::uint32_t last_step = run.tasks().empty() ? 0 : run.tasks().rbegin()->step();
   for (const pb::Task& task : run.tasks()) {
     awaited[task.benchmark()].insert(task.nodes().begin(), task.nodes().end());
   }
-  const bool was_cut_short = std::ranges::any_of(run.unmeasured(), [](const std::string& line) {
-    return line.starts_with("the time budget");
-  });
-  for (int step = std::max(0, static_cast<int>(last_step) - 1);
-       was_cut_short && step < run.manifest().job().steps_size(); ++step) {
-    for (const pb::Node& node : run.manifest().nodes()) {
-      awaited[run.manifest().job().steps(step).benchmark()].insert(node.name());
+  if (run.stopped_by() == pb::REASON_CODE_TIME_BUDGET) {
+    // The step that was under way, and all after it. Steps count from 1.
+    const int interrupted =
+        run.tasks().empty() ? 1 : static_cast<int>(run.tasks().rbegin()->step());
+    const auto& steps = run.manifest().job().steps();
+    for (int i = std::max(0, interrupted - 1); i < steps.size(); ++i) {
+      for (const pb::Node& node : run.manifest().nodes()) {
+        awaited[steps[i].benchmark()].insert(node.name());
+      }
     }
   }
   for (const pb::Fabric& fabric : run.fabrics()) {
@@ -31,6 +33,17 @@ std::map<std::string, std::set<std::string>> awaited_parts(const pb::Run& run) {
                              fabric.coverage().uncrossed_uplinks().end());
   }
   return awaited;
+}
+
+// 0 stands for never.
+void add_untested(const std::string& part, const std::string& benchmark,
+                  std::int64_t last_tested_unix_ms, pb::Run& run) {
+  pb::Untested& entry = *run.add_untested();
+  entry.set_part(part);
+  entry.set_benchmark(benchmark);
+  if (last_tested_unix_ms != 0) {
+    entry.set_last_tested_unix_ms(last_tested_unix_ms);
+  }
 }
 
 }  // namespace
@@ -87,15 +100,15 @@ void list_untested(pb::Run& run, const TestedParts& tested, const StoreReader& s
       }
     }
   }
+  const pb::BenchmarkSpec* probe = find_probe_benchmark(run.manifest().catalog());
   for (const auto& [key, parts] : parts_by_time) {
-    const bool are_uplinks = key.second == kUplinks;
-    for (const std::string& name : are_uplinks ? parts : std::vector{compress_host_list(parts)}) {
-      pb::Untested& entry = *run.add_untested();
-      entry.set_part(name);
-      entry.set_benchmark(are_uplinks ? "fabric_probe" : key.second);
-      if (key.first != 0) {
-        entry.set_last_tested_unix_ms(key.first);
-      }
+    const auto& [unix_ms, benchmark] = key;
+    if (benchmark != kUplinks || probe == nullptr) {
+      add_untested(compress_host_list(parts), benchmark, unix_ms, run);
+      continue;
+    }
+    for (const std::string& uplink : parts) {
+      add_untested(uplink, probe->name(), unix_ms, run);
     }
   }
 }

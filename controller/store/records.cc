@@ -1,8 +1,13 @@
 // What the store keeps across runs.
+#include "controller/store/records.h"
+
+#include <algorithm>
+
 #include "common/clock/clock.h"
 #include "common/error.h"
 #include "common/text.h"
 #include "controller/store/store.h"
+#include "domain/check.h"
 
 namespace fabricbench {
 namespace {
@@ -64,6 +69,18 @@ void Store::save_record(const std::string& key, const google::protobuf::Message&
 
 void Store::erase_record(const std::string& kind, const std::string& key) {
   database().prepare("DELETE FROM records WHERE kind = ? AND key = ?").with(kind, key).step();
+}
+
+// The other nodes of a switch or a group can still clear its fault, unless no run can.
+void Store::forget_faults_of(const std::string& node) {
+  for (const pb::Fault& fault : records<pb::Fault>()) {
+    const auto& nodes = fault.finding().nodes();
+    const bool names_it = std::ranges::count(nodes, node) > 0;
+    if ((names_it && nodes.size() <= 2) ||
+        (is_beyond_retest(fault) && (names_it || nodes.empty()))) {
+      erase_record<pb::Fault>(record_key(fault));
+    }
+  }
 }
 
 void Store::queue_alert(pb::Alert alert) {

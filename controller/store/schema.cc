@@ -3,6 +3,7 @@
 #include <array>
 
 #include "common/error.h"
+#include "controller/store/format_2.h"
 
 namespace fabricbench {
 namespace {
@@ -211,7 +212,9 @@ CREATE VIEW v_retention AS
 
 std::span<const Migration> schema_migrations() {
   static constexpr auto kMigrations =
-      std::to_array<Migration>({{.sql = kVersion1}, {.sql = kVersion2}, {.sql = kVersion3}});
+      std::to_array<Migration>({{.sql = kVersion1},
+                                {.sql = kVersion2},
+                                {.sql = kVersion3, .convert = migrate_records_to_format_3}});
   return kMigrations;
 }
 

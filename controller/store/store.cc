@@ -341,12 +341,7 @@ void Store::forget_node(const std::string& name) {
     database().prepare("DELETE FROM nodes WHERE name = ?").with(name).step();
     // No retest can come. With its hold gone too, it is left out of service.
     erase_record<pb::Hold>(name);
-    for (const pb::Fault& fault : records<pb::Fault>()) {
-      if (fault.finding().nodes_size() <= 2 &&
-          std::ranges::count(fault.finding().nodes(), name) > 0) {
-        erase_record<pb::Fault>(fault.identity());
-      }
-    }
+    forget_faults_of(name);
   });
 }
 

@@ -145,6 +145,7 @@ class Store : public StoreReader {
   Store(const fs::path& path, StoreLock lock);
 
   void erase_record(const std::string& kind, const std::string& key);
+  void forget_faults_of(const std::string& node);
 
   StoreLock lock_;
   std::uint64_t records_saved_ = 0;

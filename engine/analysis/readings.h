@@ -1,20 +1,24 @@
 // A run's results as figures that can be set beside another run's.
 #pragma once
 
-#include <map>
+#include <string>
+#include <vector>
 
+#include "domain/part_identity.h"
+#include "domain/setting.h"
 #include "engine/analysis/findings.h"
 
 namespace fabricbench {
 
 struct Reading {
   Part part;
-  std::string identity;
   // Parts with the same model should agree.
   std::string model;
   std::string benchmark;
   const pb::MetricSpec* metric = nullptr;
   // What else must be equal for two readings to measure the same thing.
+  SharedSetting setting;
+  // `setting` in words.
   std::string conditions;
   double value = 0;
   const pb::Task* task = nullptr;
@@ -35,14 +39,5 @@ bool was_disturbed(const pb::Task& task, const pb::Point& point = {});
 // The metrics that are judged against peers, or else the first that is shown in tables.
 std::vector<const pb::MetricSpec*> main_metrics(const pb::BenchmarkSpec& benchmark,
                                                 const pb::Point& point);
-
-using NodesByName = std::map<std::string, const pb::Node*>;
-NodesByName nodes_by_name(const pb::Manifest& manifest);
-
-// What stays the same when a part moves or its host is renamed: a GPU's UUID or a NIC's address.
-// Any other part is known by its kind and name.
-std::string identity_of(const Part& part, const NodesByName& nodes);
-// Those of the node, its NUMA nodes, its GPUs and its NICs.
-std::vector<std::string> identities_in(const pb::Node& node);
 
 }  // namespace fabricbench

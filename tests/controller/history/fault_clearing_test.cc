@@ -1,6 +1,7 @@
 // What clears a fault, what confirms one, and which readings enter the history.
 #include "controller/history/drift.h"
 #include "controller/history/faults.h"
+#include "controller/store/records.h"
 #include "domain/job/param_values.h"
 #include "engine/analysis/findings.h"
 #include "tests/support/nights.h"
@@ -27,11 +28,11 @@ class FaultClearing : public ::testing::Test {
     run.set_id(std::to_string(++runs));
     std::vector<pb::Fault> known;
     known.reserve(faults.size());
-    for (const auto& [identity, fault] : faults) {
+    for (const auto& [key, fault] : faults) {
       known.push_back(fault);
     }
     for (const pb::Fault& fault : track_faults(run, known, {}).to_save) {
-      faults[fault.identity()] = fault;
+      faults[record_key(fault)] = fault;
     }
     latest = std::move(run);
     std::vector<std::string> parts;
@@ -110,11 +111,15 @@ class FaultClearing : public ::testing::Test {
     return run;
   }
 
-  // As the releases that stored no strictness left them.
-  void forget_strictness() {
-    for (auto& [identity, fault] : faults) {
-      fault.clear_strictness();
-    }
+  // By identity, the first series of each trend that the latest run would start.
+  std::map<std::string, std::vector<float>> first_series() {
+    Trends trends;
+    track_drift(latest, trends, {});
+    std::map<std::string, std::vector<float>> series;
+    trends.for_each_record([&](const pb::Trend& trend) {
+      series[describe(trend.part_identity())] = to_vector(trend.series(0).values());
+    });
+    return series;
   }
 
   const pb::Fault& only_fault() const { return faults.begin()->second; }
@@ -144,32 +149,39 @@ TEST_F(FaultClearing, ASlowNicNeedsAsStrictADiagnosis) {
   EXPECT_THAT(resolved_by(diagnosis("seed: 2", "tolerance: 6%")), ElementsAre("n3/mlx5_1:1"));
 }
 
-TEST_F(FaultClearing, AFaultOfAnOlderReleaseNeedsTheDefaultCheck) {
-  plant(diagnosis(kSlowNic), "nic n3/mlx5_1:1");
-  forget_strictness();
-  expect_too_weak(diagnosis(kSlowNic, "tolerance: 50%"));
-  expect_too_weak(diagnosis("link_gbit_per_s: 240"));
+TEST_F(FaultClearing, AProbeCountsByItsPortWhateverTheNumberOfItsRail) {
   const auto renumber_rails = [](pb::Run& run) {
     for (pb::Task& task : *run.mutable_tasks()) {
       task.set_rail(task.rail() + 2);
     }
   };
+  plant(diagnosis(kSlowNic), "nic n3/mlx5_1:1");
   EXPECT_THAT(resolved_by(diagnosis(kHealthy, "", renumber_rails)), ElementsAre("n3/mlx5_1:1"));
+  plant(diagnosis("faults: [{kind: node, node: n3, loss: 40%}]"), "node n3");
+  expect_too_weak(diagnosis(kHealthy, "rail: 0"));
+  EXPECT_THAT(resolved_by(diagnosis(kHealthy, "", renumber_rails)), ElementsAre("n3"));
+}
 
-  pb::Fault& old = faults["GPU-n1-0"];
-  old.set_identity("GPU-n1-0");
-  old.set_runs(1);
-  *old.mutable_finding() = make_finding(device_part("n1", "gpu0"), {});
-  old.add_checks("burn with cuda");
-  old.add_checks("burn with cuda dtype=bf16 duration=1m shape=64x64x64 on gpu0");
-  old.add_checks("a count of 1 GPUs or more");
-  const auto burn = [](const std::string& duration) {
-    return on_gpus(
-        "benchmarks: [{name: burn, params: {dtype: bf16, shape: 64, duration: " + duration + "}}]",
-        "sustained_tflops", {700, 700, 700});
+TEST_F(FaultClearing, APartThatIsStillSuspectedIsNotCleared) {
+  plant(diagnosis(kSlowNic), "nic n3/mlx5_1:1");
+  expect_too_weak(diagnosis(
+      kHealthy, "", [](pb::Run& run) { run.mutable_fabrics(0)->add_suspects("n3/mlx5_1:1"); }));
+}
+
+TEST_F(FaultClearing, APortThatOnlyAnOlderAgentTookForARailHoldsNoFaultOpen) {
+  const auto leave_out_the_port = [](pb::Run& run) {
+    inventory_at(run, 2).add_left_out_ports()->set_name("mlx5_1:1");
   };
-  expect_too_weak(burn("1s"));
-  EXPECT_THAT(resolved_by(burn("1m")), ElementsAre("n1/gpu0"));
+  for (const auto& [planted, found] :
+       {std::pair(kSlowNic, "nic n3/mlx5_1:1"),
+        {"faults: [{kind: node, node: n3, loss: 40%}]", "node n3"}}) {
+    faults.clear();
+    plant(diagnosis(planted), found);
+    faults.begin()->second.set_predates_rail_choice(false);
+    expect_too_weak(diagnosis(kHealthy, "rail: 0", leave_out_the_port));
+    faults.begin()->second.set_predates_rail_choice(true);
+    EXPECT_EQ(resolved_by(diagnosis(kHealthy, "rail: 0", leave_out_the_port)).size(), 1);
+  }
 }
 
 TEST_F(FaultClearing, ALinkThatMissedItsDeclaredSpeedIsNotClearedByALowerOne) {
@@ -372,9 +384,7 @@ TEST_F(FaultClearing, ARetestConfirmsAFaultAndAGoodOneAfterASlowReadingClearsNon
   pb::Run outlier = gemm({500, 700, 700});
   add_retest_of_first(698, outlier);
   expect_too_weak(outlier, "slow again");
-  Trends trends;
-  track_drift(latest, trends, {});
-  EXPECT_THAT(trends.at("GPU-n1-0").series(0).values(), ElementsAre(698));
+  EXPECT_THAT(first_series().at("GPU-n1-0"), ElementsAre(698));
 }
 
 TEST_F(FaultClearing, ADisturbedReadingNeitherConfirmsNorClearsNorDrifts) {
@@ -389,10 +399,8 @@ TEST_F(FaultClearing, ADisturbedReadingNeitherConfirmsNorClearsNorDrifts) {
   EXPECT_THAT(resolved_by(disturbed(500)), IsEmpty());
   EXPECT_FALSE(only_fault().confirmed());
 
-  Trends trends;
-  track_drift(latest, trends, {});
-  EXPECT_FALSE(trends.contains("GPU-n1-0"));
-  EXPECT_TRUE(trends.contains("GPU-n2-0"));
+  EXPECT_FALSE(first_series().contains("GPU-n1-0"));
+  EXPECT_TRUE(first_series().contains("GPU-n2-0"));
   EXPECT_THAT(resolved_by(disturbed(700)), ElementsAre("n1/gpu0"))
       << "no tenant makes a GPU faster";
 

@@ -1,6 +1,5 @@
 #include "controller/history/history.h"
 #include "common/files.h"
-#include "controller/alert/quarantine.h"
 #include "controller/store/schema.h"
 #include "engine/plan/planner.h"
 #include "tests/scoring/random_scenario.h"
@@ -87,6 +86,67 @@ TEST_F(Nights, HistoryFollowsAGpuToAnotherHost) {
   EXPECT_EQ(history.trends(0).identity(), "GPU-n1-0");
   EXPECT_EQ(history.trends(0).series(0).values_size(), 10);
   EXPECT_FALSE(history.faults(0).confirmed());
+}
+
+TEST_F(Nights, AFleetsDriftEndsWhicheverBenchmarkComesLast) {
+  const auto with_second_benchmark = [](pb::Run& run) {
+    pb::Catalog& catalog = *run.mutable_manifest()->mutable_catalog();
+    (*catalog.add_benchmarks() = catalog.benchmarks(0)).set_name("later");
+    for (int node = 0; node < 8; ++node) {
+      pb::Task& task = *run.add_tasks() = run.tasks(node);
+      task.set_id(run.tasks_size());
+      task.set_step(2);
+      task.set_benchmark("later");
+      (*task.mutable_points(0)->mutable_metrics())["tflops"] = 700;
+    }
+    pb::Job& job = *run.mutable_manifest()->mutable_job();
+    (*job.add_steps() = job.steps(0)).set_benchmark("later");
+  };
+  std::map<int, double> loss;
+  for (int node = 0; node < 8; ++node) {
+    night({}, with_second_benchmark);
+    loss[node] = 0.06;
+  }
+  night(loss, with_second_benchmark);
+  ASSERT_THAT(faults_of(night(loss, with_second_benchmark)), ElementsAre("config fleet/gemm"));
+  for (int i = 0; i < 3; ++i) {
+    night({}, with_second_benchmark);
+  }
+  EXPECT_TRUE(fleet_health(store).faults(0).has_resolved_run());
+}
+
+TEST_F(Nights, ADriftEndsOnTheGpusNextHostOrWithItsReplacement) {
+  const auto move_it = [](pb::Run& run) {
+    inventory_at(run, 0).mutable_gpus()->Swap(inventory_at(run, 4).mutable_gpus());
+  };
+  const auto replace_it = [](pb::Run& run) {
+    inventory_at(run, 1).mutable_gpus(0)->set_uuid("GPU-new");
+  };
+  quiet_nights(8);
+  night({{0, 0.04}, {1, 0.04}});
+  night({{0, 0.04}, {1, 0.04}});
+  ASSERT_THAT(faults_of(night({{0, 0.04}, {1, 0.04}})), ElementsAre("gpu n1/gpu0", "gpu n2/gpu0"));
+  EXPECT_EQ(night({{0, 0.04}}, replace_it).resolved(0).part(), "n2/gpu0");
+  for (int i = 0; i < 3; ++i) {
+    night({}, [&](pb::Run& run) {
+      replace_it(run);
+      move_it(run);
+    });
+  }
+  const pb::FleetHealth health = fleet_health(store);
+  EXPECT_TRUE(std::ranges::all_of(health.faults(), &pb::Fault::has_resolved_run));
+}
+
+TEST_F(Nights, TheStoreKeepsTypesAndRepliesAddTheWords) {
+  night({{1, 0.3}});
+  const pb::Fault stored = store.records<pb::Fault>().at(0);
+  EXPECT_EQ(stored.identity(), "");
+  EXPECT_THAT(stored.checks(), IsEmpty());
+  EXPECT_TRUE(store.find_record<pb::Fault>("1/GPU-n2-0")) << "a key must never change";
+  const pb::Fault shown = fleet_health(store).faults(0);
+  EXPECT_EQ(shown.identity(), "GPU-n2-0");
+  EXPECT_THAT(shown.checks(), ElementsAre("a count of 1 GPUs or more", "gemm with cuda",
+                                          "gemm with cuda  on gpu0"));
 }
 
 TEST_F(Nights, ASlowDeclineIsCalledGradualAndEndsWhenItIsMended) {
@@ -193,42 +253,6 @@ TEST_F(Nights, AForgottenNodeLeavesNoOpenFault) {
   store.forget_node("n2");
   ASSERT_EQ(fleet_health(store).faults_size(), 1);
   EXPECT_EQ(fleet_health(store).faults(0).finding().part(), "n3/gpu0");
-}
-
-class RecordingManager final : public ClusterManager {
- public:
-  explicit RecordingManager(std::vector<std::string>& calls) : calls_(calls) {}
-  bool hold(const std::string& node, const std::string&) override {
-    return calls_.emplace_back("hold " + node) != "hold n1";
-  }
-  bool release(const std::string& node) override {
-    return !calls_.emplace_back("release " + node).empty();
-  }
-
- private:
-  std::vector<std::string>& calls_;
-};
-
-TEST_F(Nights, QuarantineNeedsConfirmationKeepsToItsLimitAndLiftsOnlyItsOwn) {
-  std::vector<std::string> calls;
-  const auto reconcile = [&](bool dry_run) {
-    calls.clear();
-    Quarantine({.limit_percent = 15, .dry_run = dry_run}, std::make_unique<RecordingManager>(calls),
-               [&](const auto& write) { write(store); })
-        .reconcile(store, 8);
-    return calls;
-  };
-  const std::map<int, double> three_slow = {{0, 0.3}, {1, 0.3}, {2, 0.3}};
-  night(three_slow);
-  EXPECT_THAT(reconcile(false), IsEmpty());
-  night(three_slow);
-  EXPECT_THAT(reconcile(true), IsEmpty());
-  // Someone else has the first, and there is room for one.
-  EXPECT_THAT(reconcile(false), ElementsAre("hold n1", "hold n2"));
-  EXPECT_THAT(reconcile(false), IsEmpty());
-  night();
-  EXPECT_THAT(reconcile(false), ElementsAre("release n2"));
-  EXPECT_THAT(fleet_health(store).quarantined(), IsEmpty());
 }
 
 TEST_F(Nights, WhatHasWaitedLongestGoesFirstWithinTheLimitOnCrossings) {

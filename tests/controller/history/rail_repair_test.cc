@@ -20,8 +20,9 @@ class RailRepair : public ::testing::Test {
     analyze(run);
     std::vector<std::string> parts;
     for (const pb::Fault& fault : track_faults(run, open_, {}).to_save) {
-      std::erase_if(open_,
-                    [&](const pb::Fault& old) { return old.identity() == fault.identity(); });
+      std::erase_if(open_, [&](const pb::Fault& old) {
+        return same_part(old.part_identity(), fault.part_identity());
+      });
       if (!fault.has_resolved_run()) {
         open_.push_back(fault);
       }

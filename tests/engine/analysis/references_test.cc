@@ -1,6 +1,6 @@
 // What each kind of result is held against, and what a run says when there is nothing.
 #include "common/units.h"
-#include "controller/history/demands.h"
+#include "controller/history/finding_demands.h"
 #include "domain/hardware/accelerators.h"
 #include "engine/analysis/gpu_pairs.h"
 #include "report/text/run_report.h"
@@ -250,8 +250,12 @@ TEST(References, ABridgeIsExpectedWhereMostNodesHaveIt) {
                                  });
   ASSERT_THAT(faults_of(run), ElementsAre("gpu_link n2/gpu0-gpu1"));
   // Alone, the node has nothing to be compared with, so its pair must show NVLink to be cleared.
-  EXPECT_THAT(demands_behind(run.findings(0), RunIndex(run)).checks(),
-              ::testing::Contains(HasSubstr("link=nvlink on gpu0 to gpu1")));
+  const Demands demands = demands_behind(run.findings(0), RunIndex(run));
+  std::vector<std::string> checks;
+  for (const auto& [check, limits] : demands.by_check()) {
+    checks.push_back(describe(*check));
+  }
+  EXPECT_THAT(checks, ::testing::Contains(HasSubstr("link=nvlink on gpu0 to gpu1")));
 }
 
 TEST(References, AHealthyPairIsBelievedWhateverNvmlSaysOfSwitches) {
