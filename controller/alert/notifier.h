@@ -1,8 +1,11 @@
 #pragma once
 
+#include <cstdint>
+#include <functional>
+#include <optional>
 #include <thread>
 
-#include "common/clock/clock.h"
+#include "common/clock/time_source.h"
 #include "controller/alert/quarantine.h"
 
 namespace fabricbench {
@@ -19,16 +22,19 @@ class Notifier {
   };
 
   // Throws bad_input. The destructor makes one last try at whatever is left to do.
-  Notifier(WebhookOptions webhook, const QuarantineOptions& quarantine, Sources sources);
+  Notifier(WebhookOptions webhook, const QuarantineOptions& quarantine, Sources sources,
+           TimeSource& time = real_time());
 
  private:
   void run(const std::stop_token& stop);
   // Each is false if something is left to try again.
   bool act();
   bool deliver(const StoreReader& store) const;
+  bool post(const pb::Alert& alert) const;
 
   WebhookOptions webhook_;
   Sources sources_;
+  TimeSource& time_;
   std::optional<Quarantine> quarantine_;
   std::jthread thread_;
 };

@@ -2,7 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
-#include "common/clock/clock.h"
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/text.h"
 
@@ -16,66 +17,85 @@ const Caller& quarantine_caller() {
   return caller;
 }
 
-}  // namespace
-
-bool Quarantine::reconcile(const StoreReader& store, size_t known_nodes) {
+// The worst first and then the oldest, which is their order where the limit leaves room for some.
+// Each is within one node.
+std::vector<pb::Fault> confirmed_open_faults(const StoreReader& store) {
   std::vector<pb::Fault> faults = store.records<pb::Fault>();
   std::erase_if(faults, [](const pb::Fault& fault) {
     return fault.has_resolved_run() || !fault.confirmed();
   });
-  // Where the limit leaves room for some, the worst and then the oldest get it.
-  std::ranges::sort(faults, {}, [](const pb::Fault& fault) {
+  std::ranges::stable_sort(faults, {}, [](const pb::Fault& fault) {
     return std::pair(-fault.finding().severity(), fault.since_unix_ms());
   });
-  std::set<std::string> faulty;
+  return faults;
+}
+
+// On one line, since Slurm and Kubernetes show it in tables.
+std::string reason_to_hold(const pb::Finding& finding) {
+  const std::string reason =
+      fmt::format("run {}: {} {}: {}", finding.since_run(), name_of(finding.kind()), finding.part(),
+                  finding.summary());
+  return join(words(printable(reason.substr(0, kLongestReason))), " ");
+}
+
+}  // namespace
+
+bool Quarantine::reconcile(const StoreReader& store, size_t known_nodes) {
+  const std::vector<pb::Fault> faults = confirmed_open_faults(store);
+  Nodes faulty;
   for (const pb::Fault& fault : faults) {
     faulty.insert(fault.finding().nodes(0));
   }
-  std::erase_if(announced_, [&](const auto& entry) {
-    return !faulty.contains(entry.first) && !entry.second.starts_with("cannot");
-  });
-
-  bool done = true;
-  const auto attempt = [&](const std::string& node, const std::function<void()>& action) {
-    try {
-      action();
-    } catch (const std::exception& error) {
-      announce(node, fmt::format("cannot change the quarantine of {}: {}", node, error.what()));
-      done = false;
-    }
-  };
-  std::set<std::string> held;
+  Nodes held;
   for (const pb::Hold& entry : store.records<pb::Hold>()) {
     held.insert(entry.node());
-    if (!faulty.contains(entry.node()) && !options_.dry_run) {
-      attempt(entry.node(), [&] {
-        release(entry.node());
-        held.erase(entry.node());
-      });
+  }
+  // So that a node's next fault is news again.
+  std::erase_if(announced_, [&](const auto& entry) {
+    return !faulty.contains(entry.first) && !held.contains(entry.first);
+  });
+
+  // Releases go first, since they make room under the limit.
+  const bool all_released = options_.dry_run || release_mended(faulty, held);
+  const bool all_held = hold_faulty(faults, known_nodes, held);
+  return all_released && all_held;
+}
+
+bool Quarantine::release_mended(const Nodes& faulty, Nodes& held) {
+  bool done = true;
+  for (const std::string& node : to_vector(held)) {
+    if (faulty.contains(node)) {
+      continue;
+    }
+    if (attempt(node, [&] { release(node); })) {
+      held.erase(node);
+    } else {
+      done = false;
     }
   }
+  return done;
+}
+
+bool Quarantine::hold_faulty(const std::vector<pb::Fault>& faults, size_t known_nodes,
+                             Nodes& held) {
   const auto most =
       static_cast<size_t>(static_cast<double>(known_nodes) * options_.limit_percent / 100);
-  std::set<std::string> dealt_with = held;
+  bool done = true;
+  Nodes dealt_with = held;
   for (const pb::Fault& fault : faults) {
-    const pb::Finding& finding = fault.finding();
-    const std::string& node = finding.nodes(0);
+    const std::string& node = fault.finding().nodes(0);
     if (!dealt_with.insert(node).second) {
       continue;
     }
     if (held.size() >= most) {
-      announce(
-          node,
-          fmt::format(
-              "{} is faulty but stays in service: the limit of {:g}% allows {} of {} in quarantine",
-              node, options_.limit_percent, most, count_of(known_nodes, "node")));
+      announce(node, News::over_limit,
+               fmt::format("{} is faulty but stays in service: the limit of {:g}% allows {} of {} "
+                           "in quarantine",
+                           node, options_.limit_percent, most, count_of(known_nodes, "node")));
       continue;
     }
-    const std::string reason =
-        fmt::format("run {}: {} {}: {}", finding.since_run(), name_of(finding.kind()),
-                    finding.part(), finding.summary());
-    attempt(node, [&] {
-      if (hold(node, join(words(printable(reason.substr(0, kLongestReason))), " "))) {
+    done &= attempt(node, [&] {
+      if (hold(node, reason_to_hold(fault.finding()))) {
         held.insert(node);
       }
     });
@@ -83,24 +103,37 @@ bool Quarantine::reconcile(const StoreReader& store, size_t known_nodes) {
   return done;
 }
 
+bool Quarantine::attempt(const std::string& node, const std::function<void()>& action) {
+  try {
+    action();
+    return true;
+  } catch (const std::exception& error) {
+    announce(node, News::failed,
+             fmt::format("cannot change the quarantine of {}: {}", node, error.what()));
+    return false;
+  }
+}
+
 bool Quarantine::hold(const std::string& node, const std::string& reason) {
   if (options_.dry_run) {
-    announce(node, fmt::format("{} would be quarantined, but this is a dry run", node));
+    announce(node, News::would_be_held,
+             fmt::format("{} would be quarantined, but this is a dry run", node));
     return true;
   }
   if (!manager_->hold(node, reason)) {
-    announce(node, fmt::format("{} is faulty, and someone else has taken it out of service", node));
+    announce(node, News::held_by_others,
+             fmt::format("{} is faulty, and someone else has taken it out of service", node));
     return false;
   }
   pb::Hold entry;
   entry.set_node(node);
   entry.set_reason(reason);
-  entry.set_since_unix_ms(now_unix_ms());
+  entry.set_since_unix_ms(time_.unix_ms());
   write_([&](Store& store) {
     store.save_record(node, entry);
     store.record(quarantine_caller(), "quarantine", node + ": " + reason);
   });
-  announce(node, fmt::format("{} is quarantined: {}", node, reason));
+  announce(node, News::held, fmt::format("{} is quarantined: {}", node, reason));
   return true;
 }
 
@@ -109,6 +142,7 @@ void Quarantine::release(const std::string& node) {
   try {
     was_ours = manager_->release(node);
   } catch (const Error& error) {
+    // A node that has left the cluster needs no release.
     if (error.kind() != ErrorKind::not_found) {
       throw;
     }
@@ -117,18 +151,21 @@ void Quarantine::release(const std::string& node) {
     store.erase_record<pb::Hold>(node);
     store.record(quarantine_caller(), "release", node);
   });
-  announce(node, node + (was_ours ? " has passed a retest, and is back in service"
-                                  : " has passed a retest, but someone else has changed its state, "
-                                    "so that is left as it is"));
+  announce(node, News::released,
+           node + (was_ours ? " has passed a retest, and is back in service"
+                            : " has passed a retest, but someone else has changed its state, "
+                              "so that is left as it is"));
 }
 
-void Quarantine::announce(const std::string& node, const std::string& text) {
-  if (std::exchange(announced_[node], text) != text) {
-    spdlog::warn("{}", printable(text));
-    pb::Alert alert;
-    alert.set_text("fabricbench: " + printable(text));
-    write_([&](Store& store) { store.queue_alert(alert); });
+void Quarantine::announce(const std::string& node, News news, const std::string& text) {
+  if (lookup(announced_, node) == news) {
+    return;
   }
+  announced_[node] = news;
+  spdlog::warn("{}", printable(text));
+  pb::Alert alert;
+  alert.set_text("fabricbench: " + printable(text));
+  write_([&](Store& store) { store.queue_alert(alert); });
 }
 
 }  // namespace fabricbench
