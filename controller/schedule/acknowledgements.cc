@@ -1,5 +1,7 @@
 #include "controller/schedule/acknowledgements.h"
 
+#include <utility>
+
 namespace fabricbench {
 namespace {
 
@@ -17,24 +19,38 @@ void acknowledge(const NodeTable& nodes, const std::string& node, const std::str
   }
 }
 
-void HeldAcknowledgements::hold(const std::string& node, const std::string& attempt) {
-  by_node_[node].attempts.push_back(attempt);
+void Acknowledgements::owe(const pb::Task& task) {
+  for (const std::string& node : task.nodes()) {
+    unsaved_.push_back({.node = node, .attempt = task.attempt(), .may_be_held = task.has_rail()});
+  }
 }
 
-void HeldAcknowledgements::attach(const std::string& node, pb::Assignment& assignment) {
-  if (const auto held = by_node_.extract(node)) {
+void Acknowledgements::note_saved() {
+  for (Owed& owed : std::exchange(unsaved_, {})) {
+    if (owed.may_be_held) {
+      Held& held =
+          held_by_node_.try_emplace(owed.node, Held{.since = nodes_.time().now()}).first->second;
+      held.attempts.push_back(std::move(owed.attempt));
+    } else {
+      acknowledge(nodes_, owed.node, owed.attempt);
+    }
+  }
+}
+
+void Acknowledgements::attach(const std::string& node, pb::Assignment& assignment) {
+  if (const auto held = held_by_node_.extract(node)) {
     assignment.mutable_acknowledged_attempts()->Add(held.mapped().attempts.begin(),
                                                     held.mapped().attempts.end());
   }
 }
 
-void HeldAcknowledgements::send_overdue() { send_older_than(kLongestHoldS); }
+void Acknowledgements::send_overdue() { send_older_than(kLongestHoldS); }
 
-void HeldAcknowledgements::send_all() { send_older_than(0); }
+void Acknowledgements::send_all() { send_older_than(0); }
 
-void HeldAcknowledgements::send_older_than(double age_s) {
-  std::erase_if(by_node_, [&](const auto& entry) {
-    if (seconds_since(entry.second.since) < age_s) {
+void Acknowledgements::send_older_than(double age_s) {
+  std::erase_if(held_by_node_, [&](const auto& entry) {
+    if (nodes_.time().seconds_since(entry.second.since) < age_s) {
       return false;
     }
     for (const std::string& attempt : entry.second.attempts) {

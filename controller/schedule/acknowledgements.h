@@ -4,7 +4,6 @@
 #include <unordered_map>
 #include <vector>
 
-#include "common/clock/clock.h"
 #include "controller/schedule/node_table.h"
 
 namespace fabricbench {
@@ -12,27 +11,39 @@ namespace fabricbench {
 // Lets the node's agent drop its report of that attempt.
 void acknowledge(const NodeTable& nodes, const std::string& node, const std::string& attempt);
 
-// Reports that are on disk, and whose acknowledgements wait briefly to go with the node's next
-// assignment. A round of probes ends all at once, so that saves a seventh of its messages.
-class HeldAcknowledgements {
+// The acknowledgements that a run owes its agents. None is sent before its report is on disk. A
+// probe's is then held briefly, to go with the node's next assignment: a round of probes ends all
+// at once, so that saves a seventh of its messages.
+class Acknowledgements {
  public:
-  explicit HeldAcknowledgements(const NodeTable& nodes) : nodes_(nodes) {}
+  explicit Acknowledgements(const NodeTable& nodes) : nodes_(nodes) {}
 
-  void hold(const std::string& node, const std::string& attempt);
+  // To each node of a task that still has the name of its attempt.
+  void owe(const pb::Task& task);
+  // Every report so far is on disk.
+  void note_saved();
+
+  // These three send those that are held.
   void attach(const std::string& node, pb::Assignment& assignment);
   void send_overdue();
   void send_all();
 
  private:
+  struct Owed {
+    std::string node;
+    std::string attempt;
+    bool may_be_held = false;
+  };
   struct Held {
-    Clock::time_point since = Clock::now();
+    Clock::time_point since;
     std::vector<std::string> attempts;
   };
 
   void send_older_than(double age_s);
 
   const NodeTable& nodes_;
-  std::unordered_map<std::string, Held> by_node_;
+  std::vector<Owed> unsaved_;
+  std::unordered_map<std::string, Held> held_by_node_;
 };
 
 }  // namespace fabricbench

@@ -14,11 +14,31 @@ constexpr double kLongestSilenceAtDeadlineS = 3 * kHeartbeatS;
 // Ranks are never more than a few rendezvous apart.
 constexpr size_t kMaxOpenGatherings = 64;
 
+// Agents of older releases give no code. Some follow from the rank's other fields, or from the
+// abort that it was sent; the rest stay unspecified.
+pb::ReasonCode implied_code(const pb::Rank& rank, const std::optional<pb::ToAgent>& abort) {
+  if (rank.yielded()) {
+    return pb::REASON_CODE_TENANT;
+  }
+  if (abort && abort->abort().status() == rank.status() &&
+      abort->abort().interrupted() == rank.interrupted()) {
+    return abort->abort().reason_code();
+  }
+  if (rank.status() == pb::TASK_STATUS_TIMEOUT) {
+    return pb::REASON_CODE_DEADLINE;
+  }
+  if (rank.status() == pb::TASK_STATUS_UNSUPPORTED) {
+    return pb::REASON_CODE_UNSUPPORTED;
+  }
+  return pb::REASON_CODE_UNSPECIFIED;
+}
+
 }  // namespace
 
 Attempt::Attempt(pb::TaskSpec spec, const NodeTable& nodes)
     : spec_(std::move(spec)),
       nodes_(nodes),
+      start_(nodes.time().now()),
       overdue_at_(start_ + from_seconds(spec_.controls().timeout_s() + kReportGraceS)) {
   for (const pb::Rank& rank : spec_.ranks()) {
     waiting_[rank.node()].ranks.push_back(rank.rank());
@@ -26,7 +46,7 @@ Attempt::Attempt(pb::TaskSpec spec, const NodeTable& nodes)
   phase_.set_name("starting");
 }
 
-void Attempt::start(HeldAcknowledgements& acknowledgements) {
+void Attempt::start(Acknowledgements& acknowledgements) {
   pb::Roster roster;
   for (int rank = 0; rank < spec_.ranks_size();) {
     roster.add_nodes(spec_.ranks(rank).node());
@@ -51,7 +71,8 @@ void Attempt::start(HeldAcknowledgements& acknowledgements) {
   }
   for (const std::string& node : roster.nodes()) {
     if (!nodes_.is_ready(node)) {
-      lose(node, pb::TASK_STATUS_SKIPPED, "its agent is not connected");
+      lose(node, {pb::TASK_STATUS_SKIPPED,
+                  {pb::REASON_CODE_NODE_UNAVAILABLE, "its agent is not connected"}});
     }
   }
 }
@@ -94,8 +115,8 @@ void Attempt::gather(const std::string& node, const pb::Contribution& contributi
       message.mutable_gathered()->add_blobs(std::move(blob));
     }
     // With NCCL all but the first are empty, and every node would get every rank's.
-    for (auto& blobs = *message.mutable_gathered()->mutable_blobs();
-         blobs.size() > 1 && blobs.rbegin()->empty();) {
+    auto& blobs = *message.mutable_gathered()->mutable_blobs();
+    while (blobs.size() > 1 && blobs.rbegin()->empty()) {
       blobs.RemoveLast();
     }
     gatherings_.erase(contribution.sequence());
@@ -110,24 +131,42 @@ void Attempt::accept(const std::string& node, pb::NodeReport report) {
     return !std::ranges::binary_search(own, entry.rank().rank());
   };
   ranks.erase(std::ranges::remove_if(ranks, is_foreign).begin(), ranks.end());
+  for (pb::RankReport& entry : ranks) {
+    pb::Rank& rank = *entry.mutable_rank();
+    if (rank.has_reason() && !rank.has_reason_code()) {
+      set_reason({implied_code(rank, abort_), rank.reason()}, rank);
+    }
+  }
   const pb::NodeReport& kept = reports_[node] = std::move(report);
   for (const pb::RankReport& entry : kept.ranks()) {
-    const pb::Rank& rank = entry.rank();
-    if (spec_.ranks_cooperate() && rank.status() == pb::TASK_STATUS_TIMEOUT) {
-      abort(rank.status(), rank.reason());
-    } else if (spec_.ranks_cooperate() && rank.status() != pb::TASK_STATUS_OK) {
-      abort(pb::TASK_STATUS_CANCELLED, fmt::format("released, since {} cannot go on", node),
-            rank.interrupted());
+    if (spec_.ranks_cooperate() && entry.rank().status() != pb::TASK_STATUS_OK) {
+      release_others(entry.rank(), node);
     }
   }
 }
 
-void Attempt::end_without_report(const std::string& node, const pb::Rank& ending) {
+void Attempt::release_others(const pb::Rank& ended, const std::string& node) {
+  // All wait for the one that hangs, so the first to time out is no more at fault than the rest.
+  if (ended.status() == pb::TASK_STATUS_TIMEOUT) {
+    abort({pb::TASK_STATUS_TIMEOUT, reason_of(ended)});
+    return;
+  }
+  abort({.status = pb::TASK_STATUS_CANCELLED,
+         .reason = {pb::REASON_CODE_PEER_FAILED,
+                    fmt::format("released, since {} cannot go on", node)},
+         .interrupted = ended.interrupted()});
+}
+
+void Attempt::end_without_report(const std::string& node, const Ending& ending) {
   const Member& member = waiting_.at(node);
-  pb::NodeReport report = member.interim.value_or(pb::NodeReport());
-  for (const std::uint32_t number : member.interim ? std::vector<std::uint32_t>{} : member.ranks) {
+  if (member.interim) {
+    accept(node, *member.interim);
+    return;
+  }
+  pb::NodeReport report;
+  for (const std::uint32_t number : member.ranks) {
     pb::Rank& rank = *report.add_ranks()->mutable_rank() = spec_.ranks(static_cast<int>(number));
-    rank.MergeFrom(ending);
+    set_ending(ending, rank);
     if (!member.phase.empty()) {
       rank.set_phase(member.phase);
     }
@@ -135,13 +174,17 @@ void Attempt::end_without_report(const std::string& node, const pb::Rank& ending
   accept(node, std::move(report));
 }
 
-void Attempt::suspend(const std::string& node, const std::string& reason) {
-  if (const auto member = waiting_.find(node); member != waiting_.end()) {
-    member->second.absence = reason;
-    if (spec_.ranks_cooperate()) {
-      abort(pb::TASK_STATUS_CANCELLED,
-            fmt::format("released, since the controller lost touch with {}", node), true);
-    }
+void Attempt::suspend(const std::string& node, const Reason& reason) {
+  const auto member = waiting_.find(node);
+  if (member == waiting_.end()) {
+    return;
+  }
+  member->second.absence = reason;
+  if (spec_.ranks_cooperate()) {
+    abort({.status = pb::TASK_STATUS_CANCELLED,
+           .reason = {pb::REASON_CODE_PEER_FAILED,
+                      fmt::format("released, since the controller lost touch with {}", node)},
+           .interrupted = true});
   }
 }
 
@@ -149,52 +192,47 @@ void Attempt::rejoin(const std::string& node) {
   if (const auto member = waiting_.find(node); member != waiting_.end()) {
     member->second.absence.reset();
     if (abort_) {
-      overdue_at_ = std::max(overdue_at_, Clock::now() + from_seconds(kReportGraceS));
+      overdue_at_ = std::max(overdue_at_, nodes_.time().now() + from_seconds(kReportGraceS));
       nodes_.link(node)->send(std::make_shared<const pb::ToAgent>(*abort_));
     }
   }
 }
 
-void Attempt::interrupt(const std::string& node, const std::string& reason) {
+void Attempt::interrupt(const std::string& node, const Reason& reason) {
   if (waiting_.contains(node)) {
-    pb::Rank ending;
-    ending.set_status(pb::TASK_STATUS_CANCELLED);
-    ending.set_reason(reason);
-    ending.set_interrupted(true);
-    end_without_report(node, ending);
+    end_without_report(
+        node, {.status = pb::TASK_STATUS_CANCELLED, .reason = reason, .interrupted = true});
   }
 }
 
-void Attempt::lose(const std::string& node, pb::TaskStatus status, const std::string& reason) {
+void Attempt::lose(const std::string& node, const Ending& ending) {
   if (waiting_.contains(node)) {
     lost_nodes_.push_back(node);
-    pb::Rank ending;
-    ending.set_status(status);
-    ending.set_reason(reason);
     end_without_report(node, ending);
   }
 }
 
 void Attempt::give_up_on_absent(double patience_s) {
-  std::vector<std::pair<std::string, std::string>> absent;
+  std::vector<std::pair<std::string, Reason>> absent;
   for (const auto& [node, member] : waiting_) {
     if (member.absence && (is_past_deadline() || !nodes_.may_return(node, patience_s))) {
       absent.emplace_back(node, *member.absence);
     }
   }
   for (const auto& [node, reason] : absent) {
-    lose(node, is_past_deadline() ? pb::TASK_STATUS_TIMEOUT : pb::TASK_STATUS_FAILED, reason);
+    lose(node, {is_past_deadline() ? pb::TASK_STATUS_TIMEOUT : pb::TASK_STATUS_FAILED, reason});
   }
 }
 
 std::vector<std::string> Attempt::silent_nodes() const {
   const double allowed_s = is_past_deadline() ? kLongestSilenceAtDeadlineS : kLongestSilenceS;
   std::vector<std::string> silent;
-  if (seconds_since(start_) < allowed_s) {
+  if (elapsed_s() < allowed_s) {
     return silent;
   }
   for (const auto& [node, member] : waiting_) {
-    if (!member.absence && (nodes_.silence_s(node) > allowed_s || Clock::now() > overdue_at_)) {
+    if (!member.absence &&
+        (nodes_.silence_s(node) > allowed_s || nodes_.time().now() > overdue_at_)) {
       silent.push_back(node);
     }
   }
@@ -219,16 +257,14 @@ bool Attempt::may_be_repeated() const {
   return interrupted && lost_nodes_.empty();
 }
 
-void Attempt::abort(pb::TaskStatus status, const std::string& reason, bool interrupted) {
+void Attempt::abort(const Ending& ending) {
   if (abort_) {
     return;
   }
-  overdue_at_ = std::min(overdue_at_, Clock::now() + from_seconds(kReportGraceS));
+  overdue_at_ = std::min(overdue_at_, nodes_.time().now() + from_seconds(kReportGraceS));
   pb::ToAgent& message = abort_.emplace();
   message.set_attempt(spec_.attempt());
-  message.mutable_abort()->set_status(status);
-  message.mutable_abort()->set_reason(reason);
-  message.mutable_abort()->set_interrupted(interrupted);
+  set_ending(ending, *message.mutable_abort());
   tell_waiting_nodes(message);
 }
 
@@ -254,8 +290,11 @@ void Attempt::tell_waiting_nodes(pb::ToAgent message) const {
 
 std::vector<std::uint32_t> Attempt::absent_ranks() const {
   std::vector<std::uint32_t> absent;
+  if (gatherings_.empty()) {
+    return absent;
+  }
   for (const pb::Rank& rank : spec_.ranks()) {
-    if (!gatherings_.empty() && !gatherings_.begin()->second.arrived.contains(rank.rank())) {
+    if (!gatherings_.begin()->second.arrived.contains(rank.rank())) {
       absent.push_back(rank.rank());
     }
   }

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "common/clock/clock.h"
 #include "controller/schedule/acknowledgements.h"
+#include "controller/schedule/ending.h"
 #include "controller/schedule/node_table.h"
 
 namespace fabricbench {
@@ -19,20 +19,20 @@ class Attempt {
   Attempt(pb::TaskSpec spec, const NodeTable& nodes);
 
   // Sends the task to its nodes. One that cannot take it counts as lost.
-  void start(HeldAcknowledgements& acknowledgements);
+  void start(Acknowledgements& acknowledgements);
   // Takes a report out of the message.
   void receive(const std::string& node, pb::FromAgent& message);
   // Tells the nodes that are still running to stop. Only the first call has an effect.
-  void abort(pb::TaskStatus status, const std::string& reason, bool interrupted = false);
+  void abort(const Ending& ending);
 
   // The node's connection is gone. Its report may still come; ranks that need it are released.
-  void suspend(const std::string& node, const std::string& reason);
+  void suspend(const std::string& node, const Reason& reason);
   // Its agent is back, and still has this attempt.
   void rejoin(const std::string& node);
   // Its agent is back without it, so another try is in order.
-  void interrupt(const std::string& node, const std::string& reason);
+  void interrupt(const std::string& node, const Reason& reason);
   // Ends the node's ranks without its report, and without another try.
-  void lose(const std::string& node, pb::TaskStatus status, const std::string& reason);
+  void lose(const std::string& node, const Ending& ending);
   // Loses the suspended nodes that have had `patience_s` to return, or whose deadline has passed.
   void give_up_on_absent(double patience_s);
   // Connected nodes that should have been heard from, or have reported, by now.
@@ -62,7 +62,7 @@ class Attempt {
     std::string phase;
     std::optional<pb::NodeReport> interim;
     // Why it is suspended.
-    std::optional<std::string> absence;
+    std::optional<Reason> absence;
   };
   struct Gathering {
     std::set<std::uint32_t> arrived;
@@ -71,10 +71,12 @@ class Attempt {
   };
 
   void gather(const std::string& node, const pb::Contribution& contribution);
-  void end_without_report(const std::string& node, const pb::Rank& ending);
+  void end_without_report(const std::string& node, const Ending& ending);
   void accept(const std::string& node, pb::NodeReport report);
+  void release_others(const pb::Rank& ended, const std::string& node);
   void tell_waiting_nodes(pb::ToAgent message) const;
-  bool is_past_deadline() const { return seconds_since(start_) > spec_.controls().timeout_s(); }
+  double elapsed_s() const { return nodes_.time().seconds_since(start_); }
+  bool is_past_deadline() const { return elapsed_s() > spec_.controls().timeout_s(); }
 
   pb::TaskSpec spec_;
   const NodeTable& nodes_;
@@ -85,7 +87,7 @@ class Attempt {
   std::map<std::string, pb::NodeReport> reports_;
   std::vector<std::string> lost_nodes_;
   pb::Phase phase_;
-  Clock::time_point start_ = Clock::now();
+  Clock::time_point start_;
   Clock::time_point overdue_at_;
   std::optional<pb::ToAgent> abort_;
 };

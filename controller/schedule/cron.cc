@@ -46,7 +46,9 @@ std::bitset<60> cron_field(const std::string& text, const CronRange& range) {
                         ? range.last
                         : cron_value(ends.back(), range);
     // As in "fri-sun".
-    last = ends.back() == "sun" && first > 0 ? 7 : last;
+    if (ends.back() == "sun" && first > 0) {
+      last = 7;
+    }
     if (stepped.size() > 2 || ends.size() > 2 || first > last) {
       fail(ErrorKind::bad_input, "'{}' is not a rising range such as 1-5 or */10", printable(item));
     }
@@ -87,6 +89,7 @@ Cron::Cron(const std::string& line, const std::string& time_zone) {
   weekdays_[7] = weekdays_[7] || weekdays_[0];
   either_day_ = !fields[2].starts_with('*') && !fields[4].starts_with('*');
   every_hour_ = hours_.count() == 24;
+  // Throws for a line that is never due, such as one for the 30th of February.
   next_unix_ms(0);
 }
 
@@ -101,17 +104,24 @@ std::int64_t Cron::next_unix_ms(std::int64_t after_unix_ms) const {
   const absl::Time after = absl::FromUnixMillis(after_unix_ms);
   const absl::CivilDay today = absl::ToCivilDay(after, zone_);
   for (absl::CivilDay day = today - 1; day < today + kDaysSearched; ++day) {
+    if (!is_due_on(day)) {
+      continue;
+    }
     absl::Time soonest = absl::InfiniteFuture();
-    for (int minute = 0; minute < 24 * 60 && is_due_on(day); ++minute) {
+    for (int minute = 0; minute < 24 * 60; ++minute) {
       if (!hours_[minute / 60] || !minutes_[minute % 60]) {
         continue;
       }
+      // A time that the clocks skip is due when they do. One that they repeat is due once, unless
+      // the line is for every hour.
       const auto times = zone_.At(absl::CivilMinute(day) + minute);
       const absl::Time first =
           times.kind == absl::TimeZone::TimeInfo::SKIPPED ? times.trans : times.pre;
       const bool twice = every_hour_ && times.kind == absl::TimeZone::TimeInfo::REPEATED;
       for (const absl::Time time : {first, twice ? times.post : first}) {
-        soonest = time > after ? std::min(soonest, time) : soonest;
+        if (time > after) {
+          soonest = std::min(soonest, time);
+        }
       }
     }
     if (soonest != absl::InfiniteFuture()) {

@@ -1,12 +1,15 @@
 #include "controller/schedule/draft_run.h"
 
+#include <algorithm>
 #include <random>
+#include <ranges>
 
 #include "common/error.h"
 #include "common/version.h"
 #include "domain/job/request.h"
 #include "domain/params.h"
 #include "domain/topology/topology.h"
+#include "engine/plan/node_selection.h"
 
 namespace fabricbench {
 namespace {
@@ -14,6 +17,7 @@ namespace {
 // All pairs of 256 nodes with 8 rails.
 constexpr size_t kMaxExhaustivePairs = 300'000;
 constexpr size_t kMaxNodeCases = 2'000'000;
+constexpr int kNodesSampledForRails = 16;
 
 void copy_job(const pb::Run& original, const pb::SubmitRequest& request, pb::Run& run) {
   if (!request.overrides().empty()) {
@@ -47,6 +51,29 @@ size_t most_cases(const pb::Step& step) {
     most = std::max(most, cases);
   }
   return most;
+}
+
+void require_bearable(const pb::Manifest& manifest, size_t rails) {
+  const size_t nodes = manifest.nodes_size();
+  size_t pairs = 0;
+  size_t node_cases = 0;
+  for (const pb::Step& step : manifest.job().steps()) {
+    const pb::Controls& controls = step.variants(0).controls();
+    if (controls.exhaustive()) {
+      pairs += nodes * (nodes - 1) / 2 * (controls.has_rail() ? 1 : rails);
+    }
+    node_cases += nodes * most_cases(step);
+  }
+  if (pairs > kMaxExhaustivePairs) {
+    fail(ErrorKind::bad_input,
+         "all pairs make {} probes, and a run may have {}; divide the nodes, or choose one rail",
+         pairs, kMaxExhaustivePairs);
+  }
+  if (node_cases > kMaxNodeCases) {
+    fail(ErrorKind::bad_input,
+         "its cases times its nodes make {}, and a run may have {}; divide it", node_cases,
+         kMaxNodeCases);
+  }
 }
 
 }  // namespace
@@ -84,26 +111,18 @@ pb::Run draft_run(const pb::SubmitRequest& request, const pb::Catalog& catalog,
   return run;
 }
 
-void require_bearable(const pb::Manifest& manifest, size_t rails) {
-  const size_t nodes = manifest.nodes_size();
-  size_t pairs = 0;
-  size_t node_cases = 0;
-  for (const pb::Step& step : manifest.job().steps()) {
-    const pb::Controls& controls = step.variants(0).controls();
-    pairs +=
-        controls.exhaustive() ? nodes * (nodes - 1) / 2 * (controls.has_rail() ? 1 : rails) : 0;
-    node_cases += nodes * most_cases(step);
+void choose_nodes(const NodeTable& nodes, pb::Manifest& manifest) {
+  const std::vector<pb::Node> known = nodes.outline_all();
+  list_left_out_nodes(known, manifest);
+  for (pb::Node& node : select_nodes(manifest.job(), known)) {
+    node.clear_inventory();
+    *manifest.add_nodes() = std::move(node);
   }
-  if (pairs > kMaxExhaustivePairs) {
-    fail(ErrorKind::bad_input,
-         "all pairs make {} probes, and a run may have {}; divide the nodes, or choose one rail",
-         pairs, kMaxExhaustivePairs);
+  size_t rails = 1;
+  for (const pb::Node& node : manifest.nodes() | std::views::take(kNodesSampledForRails)) {
+    rails = std::max<size_t>(rails, nodes.describe(node.name()).inventory().rails_size());
   }
-  if (node_cases > kMaxNodeCases) {
-    fail(ErrorKind::bad_input,
-         "its cases times its nodes make {}, and a run may have {}; divide it", node_cases,
-         kMaxNodeCases);
-  }
+  require_bearable(manifest, rails);
 }
 
 }  // namespace fabricbench

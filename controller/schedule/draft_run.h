@@ -1,5 +1,6 @@
 #pragma once
 
+#include "controller/schedule/node_table.h"
 #include "controller/store/store.h"
 
 namespace fabricbench {
@@ -9,7 +10,9 @@ namespace fabricbench {
 pb::Run draft_run(const pb::SubmitRequest& request, const pb::Catalog& catalog,
                   const pb::Topology& topology, const fs::path& store);
 
-// Throws bad_input if the run, on its nodes, would give more results than a controller can hold.
-void require_bearable(const pb::Manifest& manifest, size_t rails);
+// Adds to a draft's manifest the nodes that its job asks for, without their inventories, which are
+// read when the run starts. Throws unavailable if there are none, and bad_input if the run would
+// give more results than a controller can hold.
+void choose_nodes(const NodeTable& nodes, pb::Manifest& manifest);
 
 }  // namespace fabricbench

@@ -7,7 +7,7 @@ namespace fabricbench {
 void Gate::arrive(const std::string& attempt, double patience_s) {
   awaited_.erase(attempt);
   waiting_.insert(attempt);
-  due_ = Clock::now() + from_seconds(patience_s);
+  due_ = time_.now() + from_seconds(patience_s);
 }
 
 void Gate::forget(const std::string& attempt) {
@@ -17,7 +17,7 @@ void Gate::forget(const std::string& attempt) {
 }
 
 std::vector<std::string> Gate::open_if_due() {
-  if (waiting_.empty() || (!awaited_.empty() && Clock::now() < due_)) {
+  if (waiting_.empty() || (!awaited_.empty() && time_.now() < due_)) {
     return {};
   }
   late_.merge(awaited_);

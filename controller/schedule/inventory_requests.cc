@@ -13,7 +13,7 @@ constexpr double kInventorySilenceS = 5 * kHeartbeatS;
 
 InventoryRequests::InventoryRequests(const NodeTable& nodes, const std::string& run,
                                      const std::vector<std::string>& names)
-    : nodes_(nodes), request_(run + ".inventory") {
+    : nodes_(nodes), request_(run + ".inventory"), asked_at_(nodes.time().now()) {
   const auto message = std::make_shared<pb::ToAgent>();
   message->set_attempt(request_);
   message->set_take_inventory(true);
@@ -30,7 +30,7 @@ bool InventoryRequests::receive(const std::string& node, const pb::FromAgent& me
 }
 
 void InventoryRequests::enforce_deadlines() {
-  const double waited_s = seconds_since(asked_at_);
+  const double waited_s = nodes_.time().seconds_since(asked_at_);
   if (waited_s < kInventorySilenceS) {
     return;
   }

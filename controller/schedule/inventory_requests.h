@@ -30,7 +30,7 @@ class InventoryRequests {
  private:
   const NodeTable& nodes_;
   std::string request_;
-  Clock::time_point asked_at_ = Clock::now();
+  Clock::time_point asked_at_;
   std::unordered_set<std::string> awaited_;
   std::vector<std::string> unanswered_;
 };

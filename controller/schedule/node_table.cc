@@ -10,6 +10,7 @@
 #include "common/units.h"
 #include "common/version.h"
 #include "domain/agent_protocol.h"
+#include "domain/backend.h"
 #include "domain/params.h"
 
 namespace fabricbench {
@@ -19,7 +20,7 @@ namespace {
 bool is_sound_custom_benchmark(const pb::BenchmarkSpec& spec) {
   const bool has_backend =
       !spec.backends().empty() && std::ranges::all_of(spec.backends(), [](int backend) {
-        return backend == pb::BACKEND_CPU || backend == pb::BACKEND_CUDA;
+        return traits_of(static_cast<pb::Backend>(backend)).processor != Processor::unknown;
       });
   return spec.custom() && has_backend && !spec.probes_fabric() &&
          (spec.scope() == pb::SCOPE_NODE || spec.scope() == pb::SCOPE_DEVICE) &&
@@ -33,7 +34,8 @@ constexpr double kLargestHarmlessOffsetS = 30;
 
 void require_sound_inventory(const std::string& name, const pb::Inventory& inventory,
                              size_t message_bytes) {
-  if (inventory.cpu().numa_nodes().empty() && inventory.backend_problems().count("cpu") == 0) {
+  if (inventory.cpu().numa_nodes().empty() &&
+      inventory.backend_problems().count(name_of(pb::BACKEND_CPU)) == 0) {
     fail(ErrorKind::bad_input, "the inventory of {} describes no CPU", name);
   }
   if (message_bytes > kMaxHelloBytes) {
@@ -95,7 +97,7 @@ bool NodeTable::connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link)
                        google::protobuf::util::MessageDifferencer::Equals(known->node.inventory(),
                                                                           hello.node().inventory());
   if (known != nullptr && !known->left_at) {
-    latest_return_ = Clock::now();
+    latest_return_ = time_.now();
   }
   remember(hello.node());
   names_[link.get()] = hello.node().name();
@@ -104,9 +106,9 @@ bool NodeTable::connect(const pb::Hello& hello, std::shared_ptr<AgentLink> link)
   entry.link = std::move(link);
   entry.leaving = false;
   entry.retakes_inventory = hello.retakes_inventory();
-  entry.left_at = entry.heard_at = Clock::now();
+  entry.left_at = entry.heard_at = time_.now();
   if (const double offset_s =
-          (static_cast<double>(hello.unix_ms()) - static_cast<double>(now_unix_ms())) / 1e3;
+          (static_cast<double>(hello.unix_ms()) - static_cast<double>(time_.unix_ms())) / 1e3;
       std::abs(offset_s) > kLargestHarmlessOffsetS) {
     entry.node.set_clock_offset_s(std::round(offset_s));
   }
@@ -117,23 +119,25 @@ void NodeTable::disconnect(const std::string& name) {
   Entry& entry = entries_.at(name);
   names_.erase(entry.link.get());
   entry.link.reset();
-  entry.left_at = Clock::now();
+  entry.left_at = time_.now();
   entry.revision = ++revision_;
 }
 
 void NodeTable::hear(const std::string& name, const pb::FromAgent& message) {
   Entry& entry = entries_.at(name);
-  entry.heard_at = Clock::now();
+  entry.heard_at = time_.now();
   const pb::Heartbeat& beat = message.heartbeat();
   if (beat.leaving()) {
     entry.leaving = true;
-    entry.left_at = Clock::now();
+    entry.left_at = time_.now();
     entry.revision = ++revision_;
   }
   if (message.has_heartbeat() && beat.has_out_of_order() != entry.node.has_out_of_order()) {
-    beat.has_out_of_order()
-        ? entry.node.set_out_of_order(printable(beat.out_of_order().substr(0, 200)))
-        : entry.node.clear_out_of_order();
+    if (beat.has_out_of_order()) {
+      entry.node.set_out_of_order(printable(beat.out_of_order().substr(0, 200)));
+    } else {
+      entry.node.clear_out_of_order();
+    }
     entry.revision = ++revision_;
   }
 }
@@ -152,8 +156,11 @@ bool NodeTable::update_inventory(const std::string& name, const pb::Inventory& i
 
 std::vector<std::string> NodeTable::mark_unreachable(const std::set<std::string>& peers) {
   std::vector<std::string> marked;
+  if (peers.empty()) {
+    return marked;
+  }
   for (auto& [name, entry] : entries_) {
-    if (!peers.empty() && entry.link && peers.contains(entry.link->peer())) {
+    if (entry.link && peers.contains(entry.link->peer())) {
       entry.node.set_unreachable(true);
       marked.push_back(name);
     }
@@ -179,13 +186,14 @@ bool NodeTable::retakes_inventory(const std::string& name) const {
 bool NodeTable::may_return(const std::string& name, double patience_s) const {
   const Entry* entry = find(name);
   return entry != nullptr && !is_ready(name) && !entry->node.unreachable() &&
-         seconds_since(std::max(entry->left_at.value_or(latest_return_), awake_since_)) <
+         time_.seconds_since(std::max(entry->left_at.value_or(latest_return_), awake_since_)) <
              patience_s;
 }
 
 double NodeTable::silence_s(const std::string& name) const {
   const Entry* entry = find(name);
-  return seconds_since(entry != nullptr ? std::max(entry->heard_at, awake_since_) : awake_since_);
+  return time_.seconds_since(entry != nullptr ? std::max(entry->heard_at, awake_since_)
+                                              : awake_since_);
 }
 
 std::uint64_t NodeTable::revision(const std::string& name) const {

@@ -1,13 +1,13 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
+#include <unordered_map>
 #include <vector>
 
-#include <optional>
-#include <unordered_map>
-#include "common/clock/clock.h"
+#include "common/clock/time_source.h"
 #include "common/error.h"
 #include "common/host_list.h"
 #include "common/names.h"
@@ -32,6 +32,12 @@ class AgentLink {
 // Every node that has ever connected, and the connections of those that are connected now.
 class NodeTable {
  public:
+  explicit NodeTable(const TimeSource& time)
+      : time_(time), awake_since_(time.now()), latest_return_(time.now()) {}
+
+  // The clock of its own deadlines, and of all that wait for its nodes.
+  const TimeSource& time() const { return time_; }
+
   // A node of an earlier controller's, which is expected back.
   void remember(pb::Node node);
   void forget(const std::string& name) { entries_.erase(name); }
@@ -50,7 +56,7 @@ class NodeTable {
   // Marks the connected nodes that are among these peers, until they connect again.
   std::vector<std::string> mark_unreachable(const std::set<std::string>& peers);
   // The controller itself has stalled, so the time until now counts against no node.
-  void excuse_all() { awake_since_ = Clock::now(); }
+  void excuse_all() { awake_since_ = time_.now(); }
 
   // Null for a node that is offline.
   std::shared_ptr<AgentLink> link(const std::string& name) const;
@@ -90,11 +96,14 @@ class NodeTable {
 
   const Entry* find(const std::string& name) const;
 
+  const TimeSource& time_;
   std::unordered_map<std::string, Entry> entries_;
   std::unordered_map<const AgentLink*, std::string> names_;
   std::uint64_t revision_ = 0;
-  Clock::time_point awake_since_ = Clock::now();
-  Clock::time_point latest_return_ = Clock::now();
+  // The end of the controller's latest stall.
+  Clock::time_point awake_since_;
+  // When a node of an earlier controller's last connected to this one for the first time.
+  Clock::time_point latest_return_;
 };
 
 }  // namespace fabricbench

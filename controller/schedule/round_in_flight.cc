@@ -17,8 +17,7 @@ Attempt& RoundInFlight::add(int task_index, pb::TaskSpec spec) {
       .first->second.attempt;
 }
 
-void RoundInFlight::start(int task_index, pb::TaskSpec spec,
-                          HeldAcknowledgements& acknowledgements) {
+void RoundInFlight::start(int task_index, pb::TaskSpec spec, Acknowledgements& acknowledgements) {
   const std::string id = add(task_index, std::move(spec)).spec().attempt();
   gate_.expect(id);
   apply({id}, [&](Attempt& attempt) { attempt.start(acknowledgements); });
@@ -27,10 +26,13 @@ void RoundInFlight::start(int task_index, pb::TaskSpec spec,
 void RoundInFlight::resume(int task_index, pb::TaskSpec spec) {
   Attempt& attempt = add(task_index, std::move(spec));
   if (attempt.spec().ranks_cooperate()) {
-    attempt.abort(pb::TASK_STATUS_CANCELLED, "the controller was restarted", true);
+    attempt.abort({.status = pb::TASK_STATUS_CANCELLED,
+                   .reason = {pb::REASON_CODE_CONTROLLER_LOST, "the controller was restarted"},
+                   .interrupted = true});
   }
   for (const pb::Rank& rank : attempt.spec().ranks()) {
-    attempt.suspend(rank.node(), "its agent did not come back after a restart of the controller");
+    attempt.suspend(rank.node(), {pb::REASON_CODE_AGENT_LOST,
+                                  "its agent did not come back after a restart of the controller"});
   }
 }
 

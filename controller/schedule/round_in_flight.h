@@ -18,13 +18,13 @@ class RoundInFlight {
   using Collector = std::function<void(int, Attempt&)>;
 
   RoundInFlight(const NodeTable& nodes, Collector collect)
-      : nodes_(nodes), collect_(std::move(collect)) {}
+      : nodes_(nodes), collect_(std::move(collect)), gate_(nodes.time()) {}
 
   size_t size() const { return entries_.size(); }
   // Null unless the attempt is under way, and the node is one of its own.
   const Attempt* find(const std::string& attempt, const std::string& node) const;
 
-  void start(int task_index, pb::TaskSpec spec, HeldAcknowledgements& acknowledgements);
+  void start(int task_index, pb::TaskSpec spec, Acknowledgements& acknowledgements);
   // For one that an earlier controller started.
   void resume(int task_index, pb::TaskSpec spec);
   // Returns the task's index if that attempt is still under way.

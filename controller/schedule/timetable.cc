@@ -2,6 +2,8 @@
 
 #include <spdlog/spdlog.h>
 
+#include <algorithm>
+
 #include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
@@ -19,13 +21,14 @@ constexpr int kMostMissesCounted = 10'000;
 
 }  // namespace
 
-Timetable::Timetable(Store& store, Submit submit) : store_(store), submit_(std::move(submit)) {
+Timetable::Timetable(Store& store, Submit submit, const TimeSource& time)
+    : store_(store), submit_(std::move(submit)), time_(time) {
   for (const pb::Schedule& schedule : store.records<pb::Schedule>()) {
     schedules_[schedule.name()] = schedule;
   }
 }
 
-void Timetable::add(pb::Schedule schedule, const Caller& caller, std::int64_t now_unix_ms) {
+void Timetable::add(pb::Schedule schedule, const Caller& caller) {
   const std::string name = schedule.name();
   if (name.empty() || name.size() > 63 ||
       to_lower(name).find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-_.") !=
@@ -42,7 +45,8 @@ void Timetable::add(pb::Schedule schedule, const Caller& caller, std::int64_t no
   if (!(schedule.catch_up_s() >= 0) || schedule.cron().size() > 1000) {
     fail(ErrorKind::bad_input, "the time to catch up is negative, or the cron line is too long");
   }
-  schedule.set_next_unix_ms(Cron(schedule.cron(), schedule.time_zone()).next_unix_ms(now_unix_ms));
+  schedule.set_next_unix_ms(
+      Cron(schedule.cron(), schedule.time_zone()).next_unix_ms(time_.unix_ms()));
   const pb::SubmitRequest& request = schedule.request();
   schedule.set_job(
       printable((request.has_file() ? request.file().name() : request.name()).substr(0, 200)));
@@ -69,7 +73,8 @@ void Timetable::remove(const std::string& name, const Caller& caller) {
   schedules_.erase(name);
 }
 
-void Timetable::tick(std::int64_t now_unix_ms) {
+void Timetable::tick() {
+  const std::int64_t now_unix_ms = time_.unix_ms();
   for (auto& [name, schedule] : schedules_) {
     try {
       if (schedule.next_unix_ms() <= now_unix_ms && now_unix_ms >= paused_until_unix_ms_) {
@@ -87,7 +92,8 @@ void Timetable::fire(pb::Schedule& schedule, std::int64_t now_unix_ms) {
   pb::Schedule updated = schedule;
   std::int64_t due_unix_ms = schedule.next_unix_ms();
   int passed = 1;
-  for (; passed < kMostMissesCounted && cron.next_unix_ms(due_unix_ms) <= now_unix_ms; ++passed) {
+  while (passed < kMostMissesCounted && cron.next_unix_ms(due_unix_ms) <= now_unix_ms) {
+    ++passed;
     due_unix_ms = cron.next_unix_ms(due_unix_ms);
   }
   // Saved as missed first, so that a controller that dies here never starts it twice.
@@ -100,7 +106,8 @@ void Timetable::fire(pb::Schedule& schedule, std::int64_t now_unix_ms) {
   if (static_cast<double>(now_unix_ms - due_unix_ms) / 1e3 <=
       std::max(kPunctualS, schedule.catch_up_s())) {
     try {
-      if (schedule.has_last_run() && !store_.summary(schedule.last_run()).has_verdict()) {
+      // Retention may have deleted that run, so it is looked for among those that have not ended.
+      if (std::ranges::count(store_.unfinished_runs(), schedule.last_run()) > 0) {
         fail(ErrorKind::unavailable, "run {} had not ended", schedule.last_run());
       }
       schedule.set_last_run(

@@ -3,12 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <array>
+#include <exception>
 
 #include "common/host_list.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "engine/analysis/configuration.h"
 #include "engine/analysis/health_gaps.h"
+#include "engine/analysis/optional_steps.h"
 #include "engine/analysis/passes.h"
 
 namespace fabricbench {
@@ -112,32 +115,45 @@ pb::Verdict verdict_of(const pb::Run& run) {
   return run.unmeasured().empty() ? pb::VERDICT_PASS : pb::VERDICT_INCONCLUSIVE;
 }
 
+void examine_configuration(Analysis& analysis) {
+  for (pb::Finding& finding : configuration_findings(analysis.run())) {
+    *analysis.run().add_findings() = std::move(finding);
+  }
+}
+
+// In order: later passes read the judgements of earlier ones, and what those have accounted for.
+constexpr std::array kPasses = {
+    compute_scaling,       judge_by_thresholds, judge_by_peers,        judge_by_speed_of_light,
+    blame_shortfalls,      examine_gpu_pairs,   diagnose_fabric,       excuse_optional_steps,
+    examine_task_outcomes, examine_gpu_health,  examine_link_health,   examine_fabric_manager,
+    report_health_gaps,    examine_rails,       examine_configuration, note_conditions,
+    count_references,
+};
+
 }  // namespace
 
 void analyze(pb::Run& run) {
   Analysis analysis(run);
-  compute_scaling(analysis);
-  judge_by_thresholds(analysis);
-  judge_by_peers(analysis);
-  judge_by_speed_of_light(analysis);
-  blame_shortfalls(analysis);
-  examine_gpu_pairs(analysis);
-  diagnose_fabric(analysis);
-  examine_task_outcomes(analysis);
-  examine_gpu_health(analysis);
-  examine_link_health(analysis);
-  examine_fabric_manager(analysis);
-  report_health_gaps(analysis);
-  examine_rails(analysis);
-  for (pb::Finding& finding : configuration_findings(run)) {
-    *run.add_findings() = std::move(finding);
-  }
-  note_conditions(analysis);
-  count_references(analysis);
-  if (run.unmeasured().empty() && run.tasks().empty()) {
-    analysis.unmeasured("none of the job's benchmarks applies to these nodes");
+  for (const auto pass : kPasses) {
+    pass(analysis);
   }
   give_verdict(run);
+}
+
+std::optional<std::string> analyze_despite_errors(pb::Run& run) {
+  Analysis analysis(run);
+  std::optional<std::string> first_error;
+  for (const auto pass : kPasses) {
+    try {
+      pass(analysis);
+    } catch (const std::exception& error) {
+      if (!first_error) {
+        first_error = error.what();
+      }
+    }
+  }
+  give_verdict(run);
+  return first_error;
 }
 
 void give_verdict(pb::Run& run) {

@@ -2,30 +2,13 @@
 
 #include <algorithm>
 
+#include "domain/blame_tuning.h"
 #include "engine/analysis/passes.h"
 #include "engine/analysis/standard.h"
+#include "engine/analysis/trial_run.h"
 
 namespace fabricbench {
 namespace {
-
-// One disturbed or marginal reading leaves room for the two slow ones that blame needs.
-constexpr size_t kMostRetests = 2;
-// A sick part's speed wanders. The slowest GPU of a published V100 fleet is 17% slow in most
-// readings and 6.6% in the rest, which alone would pass. So a reading that has used up this share
-// of the tolerance is retested, and a slow one beside it is settled by a third.
-constexpr double kMarginalShareOfTolerance = 0.75;
-
-// A copy to judge, since the run itself is judged only once, at its end.
-pb::Run step_alone(const pb::Run& run, std::uint32_t step) {
-  pb::Run alone;
-  for (const pb::Task& task : run.tasks()) {
-    if (task.step() == step) {
-      *alone.add_tasks() = task;
-    }
-  }
-  *alone.mutable_manifest() = run.manifest();
-  return alone;
-}
 
 bool is_quiet(const TaskPoint& reading) {
   return disturbed_rank(*reading.task, *reading.point) == nullptr;
@@ -42,8 +25,8 @@ bool needs_another_reading(const Retests& retests, const pb::Task& task, const p
   }
   // A retest that gave no reading, or a disturbed one, would most likely do so again.
   const std::vector<TaskPoint> readings = retests.readings(task, point);
-  return tries < kMostRetests && readings.size() == tries + 1 && is_quiet(readings.back()) &&
-         retests.standing(task, point) == Standing::unconfirmed;
+  return tries < tuning::kMostRetests && readings.size() == tries + 1 &&
+         is_quiet(readings.back()) && retests.standing(task, point) == Standing::unconfirmed;
 }
 
 }  // namespace
@@ -51,7 +34,8 @@ bool needs_another_reading(const Retests& retests, const pb::Task& task, const p
 bool is_marginal(const pb::Judgement& judgement) {
   const double tolerance = judgement.limit() - judgement.expected();
   return judgement.met() && judgement.reference() == pb::REFERENCE_PEERS && tolerance != 0 &&
-         (judgement.measured() - judgement.expected()) / tolerance > kMarginalShareOfTolerance;
+         (judgement.measured() - judgement.expected()) / tolerance >
+             tuning::kMarginalShareOfTolerance;
 }
 
 const pb::Rank* disturbed_rank(const pb::Task& task, const pb::Point& point) {
@@ -108,9 +92,13 @@ Standing Retests::standing(const pb::Task& first, const pb::Point& point) const 
   for (const TaskPoint& reading : readings(first, point)) {
     if (falls_short(*reading.point)) {
       ++slow;
-      quiet_and_slow += is_quiet(reading) ? 1 : 0;
+      if (is_quiet(reading)) {
+        ++quiet_and_slow;
+      }
+    } else if (is_quiet_and_marginal(reading)) {
+      ++marginal;
     } else {
-      ++(is_quiet_and_marginal(reading) ? marginal : good);
+      ++good;
     }
   }
   if (slow == 0) {
@@ -122,7 +110,7 @@ Standing Retests::standing(const pb::Task& first, const pb::Point& point) const 
   return quiet_and_slow >= 2 ? Standing::confirmed : Standing::unconfirmed;
 }
 
-std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t step) {
+std::vector<std::uint32_t> tasks_to_retest(pb::Run& run, std::uint32_t step) {
   const pb::BenchmarkSpec& benchmark = *find_benchmark(
       run.manifest().catalog(), run.manifest().job().steps(static_cast<int>(step) - 1).benchmark());
   const auto is_candidate = [&](const pb::Task& task) {
@@ -132,7 +120,8 @@ std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t ste
   if (std::ranges::none_of(run.tasks(), is_candidate)) {
     return {};
   }
-  pb::Run judged = step_alone(run, step);
+  TrialRun trial(run, [&](const pb::Task& task) { return task.step() == step; });
+  pb::Run& judged = trial.run();
   Analysis analysis(judged);
   judge_by_thresholds(analysis);
   judge_by_peers(analysis);

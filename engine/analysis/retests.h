@@ -50,7 +50,7 @@ class Retests {
 };
 
 // The ids of the step's tasks that are to be measured again, because they have a slow or marginal
-// reading that is neither cleared nor confirmed.
-std::vector<std::uint32_t> tasks_to_retest(const pb::Run& run, std::uint32_t step);
+// reading that is neither cleared nor confirmed. The run is left as it was.
+std::vector<std::uint32_t> tasks_to_retest(pb::Run& run, std::uint32_t step);
 
 }  // namespace fabricbench

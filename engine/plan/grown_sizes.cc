@@ -5,6 +5,8 @@
 #include <set>
 
 #include "common/units.h"
+#include "domain/backend.h"
+#include "domain/result_keys.h"
 
 namespace fabricbench {
 namespace {
@@ -29,20 +31,19 @@ std::uint64_t most_grown_gpu_bytes(const pb::Manifest& manifest, const pb::Task&
 }  // namespace
 
 void grow_size_with_ranks(const pb::Manifest& manifest, const pb::Task& task, Params& params) {
-  const auto ranks_of_size = lookup(params, "size_ranks");
+  const auto ranks_of_size = lookup(params, param_key::kSizeRanks);
   if (!ranks_of_size) {
     return;
   }
-  params.erase("size_ranks");
-  const auto size = static_cast<double>(params.at("size_bytes").integer());
-  const std::uint64_t most = task.backend() == pb::BACKEND_CUDA
-                                 ? most_grown_gpu_bytes(manifest, task)
-                                 : kMostGrownHostBytes;
+  params.erase(param_key::kSizeRanks);
+  const auto size = static_cast<double>(params.at(param_key::kSize).integer());
+  const std::uint64_t most =
+      runs_on_gpus(task.backend()) ? most_grown_gpu_bytes(manifest, task) : kMostGrownHostBytes;
   const double grown = std::min(size * task.ranks() / static_cast<double>(ranks_of_size->integer()),
                                 static_cast<double>(most));
   if (grown > size) {
-    params["requested_size_bytes"] = integer_value(static_cast<std::uint64_t>(size));
-    params["size_bytes"] = integer_value(static_cast<std::uint64_t>(grown));
+    params[param_key::kRequestedSize] = integer_value(static_cast<std::uint64_t>(size));
+    params[param_key::kSize] = integer_value(static_cast<std::uint64_t>(grown));
   }
 }
 

@@ -31,8 +31,8 @@ bool matches_selector(const pb::Job& job, const pb::Node& node) {
     }
   }
   if (!job.nodes().empty() && std::ranges::count(names, job.nodes(0)) == 0) {
-    fail(ErrorKind::unavailable, "no agent is named {}; did you mean {}? (known: {})", job.nodes(0),
-         nearest(job.nodes(0), names), compress_host_list(names));
+    fail(ErrorKind::unavailable, "no agent is named {}{} (known: {})", job.nodes(0),
+         did_you_mean(job.nodes(0), names), compress_host_list(names));
   }
   fail(ErrorKind::unavailable, "no node matches the selector (labels in use: {})",
        labels.empty() ? "none" : join_some(to_vector(labels), ", ", 12));

@@ -12,7 +12,10 @@ namespace fabricbench {
 
 // The tasks to run at once next, on disjoint nodes or rails; none when the run is done. It plans
 // from the manifest's job and nodes, and from the run's tasks so far. A task that cannot be run
-// comes with its status and reason already set.
+// comes with its status and reason already set. The run must not have been analysed. It is judged
+// in place, and left as it was, also when this throws.
+std::vector<pb::Task> next_round(pb::Run& run);
+// The same, at the cost of a copy.
 std::vector<pb::Task> next_round(const pb::Run& run);
 
 // What the job's optional steps leave out on these nodes, and why.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <map>
 
+#include "domain/backend.h"
 #include "domain/device_name.h"
 #include "domain/job/param_values.h"
 #include "domain/job/steps.h"
@@ -33,7 +34,10 @@ absl::flat_hash_map<FabricPart, int> uplink_recency(const Layout& layout,
     places.emplace(name, places.size() + 1);
   }
   absl::flat_hash_map<FabricPart, int> recency;
-  for (int group = 0; !places.empty() && group < std::ssize(layout.switches()); ++group) {
+  if (places.empty()) {
+    return recency;
+  }
+  for (int group = 0; group < std::ssize(layout.switches()); ++group) {
     for (int rail = 0; rail < layout.rail_count(); ++rail) {
       recency[uplink_part(group, rail)] =
           lookup(places, switch_name(layout, group, rail) + "/uplink").value_or(0);
@@ -48,8 +52,8 @@ void add_end(const pb::Node& node, const pb::Rail& rail, pb::Task& task) {
   rank.set_rank(task.rank_details_size() - 1);
   rank.set_node(node.name());
   rank.set_interface(rail.interface());
-  rank.set_device("host");
-  if (task.backend() == pb::BACKEND_CUDA) {
+  rank.set_device(kHostDevice);
+  if (runs_on_gpus(task.backend())) {
     const auto& gpus = node.inventory().gpus();
     const auto nearest = std::ranges::find(gpus, rail.gpu(), &pb::Gpu::index);
     const pb::Gpu& gpu = nearest != gpus.end() ? *nearest : gpus[0];
@@ -67,7 +71,7 @@ std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Ba
   const Layout layout(scope.nodes, run.manifest().topology());
   RoundSetting setting{.seed = run.manifest().job().seed(),
                        .available = std::vector<bool>(layout.node_count()),
-                       .uses_gpus = backend == pb::BACKEND_CUDA,
+                       .uses_gpus = runs_on_gpus(backend),
                        .uplink_recency = uplink_recency(layout, run.manifest())};
   for (const pb::Node* node : usable) {
     setting.available[layout.find_node(node->name())] = true;

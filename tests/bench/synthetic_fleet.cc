@@ -1,7 +1,6 @@
 #include "tests/bench/synthetic_fleet.h"
 
 #include <deque>
-
 #include <thread>
 
 #include "agent/backoff.h"
@@ -77,7 +76,11 @@ class SyntheticStream final : public grpc::ClientBidiReactor<pb::FromAgent, pb::
         reply.mutable_contribution()->add_ranks(rank.rank());
       }
       reply.mutable_contribution()->set_blob(std::string(task.ranks(0).rank() == 0 ? 128 : 0, 'x'));
-      task.ranks_cooperate() ? send(reply) : go_on(reply);
+      if (task.ranks_cooperate()) {
+        send(reply);
+      } else {
+        go_on(reply);
+      }
     } else if (message.has_gathered() || message.has_gate_open()) {
       go_on(reply);
     }
@@ -127,7 +130,7 @@ class SyntheticFleet::State {
   };
 
   void run(const std::stop_token& stop) {
-    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(20))) {
+    do {
       for (int number = 0; Member & member : members_) {
         ++number;
         if (member.stream && member.stream->is_done()) {
@@ -140,10 +143,11 @@ class SyntheticFleet::State {
               controller_, synthetic_hello(fmt::format("n{}", number), rails_), welcomes_);
         }
       }
-    }
+    } while (sleep_for(std::chrono::milliseconds(20), stop));
     for (const Member& member : members_) {
-      for (; member.stream && !member.stream->is_done(); std::this_thread::yield()) {
+      while (member.stream && !member.stream->is_done()) {
         member.stream->cancel();
+        std::this_thread::yield();
       }
     }
   }

@@ -27,6 +27,15 @@ TEST_F(LeftOutNodes, ARunNamesThoseThatNeverConnectedOrThatItsSelectorDropped) {
   EXPECT_THAT(chosen["notes"].dump(), HasSubstr("the job names n2"));
 }
 
+TEST_F(LeftOutNodes, AnOptionalStepThatTheWorkerCannotDoIsANote) {
+  write_text(path("job.yaml"),
+             "benchmarks:\n- {name: memory_test, params: {size: 1M}}\n"
+             "- {name: gemm, backend: cpu, optional: true, params: {dtype: fp8, shape: 64}}");
+  const Json result = run_json("run " + path("job.yaml").string(), 0);
+  EXPECT_THAT(result["notes"].dump(), HasSubstr("gemm was left out on"));
+  EXPECT_EQ(result["tasks"][1]["reason_code"], "unsupported");
+}
+
 TEST_F(LeftOutNodes, AnImportNamesThoseThatHaveNoLog) {
   for (const auto& [first, second] : {std::pair("n1", "n2"), {"n1", "n3"}, {"n2", "n3"}}) {
     write_text(path(fmt::format("logs/{}-{}.log", first, second)), pair_log(first, second, 45));

@@ -1,8 +1,6 @@
 // Real agents on host roots that are laid out from captures, or made up.
 #include <fmt/format.h>
 
-#include <csignal>
-
 #include "common/text.h"
 #include "common/units.h"
 #include "tests/captures/host_root.h"
@@ -95,18 +93,6 @@ TEST_F(NodeKnowledge, GpusThatComeUpAfterTheAgentAreUsedAndThenNotProbedAgain) {
   fs::remove(path("late/starts"));
   check_cluster(0);
   EXPECT_EQ(fs::file_size(path("late/starts")), 1) << "the task's own worker, and no probe";
-}
-
-TEST_F(NodeKnowledge, ARunDoesNotWaitForEverForAFrozenAgentsInventory) {
-  start_controller();
-  const Process& agent = start_agent("n1");
-  wait_for_nodes(1);
-  agent.signal(SIGSTOP);
-  const std::string id = submit("memory_test --set size=1M");
-  EXPECT_TRUE(eventually([&] {
-    return run("show --format json " + id + client())
-               .out.find("n1 did not read its GPUs and ports") != std::string::npos;
-  }));
 }
 
 TEST_F(NodeKnowledge, ANodeWithAmdGpusPassesOnlyIfTheCpuBackendWasChosen) {
@@ -207,7 +193,9 @@ TEST_F(CapturedNodes, CloudTopologiesGiveEachRailItsGpu) {
     std::string found;
     for (const Json& nic : node["inventory"]["nics"]) {
       for (const Json& rail : node["inventory"]["rails"]) {
-        found += rail["interface"] == nic["name"] ? rail["gpu"].dump() : "";
+        if (rail["interface"] == nic["name"]) {
+          found += rail["gpu"].dump();
+        }
       }
     }
     EXPECT_EQ(found, gpus_of_rails.at(node["name"]));

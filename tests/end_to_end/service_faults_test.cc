@@ -115,6 +115,18 @@ TEST_F(ServiceFault, ACancelOutlastsTheController) {
   await_workers(0);
 }
 
+TEST_F(ServiceFault, ARunThatCannotBePlannedEndsAndFreesItsNodes) {
+  start_controller();
+  // Both give the switch name "leaf=1".
+  start_agent("n1", "--label leaf=1 --label spine=1");
+  start_agent("n2", "--label leaf=leaf=1");
+  wait_for_nodes(2);
+  const Json result = run_json("run fabric" + client(), 3);
+  EXPECT_EQ(result["stopped_by"], "service_error");
+  EXPECT_THAT(result["unmeasured"][0], HasSubstr("could not be planned: switch leaf=1"));
+  run_json("run memory_test --set size=1M" + client(), 0);
+}
+
 TEST_F(ServiceFault, AFrozenAgentIsNamedAndTheRunGoesOnWithoutIt) {
   start_cluster(3);
   const std::string id = submit_two_steps("5s");

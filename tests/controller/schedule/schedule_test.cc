@@ -3,12 +3,14 @@
 #include "controller/schedule/gate.h"
 #include "controller/schedule/silent_peers.h"
 #include "tests/support/errors.h"
+#include "tests/support/manual_time.h"
 
 namespace fabricbench {
 namespace {
 
 TEST(Gate, OpensWhenAllHaveArrivedOrGone) {
-  Gate gate;
+  ManualTime time;
+  Gate gate(time);
   for (const char* attempt : {"a", "b", "c"}) {
     gate.expect(attempt);
   }
@@ -20,10 +22,14 @@ TEST(Gate, OpensWhenAllHaveArrivedOrGone) {
 }
 
 TEST(Gate, WaitsOnlyOnceForOneThatHangs) {
-  Gate gate;
+  ManualTime time;
+  Gate gate(time);
   gate.expect("a");
   gate.expect("hung");
-  gate.arrive("a", 0);
+  gate.arrive("a", 100);
+  time.advance(std::chrono::seconds(99));
+  EXPECT_THAT(gate.open_if_due(), IsEmpty());
+  time.advance(std::chrono::seconds(1));
   EXPECT_THAT(gate.open_if_due(), ElementsAre("a"));
   gate.arrive("a", 100);
   EXPECT_THAT(gate.open_if_due(), ElementsAre("a"));

@@ -42,6 +42,7 @@ TEST(TaskResult, ACaseThatOneRankLeftOutIsNoResult) {
       completed([](pb::RankReport& report) { report.mutable_points()->RemoveLast(); });
   EXPECT_EQ(task.status(), pb::TASK_STATUS_FAILED);
   EXPECT_THAT(task.reason(), HasSubstr("rank 1 (n2/host) gave no result for"));
+  EXPECT_EQ(task.reason_code(), pb::REASON_CODE_BENCHMARK_ERROR);
   EXPECT_EQ(task.points_size(), 1);
 }
 
@@ -49,6 +50,16 @@ TEST(TaskResult, AShareThatWasNotCheckedIsNoPass) {
   EXPECT_EQ(
       completed([](pb::RankReport& report) { report.mutable_points(0)->clear_wrong(); }).status(),
       pb::TASK_STATUS_FAILED);
+}
+
+TEST(TaskResult, WrongDataDecidesWhateverElseWentWrong) {
+  const pb::Task task = completed([](pb::RankReport& report) {
+    report.mutable_points(0)->set_wrong(1);
+    report.mutable_points(0)->add_wrong_data()->set_rank(1);
+    report.mutable_rank()->set_status(pb::TASK_STATUS_TIMEOUT);
+  });
+  EXPECT_EQ(task.status(), pb::TASK_STATUS_FAILED);
+  EXPECT_EQ(task.reason_code(), pb::REASON_CODE_WRONG_DATA);
 }
 
 TEST(TaskResult, ANodeCannotReportForAnothersRank) {

@@ -2,6 +2,7 @@
 #include "common/files.h"
 #include "controller/schedule/cron.h"
 #include "tests/support/errors.h"
+#include "tests/support/manual_time.h"
 
 namespace fabricbench {
 namespace {
@@ -65,23 +66,28 @@ class Schedules : public ::testing::Test {
     schedule.set_cron("0 2 * * *");
     schedule.set_time_zone("UTC");
     schedule.set_catch_up_s(3600);
-    restart().add(schedule, {}, at_utc("2026-01-01 12:00"));
+    restart().add(schedule, {});
   }
 
   Timetable restart() {
-    return Timetable(store, [this](const pb::SubmitRequest&, const Caller&) {
-      run = {};
-      run.set_state(pb::RUN_STATE_QUEUED);
-      store.create_run(run);
-      return store.summary(run.id());
-    });
+    return Timetable(
+        store,
+        [this](const pb::SubmitRequest&, const Caller&) {
+          run = {};
+          run.set_state(pb::RUN_STATE_QUEUED);
+          store.create_run(run);
+          return store.summary(run.id());
+        },
+        time);
   }
 
-  pb::Schedule after_tick(const std::string& time) {
-    restart().tick(at_utc(time));
+  pb::Schedule after_tick(const std::string& when) {
+    time.advance(std::chrono::milliseconds(at_utc(when) - time.unix_ms()));
+    restart().tick();
     return list_schedules(store).schedules(0);
   }
 
+  ManualTime time{at_utc("2026-01-01 12:00")};
   TemporaryDirectory directory{"/tmp"};
   Store store{directory.path() / "results.db"};
   pb::Run run;

@@ -5,7 +5,7 @@
 #include <set>
 
 #include "domain/job/request.h"
-#include "tests/support/runs.h"
+#include "tests/support/played_runs.h"
 
 namespace fabricbench {
 namespace {
@@ -31,8 +31,10 @@ TEST(Planner, ACollectiveTakesEveryGpuOfEveryNode) {
   EXPECT_EQ(task.rank_details(9).gpu_uuid(), "GPU-n2-1");
 }
 
-TEST(Planner, ANodeFoundFaultyIsLeftOutOfLaterStepsOnRequest) {
-  pb::Run run = test_run("{skip_faulty: true, benchmarks: [memory_test, all_reduce]}", 3, 1);
+// After the first step, in which n2 had a hardware fault.
+pb::Run with_a_faulty_node(const std::string& second_step) {
+  pb::Run run = test_run(
+      fmt::format("{{skip_faulty: true, benchmarks: [memory_test, {}]}}", second_step), 3, 2);
   for (pb::Task& task : next_round(run)) {
     const bool faulty = task.nodes(0) == "n2";
     task.set_status(faulty ? pb::TASK_STATUS_FAILED : pb::TASK_STATUS_OK);
@@ -40,12 +42,54 @@ TEST(Planner, ANodeFoundFaultyIsLeftOutOfLaterStepsOnRequest) {
     task.mutable_rank_details(0)->set_hardware_fault(faulty);
     *run.add_tasks() = task;
   }
+  return run;
+}
+
+TEST(Planner, ANodeFoundFaultyIsLeftOutOfLaterStepsOnRequest) {
+  pb::Run run = with_a_faulty_node("all_reduce");
   const auto round = next_round(run);
   ASSERT_EQ(round.size(), 2);
   EXPECT_EQ(round[0].status(), pb::TASK_STATUS_SKIPPED);
+  EXPECT_EQ(round[0].reason_code(), pb::REASON_CODE_FOUND_FAULTY);
   EXPECT_THAT(round[1].nodes(), ElementsAre("n1", "n3"));
   run.mutable_manifest()->mutable_job()->set_skip_faulty(false);
   EXPECT_EQ(next_round(run).at(0).nodes_size(), 3);
+}
+
+TEST(Planner, AFaultyNodeStaysOutOfAStepWhateverReleaseBeganIt) {
+  pb::Run run = with_a_faulty_node("{name: all_reduce, placement: scaling}");
+  auto round = next_round(run);
+  round.at(0).set_reason("in other words");
+  round.at(1).set_status(pb::TASK_STATUS_OK);
+  run.mutable_tasks()->Add(round.begin(), round.end());
+  EXPECT_THAT(next_round(run).at(0).nodes(), ElementsAre("n1", "n3"));
+  run.mutable_tasks(3)->clear_reason_code();
+  EXPECT_THAT(next_round(run).at(0).nodes(), ElementsAre("n1", "n3"));
+}
+
+TEST(Planner, LeavesNoTraceOfItsJudgingInTheRun) {
+  pb::Run run = test_run("{skip_faulty: true, benchmarks: [gemm, all_reduce]}", 3, 2);
+  for (pb::Task& task : next_round(run)) {
+    task.set_status(pb::TASK_STATUS_OK);
+    add_played_points(
+        run.manifest(),
+        [](pb::Task&, pb::Point& point) { (*point.mutable_metrics())["tflops"] = 790; }, task);
+    *run.add_tasks() = task;
+  }
+  const std::string before = run.DebugString();
+  EXPECT_EQ(next_round(run).at(0).step(), 2);
+  EXPECT_EQ(run.DebugString(), before);
+}
+
+TEST(Planner, TheDefaultDeadlineCoversEveryCaseAndItsDuration) {
+  const auto timeout_s = [](const std::string& durations) {
+    const std::string job =
+        fmt::format("benchmarks: [{{name: burn, params: {{duration: {}}}}}]", durations);
+    return next_round(test_run(job, 1, 1)).at(0).controls().timeout_s();
+  };
+  EXPECT_DOUBLE_EQ(timeout_s("200s") - timeout_s("100s"), 125);
+  EXPECT_DOUBLE_EQ(timeout_s("[100s, 300s]") - timeout_s("[100s, 200s]"), 125);
+  EXPECT_GT(timeout_s("[100s, 200s]") - timeout_s("200s"), 125);
 }
 
 TEST(Planner, AHealthyFabricIsPlannedInFourRoundsOrFewer) {
@@ -88,6 +132,7 @@ TEST(Planner, AnyClusterGivesDisjointRoundsThatAccountForEveryNode) {
     std::set<std::string> mentioned;
     for (const pb::Task& task : planned.tasks()) {
       RC_ASSERT(task.has_reason() == (task.ranks() == 0));
+      RC_ASSERT(task.has_reason_code() == task.has_reason());
       for (const std::string& node : task.nodes()) {
         RC_ASSERT(busy.emplace(task.round(), node).second);
         mentioned.insert(node);
