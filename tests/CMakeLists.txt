@@ -108,7 +108,7 @@ list(REMOVE_ITEM unit_test_sources ${model_test_sources})
 list(REMOVE_ITEM end_to_end_sources ${model_test_sources})
 
 fb_program(unit_tests SOURCES ${unit_test_sources} fuzz/mutation_test.cc
-  LINK fb_controller_alert fb_kernels_transports_nccl_log fb_kernels_worker_cpu fb_report_html fb_tools_compare fb_fuzzed_parsers fb_scoring fb_synthetic fb_test_programs
+  LINK fb_controller_service fb_kernels_transports_nccl_log fb_kernels_worker_cpu fb_report_html fb_tools_compare fb_fuzzed_parsers fb_scoring fb_synthetic fb_test_programs
        rapidcheck)
 target_compile_definitions(unit_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 set_target_properties(unit_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 12)
@@ -181,6 +181,8 @@ target_compile_options(fb_standard_services PRIVATE -O0)
 fb_program(direct_openblas SOURCES bench/direct_openblas.cc LINK PkgConfig::openblas)
 fb_program(diagnosis_score SOURCES bench/diagnosis_score.cc LINK fb_scoring CLI11::CLI11)
 fb_program(drift_score SOURCES bench/drift_score.cc LINK fb_engine_plan fb_kernels_registry fb_controller_history)
+fb_program(store_size SOURCES bench/store_size.cc
+  LINK fb_controller_history fb_engine_plan fb_test_programs)
 fb_program(scale SOURCES bench/scale.cc bench/synthetic_fleet.cc
   LINK fb_agent fb_controller_store fb_synthetic fb_test_programs)
 if(NOT FABRICBENCH_SANITIZE)

@@ -1,6 +1,8 @@
 // Input past a stated limit is refused, with little time and memory.
 #include <fmt/format.h>
 
+#include <list>
+
 #include "common/units.h"
 #include "tests/support/programs.h"
 #include "tests/support/scripted_agent.h"
@@ -72,6 +74,46 @@ TEST_F(Limits, TheQueueMessagesAndAllPairsAreBounded) {
   pb::FromAgent hello = synthetic_hello("n1");
   (*hello.mutable_hello()->mutable_node()->mutable_labels())["a"] = std::string(kMiB, 'x');
   EXPECT_THAT(ScriptedAgent(endpoint, hello).refusal(), HasSubstr("pass the limit"));
+}
+
+TEST_F(Limits, HundredsOfWatchersTakeNoThreadAndHoldUpNoCall) {
+  constexpr size_t kWatchers = 400;
+  const Process& controller = start_controller();
+  write_text(path("job.yaml"), "{nodes: absent, wait_for_nodes: 1h, benchmarks: [gemm]}");
+  pb::RunRequest request;
+  request.set_id(submit(path("job.yaml")));
+  const auto stub = pb::Controller::NewStub(open_channel({.address = address(), .insecure = true}));
+  const auto threads = [&] {
+    return list_directory(fmt::format("/proc/{}/task", controller.pid())).size();
+  };
+  const size_t threads_before = threads();
+  std::list<grpc::ClientContext> contexts;
+  std::vector<std::unique_ptr<grpc::ClientReader<pb::RunProgress>>> watchers;
+  pb::RunProgress progress;
+  while (watchers.size() < kWatchers) {
+    ASSERT_TRUE(
+        watchers.emplace_back(stub->Watch(&contexts.emplace_back(), request))->Read(&progress));
+  }
+  EXPECT_LT(threads(), threads_before + (kWatchers / 10));
+  // One that leaves takes no other with it.
+  contexts.back().TryCancel();
+  watchers.pop_back();
+
+  EXPECT_EQ(run("runs" + client()).exit_code, 0);
+  EXPECT_EQ(run("cancel " + request.id() + client()).exit_code, 0);
+  std::vector<std::unique_ptr<grpc::ClientReader<pb::RunPart>>> readers;
+  for (const auto& watcher : watchers) {
+    while (watcher->Read(&progress)) {
+    }
+    EXPECT_EQ(progress.state(), pb::RUN_STATE_CANCELLED);
+    ASSERT_TRUE(watcher->Finish().ok());
+    readers.push_back(stub->Show(&contexts.emplace_back(), request));
+  }
+  for (const auto& reader : readers) {
+    for (pb::RunPart part; reader->Read(&part);) {
+    }
+    ASSERT_TRUE(reader->Finish().ok());
+  }
 }
 
 TEST_F(Limits, LargeListsAndRunsArriveWholeInSmallMessages) {

@@ -10,6 +10,8 @@ namespace fabricbench {
 namespace {
 
 constexpr const char* kSampledJob = "gemm --set shape=64 --set dtype=fp32 --set iterations=40";
+constexpr const char* kEndlessJob =
+    "gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=1h";
 
 class StoreCare : public RestartableCluster {
  protected:
@@ -45,6 +47,44 @@ TEST_F(StoreCare, ARunWaitsOutAFullDiskAndLosesNothing) {
   EXPECT_EQ(finished.exit_code, 0) << finished.err;
   EXPECT_EQ(finished.json()["tasks"][0]["points"].size(), 1);
   EXPECT_EQ(run_json("runs" + client(), 0)["runs"].size(), 1);
+}
+
+TEST_F(StoreCare, ACancelOnAFullDiskSucceedsAndIsRecordedLater) {
+  start_cluster(1);
+  const std::string id = submit(kEndlessJob);
+  await_workers(1);
+  limit_file_size(fs::file_size(path("cluster.db-wal")));
+  const std::string problem = run_json("cancel " + id + client(), 0).value("store_problem", "");
+  EXPECT_THAT(problem, HasSubstr("may write no file larger than"));
+  await_workers(0);
+
+  limit_file_size(RLIM_INFINITY);
+  EXPECT_EQ(show(id, 3)["state"], "cancelled");
+  EXPECT_TRUE(eventually(
+      [&] { return run_json("audit" + client(), 0)["entries"][0]["action"] == "cancel"; }));
+}
+
+TEST_F(StoreCare, CertsCanBeTriedAgainAfterAnyWriteHasFailed) {
+  // A key is the smallest of its files, and a certificate the largest.
+  for (const int bytes : {0, 400}) {
+    const std::string folder = path(fmt::format("certs{}", bytes));
+    EXPECT_EQ(
+        start("certs " + folder, {}, fmt::format("prlimit --fsize={}", bytes)).wait().exit_code, 3);
+    EXPECT_EQ(run("certs " + folder).exit_code, 0);
+    EXPECT_THAT(list_directory(folder),
+                ::testing::ElementsAre("agent", "authority", "controller", "operator", "viewer"));
+  }
+  // This one fails once the authority and the controller's credentials are written.
+  write_text(path("late/viewer"), "");
+  EXPECT_NE(run("certs " + path("late").string()).exit_code, 0);
+  fs::remove(path("late/viewer"));
+  EXPECT_EQ(run("certs " + path("late").string()).exit_code, 0);
+  EXPECT_EQ(read_file(path("late/viewer/ca.crt"), kMiB),
+            read_file(path("late/authority/ca.crt"), kMiB));
+
+  const std::string key = read_file(path("late/operator/tls.key"), kMiB);
+  EXPECT_EQ(start("certs " + path("late").string(), {}, "prlimit --fsize=400").wait().exit_code, 3);
+  EXPECT_EQ(read_file(path("late/operator/tls.key"), kMiB), key);
 }
 
 TEST_F(StoreCare, ADamagedStoreIsNamedAndLeftAsItIs) {
@@ -85,7 +125,7 @@ TEST_F(StoreCare, AStoreOnNfsIsRefused) {
 TEST_F(StoreCare, ALiveStoreIsBackedUpThroughItsControllerOrItsFile) {
   start_cluster(1);
   const Json result = show(submit(kSampledJob), 0);
-  submit("gemm --set shape=128 --set dtype=fp32 --set precision=0 --set budget=1h");
+  submit(kEndlessJob);
   for (const std::string& source : {client(), db()}) {
     fs::remove(path("copy.db"));
     ASSERT_EQ(run("backup " + path("copy.db").string() + source).exit_code, 0);
@@ -94,6 +134,75 @@ TEST_F(StoreCare, ALiveStoreIsBackedUpThroughItsControllerOrItsFile) {
   }
   EXPECT_THAT(run("backup " + path("cluster.db").string() + client()).err,
               HasSubstr("exists already"));
+}
+
+TEST_F(StoreCare, ABackupThatIsKilledLeavesNoCopy) {
+  start_cluster(0);
+  fs::create_directory(path("backups"));
+  const auto has_open_file = [&](const Process& process) {
+    const fs::path descriptors = fmt::format("/proc/{}/fd", process.pid());
+    return std::ranges::any_of(list_directory(descriptors), [&](const std::string& number) {
+      std::error_code ignored;
+      return fs::read_symlink(descriptors / number, ignored).parent_path() == path("backups");
+    });
+  };
+  controller->signal(SIGSTOP);
+  Process& backup = start("backup " + path("backups/copy.db").string() + client());
+  ASSERT_TRUE(eventually([&] { return has_open_file(backup); }));
+  stop(&backup, SIGKILL);
+  controller->signal(SIGCONT);
+  EXPECT_EQ(run("backup " + path("backups/copy.db").string() + client()).exit_code, 0);
+  EXPECT_THAT(list_directory(path("backups")), ::testing::ElementsAre("copy.db"));
+}
+
+TEST_F(StoreCare, ARestoreIsAnnouncedAndCanSkipTheOriginalsRunIds) {
+  measure_into("original.db");
+  ASSERT_EQ(run("backup " + path("cluster.db").string() + db("original.db")).exit_code, 0);
+  // Reading it is no restore.
+  EXPECT_EQ(run_json("audit" + db(), 0)["entries"].size(), 1);
+  controller = &start_controller("127.0.0.1:0", "--insecure", "--next-run-id 50");
+  EXPECT_THAT(controller->err(), HasSubstr("ends with run 1 was restored, and the next run is 50"));
+  EXPECT_EQ(run_json("audit" + client(), 0)["entries"][0]["action"], "restore");
+  EXPECT_EQ(submit("gemm --nodes absent"), "50");
+  restart_controller(SIGTERM);
+  EXPECT_THAT(controller->err(), ::testing::Not(HasSubstr("restored")));
+}
+
+TEST_F(StoreCare, PruneSaysWhatABareNumberMeansAndDeletesNothingByOne) {
+  measure_into("cluster.db");
+  const Finished thinning = run("prune --older-than 90" + db());
+  EXPECT_EQ(thinning.exit_code, 0);
+  EXPECT_THAT(thinning.out, HasSubstr("90 seconds"));
+  EXPECT_THAT(thinning.err, HasSubstr("write 90d for days"));
+  for (const char* arguments : {"--keep-results 90", "--keep-runs 6m", "--keep-audit soon", ""}) {
+    EXPECT_EQ(run(fmt::format("prune {}{}", arguments, db())).exit_code, 2) << arguments;
+  }
+  EXPECT_THAT(run("prune --keep-results 0s --dry-run" + db()).out,
+              HasSubstr("would have summarised run 1"));
+  EXPECT_FALSE(run_json("show 1" + db(), 0).contains("thinned"));
+}
+
+TEST_F(StoreCare, ASummarisedRunSaysSoEverywhereAndCanBeRepeated) {
+  measure_into("cluster.db");
+  measure_into("cluster.db");
+  run_json("baseline add 2" + db(), 0);
+  ASSERT_EQ(run("prune --keep-results 0s --compact" + db()).exit_code, 0);
+  const Json summary = run_json("show 1" + db(), 0);
+  EXPECT_EQ(summary["summarised"], true);
+  EXPECT_EQ(summary["dropped_tasks"][0]["benchmark"], "gemm");
+  const std::string node = summary["manifest"]["nodes"][0]["name"];
+  for (const std::string& command :
+       {std::string("show 1"), std::string("compare 2 1"), "history " + node}) {
+    const Finished finished = run(command + db());
+    EXPECT_THAT(finished.out + finished.err, HasSubstr("etention")) << command;
+  }
+  EXPECT_NE(run("compare 2 1" + db()).exit_code, 0);
+  EXPECT_EQ(run_json("rerun 1" + db(), 0)["rerun_of"], "1");
+
+  start_controller("127.0.0.1:0", "--insecure", "--keep-runs 1ms");
+  ASSERT_TRUE(eventually([&] { return show("3", 0).contains("summarised"); }));
+  EXPECT_THAT(run("show 1" + client()).err, HasSubstr("retention has deleted"));
+  EXPECT_FALSE(show("2", 0).contains("summarised"));
 }
 
 TEST_F(StoreCare, RetentionThinsOnlyTheSamplesOfOldRunsThatAreNoBaseline) {
