@@ -108,10 +108,6 @@ std::string printable(std::string_view text) {
   return result;
 }
 
-std::string nearest(std::string_view given, const std::vector<std::string>& candidates) {
-  return close_match(given, candidates).value_or(candidates.front());
-}
-
 std::optional<std::string> close_match(std::string_view given,
                                        const std::vector<std::string>& candidates) {
   const std::string typed = to_lower(given.substr(0, 64));

@@ -24,8 +24,6 @@ std::string count_of(size_t count, std::string_view noun);
 // Valid UTF-8 with no control characters but newlines: safe in a proto string and on a terminal.
 std::string printable(std::string_view text);
 
-// The candidate at the smallest edit distance, ignoring case. `candidates` must not be empty.
-std::string nearest(std::string_view given, const std::vector<std::string>& candidates);
 // The candidate that `given` most likely misspells or shortens, ignoring case. Nothing if none is
 // close.
 std::optional<std::string> close_match(std::string_view given,
