@@ -163,7 +163,9 @@ TEST_F(StoreCare, ARestoreIsAnnouncedAndCanSkipTheOriginalsRunIds) {
   controller = &start_controller("127.0.0.1:0", "--insecure", "--next-run-id 50");
   EXPECT_THAT(controller->err(), HasSubstr("ends with run 1 was restored, and the next run is 50"));
   EXPECT_EQ(run_json("audit" + client(), 0)["entries"][0]["action"], "restore");
-  EXPECT_EQ(submit("gemm --nodes absent"), "50");
+  start_agent("n1");
+  wait_for_nodes(1);
+  EXPECT_EQ(submit("memory_bandwidth --set size=1M --set budget=10ms"), "50");
   restart_controller(SIGTERM);
   EXPECT_THAT(controller->err(), ::testing::Not(HasSubstr("restored")));
 }
