@@ -47,7 +47,9 @@ Command simulate_command(CLI::App& program) {
   CLI::App* parser =
       program.add_subcommand("simulate", "Diagnose a made-up fabric with planted faults");
   parser->add_option("scenario", options->file, "A YAML file")->required();
-  parser->add_option("--set", options->overrides, "exhaustive, tolerance or rail; repeatable")
+  parser
+      ->add_option("--set", options->overrides,
+                   "exhaustive, tolerance, transport or rail; repeatable")
       ->allow_extra_args(false)
       ->option_text("KEY=VALUE");
   parser->add_option("--seed", options->seed, "In place of the scenario's")->option_text("N");

@@ -14,6 +14,8 @@ find_package(OpenSSL 3 REQUIRED)
 find_package(CURL 7.85 REQUIRED)
 find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_path(BOOST_MATH_INCLUDE_DIR boost/math/distributions/binomial.hpp REQUIRED)
+# Only its header: the library is loaded when a probe needs it.
+find_path(VERBS_INCLUDE_DIR infiniband/verbs.h REQUIRED)
 find_program(GRPC_CPP_PLUGIN grpc_cpp_plugin REQUIRED)
 find_library(GRPC_REFLECTION_LIBRARY grpc++_reflection REQUIRED)
 find_library(MIMALLOC_LIBRARY mimalloc REQUIRED)

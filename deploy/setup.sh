@@ -10,7 +10,7 @@ build_packages=(
   libboost-dev libcli11-dev libfmt-dev libspdlog-dev libsqlite3-dev libyaml-cpp-dev
   nlohmann-json3-dev libhwloc-dev libopenblas-openmp-dev libopenmpi-dev libpmix-dev libssl-dev
   libcurl4-openssl-dev libmicrohttpd-dev libgnutls28-dev prometheus-cpp-dev libjs-chart.js tzdata
-  libmimalloc-dev libpugixml-dev libutfcpp-dev
+  libmimalloc-dev libpugixml-dev libutfcpp-dev libibverbs-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl python3
   xz-utils patchelf qemu-user)

@@ -36,8 +36,11 @@ inline constexpr double kClusterWidthShare = 0.05;
 
 // ---- What a probe is held against (engine/fabric/standards.cc)
 
-// Each further level of switches may slow a healthy path to this share. The scored clusters lose 5
-// to 10% a level. Lower hides a whole tier that is slow; higher blames distance. [simulator]
+// A further level of switches may slow all paths across it to this share. The scored clusters lose
+// up to 15% a level. Lower hides a whole tier that is slow; higher blames distance. [simulator]
+inline constexpr double kWholeLevelFloorShare = 0.82;
+// The same where no topology says which paths are longer. It is higher, since a small fault is then
+// easily taken for distance. [simulator]
 inline constexpr double kLongerPathFloorShare = 0.87;
 // What one more level is expected to leave, where the longer paths are under that floor and so
 // cannot set their own standard. Higher overstates their loss. [simulator]
@@ -95,6 +98,51 @@ inline constexpr double kHighLatencyShare = 0.5;
 // than one other in this many was slow there. Lower retests mere unfairness. [simulator]
 inline constexpr int kFlowsPerSlowFlow = 6;
 
+// ---- Flows over verbs or TCP (domain/flows.cc, engine/fabric/label_plans.cc)
+
+// A flow is lossy if it lost this many packets below line rate, and this share of them. One or two
+// are lost to a host's hiccups. A cable that drops 1% loses three of the 1,000 packets that a
+// 100 Mbit/s flow sends with a chance of 99.7%.
+inline constexpr std::uint32_t kFewestLostPackets = 3;
+inline constexpr double kLeastLossShare = 0.0005;
+// Loss gives a fault no steady rate, so a lossy flow counts as having at most this share of its
+// expected rate. It need only be well beyond the tolerance.
+inline constexpr double kLossyShare = 0.6;
+// Without routes, a probe across a bundle sweeps enough labels to miss one of its cables with this
+// chance: 254 for 32 cables. Lower takes longer. [judgement]
+inline constexpr double kChanceToMissACable = 0.01;
+// Under load, each flow spreads over this many labels at once, so that hash collisions leave no
+// cable idle. More overflow small switch buffers. [judgement]
+inline constexpr std::uint32_t kLabelsUnderLoad = 32;
+// NCCL is at fault on a port if it gets less than this share of what verbs or TCP got there. It
+// usually gets 92 to 96% of a NIC, but a single pair of GPUs as little as 78%.
+inline constexpr double kLibraryFloorShare = 0.7;
+
+// ---- Flows with known routes (engine/routes/)
+
+// A diagnosis with routes ends after this many rounds, tracing included. [judgement]
+inline constexpr std::uint32_t kMaxRoutedRounds = 12;
+// Every NIC is probed in this many rounds, so that one which is slow half of the time shows in 15
+// runs of 16. More would find rarer faults, and lengthen every healthy run.
+inline constexpr int kRoundsForEachNic = 4;
+// After a slow flow that nothing explains, each part on its route is tested in this many more
+// rounds. One that is slow half of the time then passes for an outlier in 1 run of 32.
+inline constexpr int kRoundsToClearASuspect = 5;
+// Where a trace cannot tell one cable from those beside it, they get this many flows each way, of
+// which all miss one of two with a chance of 1 in 16. More would need more rounds.
+inline constexpr int kFlowsForAnUnclearLink = 4;
+// What counts for and against a part, in natural logarithms of odds. A slow probe counts as the
+// reciprocal of kLeastOutlierRate, and a further flow of the same probe far less, since a host's
+// hiccup slows them all. A steady fault all but rules out a good probe, and an intermittent one
+// starts with a handicap, so that a steady part which fits is preferred. [simulator]
+inline constexpr double kOddsOfSlowProbe = 5.3;
+inline constexpr double kOddsOfFurtherFlow = 1;
+inline constexpr double kOddsAgainstSteadyFault = 6;
+inline constexpr double kOddsAgainstIntermittentFault = 3;
+// A switch has too few uplinks if the traces would have missed one more with no more than this
+// chance. It is small since a fabric has thousands of switches.
+inline constexpr double kChanceOfUnseenUplink = 1e-6;
+
 // ---- Imported logs (engine/fabric/scope.cc, standards.cc)
 
 // The tolerance, as a share. Healthy pairs of a real H100 cluster differ by 13%, and a log cannot
@@ -121,7 +169,7 @@ inline constexpr size_t kSlowPerContrary = 9;
 inline constexpr size_t kSlowPerContraryInLogs = 2;
 // A part is not even intermittent if it has more than this many good observations for each slow
 // one. Higher finds rarer faults, and chases more outliers. [simulator]
-inline constexpr size_t kMostGoodPerSlowIfIntermittent = 2;
+inline constexpr size_t kMostGoodPerSlowIfIntermittent = 4;
 // The chance that an observation is slow for no reason is taken to be at least this, which is the
 // simulator's default. Lower would trust a run that happened to have no outlier. [simulator]
 inline constexpr double kLeastOutlierRate = 0.005;
@@ -170,6 +218,9 @@ inline constexpr double kReadingsPerClearShortfall = 1.5;
 // Undeclared oversubscription is mentioned if full uplinks typically carry no more than this share
 // of what is offered. The finding is only `info`. Higher mentions the cost of distance. [judgement]
 inline constexpr double kOversubscribedShare = 0.85;
+// The same for flows that have one route each, as NCCL's and MPI's do. Hashing n flows onto n
+// cables leaves 37% of the cables idle, so only a loss beyond that says anything of the uplinks.
+inline constexpr double kOversubscribedShareIfHashed = 0.58;
 
 // ---- One finding for several rails (engine/fabric/blame.cc)
 
@@ -194,6 +245,11 @@ inline constexpr size_t kFewestHostCopyReadings = 2;
 // A diagnosis ends after this many rounds at any cluster size: two of screening, two of loads and
 // three to confirm. More would settle more suspects, and keep the cluster for longer. [judgement]
 inline constexpr std::uint32_t kMaxDiagnosisRounds = 7;
+// It goes on to this many only for a port that was slow at times and at one level, if its chance,
+// as kChanceToConfirm counts it, is under this. Three slow probes are needed, and seven rounds give
+// a port that is slow half of the time three in only 77% of runs. [simulator]
+inline constexpr std::uint32_t kMaxRoundsForIntermittentPort = 12;
+inline constexpr double kChanceToProlong = 0.25;
 // Outside the loads, an uplink carries one probe for this many nodes beneath it, so that even 16:1
 // oversubscription slows none. Lower tests faster, and blames oversubscribed uplinks. [judgement]
 inline constexpr size_t kNodesPerUplinkProbe = 16;

@@ -20,6 +20,7 @@ Check output_check(const pb::Task& task, const pb::Point& point, const Params& p
 Check scaling_check(const pb::Task& task, const Params& params);
 // `port` is that of a faulty node, or else empty.
 Check probe_check(const pb::Task& probe, const std::string& port = "");
+Check routes_check();
 Check drift_check(const std::string& part, const std::string& benchmark, const std::string& metric);
 
 // Conditions.

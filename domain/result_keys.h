@@ -46,6 +46,10 @@ inline constexpr const char* kLatency = "latency_us";
 inline constexpr const char* kMeanBandwidth = "mean_bandwidth_gb_per_s";
 // All that the probe sent, which tells its own traffic from that of others.
 inline constexpr const char* kTransferredBytes = "transferred_bytes";
+// Over verbs or TCP: the worst flow's loss of full-size packets below line rate, and for a sweep
+// the share of its labels that were slow or lost packets. kBandwidth is then the worst flow's too.
+inline constexpr const char* kPacketLoss = "packet_loss_percent";
+inline constexpr const char* kSlowFlows = "slow_flows_percent";
 // On GPUs, the copy rate between each end and its host, in the direction of the stream.
 inline constexpr const char* kSenderHostBandwidth = "sender_host_gb_per_s";
 inline constexpr const char* kReceiverHostBandwidth = "receiver_host_gb_per_s";
@@ -84,6 +88,8 @@ inline constexpr const char* kRoundTrip = "round_trip";
 // From the task's first node to its second.
 inline constexpr const char* kForward = "forward";
 inline constexpr const char* kReverse = "reverse";
+// The one case of a task that only traces routes.
+inline constexpr const char* kTrace = "trace";
 }  // namespace probe_direction
 
 // What carries a copy between two GPUs.

@@ -12,6 +12,9 @@ pb::Setting setting_of(const pb::Task& task, const pb::Point& point) {
   pb::Setting setting;
   if (task.has_rail()) {
     setting.set_probe_backend(task.backend());
+    if (task.has_flow_plan()) {
+      setting.set_probe_transport(task.controls().transport());
+    }
     return setting;
   }
   *setting.mutable_params() = point.params();
@@ -31,6 +34,9 @@ pb::Setting setting_of(const pb::Task& task, const pb::Point& point) {
 std::string describe(const pb::Setting& setting) {
   if (setting.has_former_text()) {
     return setting.former_text();
+  }
+  if (setting.has_probe_transport()) {
+    return name_of(setting.probe_backend()) + " over " + name_of(setting.probe_transport());
   }
   if (setting.has_probe_backend()) {
     return name_of(setting.probe_backend());

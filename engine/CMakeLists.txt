@@ -1,5 +1,6 @@
 fb_folder(fabric BATCH 20 LINK fb_domain_job fb_domain_topology absl::flat_hash_map absl::flat_hash_set)
-fb_folder(analysis BATCH 16 LINK fb_engine_fabric fb_domain_hardware)
+fb_folder(routes LINK fb_engine_fabric)
+fb_folder(analysis BATCH 16 LINK fb_engine_routes fb_domain_hardware)
 fb_folder(plan LINK fb_engine_analysis)
 fb_folder(import LINK fb_engine_analysis)
 fb_folder(roofline LINK fb_domain_hardware)

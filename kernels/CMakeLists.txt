@@ -3,7 +3,12 @@ fb_folder(harness LINK fb_domain fb_common_clock)
 # The emulated GPU wraps its functions, which the linker does only for calls from another object.
 set_source_files_properties(harness/host_memory.cc PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 
-fb_folder(benchmarks BATCH 20 LINK fb_kernels_harness)
+fb_folder(transports/flows LINK fb_kernels_harness)
+fb_folder(transports/tcp LINK fb_kernels_transports_flows)
+fb_folder(transports/verbs LINK fb_kernels_transports_flows ${CMAKE_DL_LIBS})
+target_include_directories(fb_kernels_transports_verbs SYSTEM PUBLIC ${VERBS_INCLUDE_DIR})
+
+fb_folder(benchmarks BATCH 20 LINK fb_kernels_transports_tcp fb_kernels_transports_verbs)
 fb_folder(workloads LINK fb_kernels_harness)
 fb_folder(load_test LINK fb_kernels_harness fb_common_http)
 fb_folder(custom LINK fb_kernels_harness fb_common_process nlohmann_json::nlohmann_json)
@@ -23,7 +28,7 @@ fb_program(fabricbench-worker-cpu SOURCES worker/cpu/main.cc LINK fb_kernels_wor
 fb_folder(transports/nccl_log LINK fb_kernels_harness)
 if(WITH_CUDA)
   # These three take only NVIDIA's headers, so that tests can link them to an emulated device.
-  fb_folder(backends/cuda LINK fb_kernels_harness)
+  fb_folder(backends/cuda LINK fb_kernels_harness ${CMAKE_DL_LIBS})
   target_include_directories(fb_kernels_backends_cuda SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
   fb_folder(transports/nccl LINK fb_kernels_backends_cuda fb_kernels_worker)
   target_include_directories(fb_kernels_transports_nccl SYSTEM PUBLIC ${NCCL_INCLUDE_DIR})

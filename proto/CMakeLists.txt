@@ -1,7 +1,7 @@
 set(generated_root ${PROJECT_BINARY_DIR}/generated)
 file(MAKE_DIRECTORY ${generated_root})
 set(message_names value inventory job telemetry topology fabric result worker_pipe agent_stream
-                  fleet client_api comparison)
+                  fleet flows client_api comparison)
 list(APPEND message_names model)
 list(TRANSFORM message_names APPEND .proto OUTPUT_VARIABLE proto_files)
 list(TRANSFORM proto_files PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)

@@ -112,7 +112,7 @@ DisturbanceWatch::DisturbanceWatch(const AgentOptions& options, const pb::Invent
       is_custom_(is_custom_task(task, inventory)),
       cpu_(options.host_root),
       traffic_(options.host_root, nics_to_meter(task, inventory, options.name)) {
-  if (!task.yield_to_tenants()) {
+  if (!yields_to_tenants(task, options.name)) {
     tenant_log_.emplace(tenants, time);
   }
 }
@@ -167,7 +167,8 @@ Interference DisturbanceWatch::weigh_cpu(const LocalRank& local) const {
 Interference DisturbanceWatch::weigh_traffic(const LocalRank& local) const {
   // An operator's program may open and close connections between two looks, or send datagrams.
   OwnTraffic own;
-  if (!is_custom_ && uses_rdma()) {
+  // So does a probe with a flow plan, but it counts what it sends.
+  if (!is_custom_ && (uses_rdma() || task_.has_flow_plan())) {
     own.counted_bytes = counted_bytes(local);
   } else if (!is_custom_) {
     own.over_sockets = true;

@@ -93,8 +93,10 @@ TrafficMeter::Totals TrafficMeter::read_totals() const {
         host_root_ / "sys/class/infiniband" / names.front() / "ports" / names.back();
     add(rdma_port_bytes(port));
     totals.retransmissions +=
-        sum_of_counters(port / "hw_counters", {"packet_seq_err", "local_ack_timeout_err",
-                                               "out_of_sequence", "retrans_pkts"})
+        sum_of_counters(
+            port / "hw_counters",
+            {"packet_seq_err", "local_ack_timeout_err", "out_of_sequence", "retrans_pkts",
+             "completer_retry_err", "out_of_seq_request", "duplicate_request"})
             .value_or(0);
     // A RoCE port shares its wire with an Ethernet interface, which counts all that is not RDMA.
     if (nic.kind() == "roce") {

@@ -11,6 +11,7 @@
 #include "agent/config/secrets.h"
 #include "agent/inventory/undriven_accelerators.h"
 #include "agent/rails/network.h"
+#include "agent/rails/rail_ends.h"
 #include "agent/rails/rails.h"
 #include "agent/workers/worker_environment.h"
 #include "common/error.h"
@@ -236,6 +237,7 @@ void apply_options(const AgentOptions& options, const std::vector<std::string>& 
   inventory.mutable_gpus()->Assign(gpus.begin(), gpus.end());
   inventory.mutable_interfaces()->Assign(interfaces.begin(), interfaces.end());
   describe_rails(options, functions, inventory);
+  describe_rail_ends(options.host_root, inventory);
   check_memlock_limit(inventory);
   inventory.set_shares_gpu(options.share_gpu);
   inventory.set_gpus_restricted(!options.gpus.empty());

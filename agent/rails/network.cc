@@ -94,7 +94,10 @@ pb::Nic describe_rdma_port(const fs::path& device, const std::string& port) {
   // "100 Gb/sec (4X EDR)". A port that is down shows its default rate.
   const auto rate =
       to_finite_number(split(read_attribute(folder / "rate").value_or(""), " ").front());
-  if (rate && nic.up()) {
+  // Soft-RoCE has no hardware, names its interface as its parent, and claims a speed that
+  // means nothing.
+  const bool is_software = read_attribute(device / "parent").has_value();
+  if (rate && nic.up() && !is_software) {
     nic.set_speed_gbit_per_s(*rate);
   }
   if (const auto firmware = read_attribute(device / "fw_ver")) {

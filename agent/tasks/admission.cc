@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "agent/workers/task_traits.h"
 #include "domain/device_name.h"
 
 namespace fabricbench {
@@ -34,7 +35,7 @@ bool Admission::admit() {
     return false;
   }
   skip_busy_gpus();
-  if (task_.yield_to_tenants()) {
+  if (yields_to_tenants(task_, node_.options.name)) {
     skip_busy_node();
   }
   return true;

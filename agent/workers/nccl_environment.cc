@@ -33,25 +33,6 @@ std::vector<std::string> verbs_rails(const pb::Inventory& inventory) {
   return names;
 }
 
-// A worker in a container does not see the host's nccl.conf, so it is given what that says of the
-// network. Without a word from the site, NCCL is kept off the ports that are no rails.
-void pass_on_site_settings(const WorkerSetting& setting, Environment& environment) {
-  const pb::Inventory& inventory = setting.inventory;
-  for (const auto& [name, value] : inventory.environment()) {
-    if (name.starts_with("NCCL_IB_")) {
-      environment.try_emplace(name, value);
-    }
-  }
-  if (const auto file = lookup(inventory.environment(), "NCCL_TOPO_FILE")) {
-    environment["NCCL_TOPO_FILE"] = path_on_host(setting.options.host_root, *file);
-  }
-  const auto rails = verbs_rails(inventory);
-  if (!rails.empty() &&
-      std::cmp_less(rails.size(), std::ranges::count_if(inventory.nics(), is_rdma))) {
-    environment.try_emplace("NCCL_IB_HCA", "=" + join(rails, ","));
-  }
-}
-
 // Leaves NCCL no way to the other rank but through the one NIC.
 void pin_nccl(const WorkerSetting& setting, Environment& environment) {
   for (const char* name :
@@ -78,6 +59,23 @@ void pin_nccl(const WorkerSetting& setting, Environment& environment) {
 }
 
 }  // namespace
+
+void pass_on_site_settings(const WorkerSetting& setting, Environment& environment) {
+  const pb::Inventory& inventory = setting.inventory;
+  for (const auto& [name, value] : inventory.environment()) {
+    if (name.starts_with("NCCL_IB_")) {
+      environment.try_emplace(name, value);
+    }
+  }
+  if (const auto file = lookup(inventory.environment(), "NCCL_TOPO_FILE")) {
+    environment["NCCL_TOPO_FILE"] = path_on_host(setting.options.host_root, *file);
+  }
+  const auto rails = verbs_rails(inventory);
+  if (!rails.empty() &&
+      std::cmp_less(rails.size(), std::ranges::count_if(inventory.nics(), is_rdma))) {
+    environment.try_emplace("NCCL_IB_HCA", "=" + join(rails, ","));
+  }
+}
 
 void choose_nccl_network(const WorkerSetting& setting, Environment& environment) {
   pass_on_site_settings(setting, environment);

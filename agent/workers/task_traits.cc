@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "domain/flows.h"
+
 namespace fabricbench {
 
 bool spans_nodes(const pb::TaskSpec& task) {
@@ -9,7 +11,21 @@ bool spans_nodes(const pb::TaskSpec& task) {
 }
 
 Transport task_transport(const pb::TaskSpec& task) {
-  return task.scope() == pb::SCOPE_COLLECTIVE ? transport_of(task.backend()) : Transport::none;
+  const bool uses_library = task.scope() == pb::SCOPE_COLLECTIVE && !task.has_flow_plan();
+  return uses_library ? transport_of(task.backend()) : Transport::none;
+}
+
+pb::Backend worker_backend(const pb::TaskSpec& task) {
+  if (!task.has_flow_plan() || uses_device_memory(task.controls().transport(), task.flow_plan())) {
+    return task.backend();
+  }
+  return std::ranges::find(all_backends(), Processor::host, &BackendTraits::processor)->backend;
+}
+
+bool yields_to_tenants(const pb::TaskSpec& task, const std::string& node) {
+  return task.yield_to_tenants() || std::ranges::any_of(task.ranks(), [&](const pb::Rank& rank) {
+           return rank.borrowed() && rank.node() == node;
+         });
 }
 
 bool is_custom_task(const pb::TaskSpec& task, const pb::Inventory& inventory) {

@@ -10,8 +10,14 @@ namespace fabricbench {
 
 bool spans_nodes(const pb::TaskSpec& task);
 
-// What joins its workers. None unless it is a collective.
+// What joins its workers. None unless it is a collective, or a probe with the collective library.
 Transport task_transport(const pb::TaskSpec& task);
+
+// Whose worker program runs it. A probe that needs no GPU takes the host's, which starts sooner.
+pb::Backend worker_backend(const pb::TaskSpec& task);
+
+// The job says so, or the node is only borrowed for it.
+bool yields_to_tenants(const pb::TaskSpec& task, const std::string& node);
 
 // Whether it runs a program that this node's operator has registered.
 bool is_custom_task(const pb::TaskSpec& task, const pb::Inventory& inventory);

@@ -28,6 +28,11 @@ Environment worker_environment(const WorkerSetting& setting, std::uint32_t rank,
       inherited.erase(name);
     }
   }
+  if (task.has_flow_plan()) {
+    // Verbs use the GID, traffic class and service level that the site gives to NCCL.
+    pass_on_site_settings(setting, inherited);
+    return inherited;
+  }
   const bool is_collective = task.scope() == pb::SCOPE_COLLECTIVE;
   switch (transport_of(task.backend())) {
     case Transport::nccl:

@@ -48,6 +48,9 @@ pb::ToWorker WorkerLauncher::launch_message(const LocalRank& local) const {
   if (is_custom_task(task_, inventory_)) {
     launch.set_address(task_.loopback() ? "127.0.0.1" : own_address(options_.controller));
   }
+  if (task_.has_flow_plan()) {
+    *launch.mutable_rail() = rail_of_probe(setting());
+  }
   return message;
 }
 
@@ -77,7 +80,7 @@ void WorkerLauncher::start_worker(LocalRank& local,
   for (const std::string& word : options_.worker_wrapper) {
     command.push_back(absl::StrReplaceAll(word, {{"%r", std::to_string(local.rank().rank())}}));
   }
-  command.push_back(options_.worker_path(task_.backend()));
+  command.push_back(options_.worker_path(worker_backend(task_)));
   local.worker = std::make_unique<ChildProcess>(command, environment);
   local.worker->send(launch_message(local));
   if (const auto interfaces = imposed_interfaces(setting())) {

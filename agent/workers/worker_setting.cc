@@ -22,6 +22,22 @@ std::vector<std::string> named_interfaces(const WorkerSetting& setting) {
   return on_loopback ? std::vector<std::string>{} : std::vector{pinned};
 }
 
+pb::Rail rail_of_probe(const WorkerSetting& setting) {
+  const bool uses_tcp = setting.task.controls().transport() == pb::PROBE_TRANSPORT_TCP;
+  if (named_interfaces(setting).empty() && uses_tcp) {
+    pb::Rail loopback;
+    loopback.set_interface("lo");
+    loopback.set_address("127.0.0.1/8");
+    return loopback;
+  }
+  const std::string pinned = pinned_interface(setting.task, setting.options.name);
+  const auto rail = std::ranges::find(setting.inventory.rails(), pinned, &pb::Rail::interface);
+  if (rail == setting.inventory.rails().end()) {
+    fail(ErrorKind::failed, "the probe names none of this node's rails");
+  }
+  return *rail;
+}
+
 std::vector<std::string> task_interfaces(const WorkerSetting& setting) {
   std::vector<std::string> names = named_interfaces(setting);
   std::erase_if(names, [&](const std::string& name) {

@@ -21,6 +21,9 @@ struct WorkerSetting {
 // that the node lacks.
 std::vector<std::string> named_interfaces(const WorkerSetting& setting);
 
+// The rail of a task with a flow plan: the one that it is pinned to, or loopback.
+pb::Rail rail_of_probe(const WorkerSetting& setting);
+
 // Those of them that a library can be told to use. For EFA it takes the devices nearest to the GPU.
 std::vector<std::string> task_interfaces(const WorkerSetting& setting);
 // The same, in two parts.

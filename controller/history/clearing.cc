@@ -79,7 +79,7 @@ bool has_crossed(const pb::Run& run, const pb::Fault& fault) {
   const auto is_own = [&](const std::string& uplink) { return uplink.starts_with(own); };
   const bool needs_load = std::ranges::any_of(
       fault.demands(), [](const pb::Demand& demand) { return demand.check().under_load(); });
-  return finding.kind() != pb::FINDING_KIND_UPLINK ||
+  return finding.kind() != pb::FINDING_KIND_UPLINK || !finding.ends().empty() ||
          std::ranges::any_of(run.fabrics(), [&](const pb::Fabric& fabric) {
            const pb::Coverage& coverage = fabric.coverage();
            return (needs_load ? coverage.uplinks_under_load() : coverage.uplinks()).tested() > 0 &&
@@ -129,7 +129,9 @@ Clearance Clearer::examine_checks(const pb::Fault& fault) {
   const Check* outstanding = nullptr;
   bool conditions_hold = true;
   for (const auto& [check, limits] : demands.by_check()) {
-    const Outcome outcome = on_enough_nodes(fault, check, limits);
+    const Outcome outcome = check->kind() == pb::CHECK_KIND_ROUTES
+                                ? on_its_cables(fault, limits)
+                                : on_enough_nodes(fault, check, limits);
     if (outcome.passed) {
       if (is_measurement(check)) {
         clearance.passed.push_back(check);
@@ -150,6 +152,18 @@ Clearance Clearer::examine_checks(const pb::Fault& fault) {
     clearance.passed.clear();
   }
   return clearance;
+}
+
+Clearer::Outcome Clearer::on_its_cables(const pb::Fault& fault, const Limits& limits) {
+  if (!routes_) {
+    routes_.emplace(run_);
+  }
+  const auto tolerance_percent = routes_->tolerance_percent(fault.finding());
+  if (!tolerance_percent) {
+    return {};
+  }
+  const auto unmet = unmet_limit(limits, {{pb::FIGURE_KIND_TOLERANCE_PERCENT, *tolerance_percent}});
+  return {.passed = !unmet, .objection = unmet};
 }
 
 // More than half of the fault's nodes must pass, which is enough to show that a switch is well. A

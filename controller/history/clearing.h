@@ -10,6 +10,7 @@
 #include "controller/history/passed_checks.h"
 #include "controller/history/run_index.h"
 #include "controller/history/trends.h"
+#include "engine/analysis/route_clearance.h"
 
 namespace fabricbench {
 
@@ -38,6 +39,7 @@ class Clearer {
   };
 
   Clearance examine_checks(const pb::Fault& fault);
+  Outcome on_its_cables(const pb::Fault& fault, const Limits& limits);
   Outcome on_enough_nodes(const pb::Fault& fault, const Check& check, const Limits& limits);
   Outcome on_node(const pb::Fault& fault, const Check& check, const Limits& limits,
                   const pb::Node& node);
@@ -55,6 +57,8 @@ class Clearer {
   const pb::Run& run_;
   const Trends& trends_;
   std::uint32_t rails_probed_;
+  // Made only if a fault needs it, since that reads all of the run's traces again.
+  std::optional<RouteClearance> routes_;
   std::map<const pb::Task*, std::vector<PassedCheck>> passed_by_task_;
 };
 

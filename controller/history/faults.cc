@@ -133,6 +133,36 @@ std::set<std::string> record_sightings(pb::Run& run, const RunIndex& index, Faul
   return seen;
 }
 
+// Two nodes alone cannot tell their NICs from the path between them. If one of those NICs is known
+// to be faulty, the run has seen that again, and nothing new.
+void put_paths_down_to_known_nics(pb::Run& run, const RunIndex& index, const Faults& faults) {
+  for (pb::Finding& finding : *run.mutable_findings()) {
+    if (finding.kind() != pb::FINDING_KIND_PATH) {
+      continue;
+    }
+    std::vector<Part> known;
+    for (const pb::Alternative& other : finding.alternatives()) {
+      const Part part{other.kind(), other.part(), {other.part().substr(0, other.part().find('/'))}};
+      const auto fault = faults.find(key_of(identity_of(part, index.nodes())));
+      if (part.kind == pb::FINDING_KIND_NIC && fault != faults.end() &&
+          !fault->second.has_resolved_run()) {
+        known.push_back(part);
+      }
+    }
+    if (known.size() != 1) {
+      continue;
+    }
+    pb::Alternative& path =
+        *std::ranges::find(*finding.mutable_alternatives(), known[0].name, &pb::Alternative::part);
+    path.set_kind(pb::FINDING_KIND_PATH);
+    path.set_part(finding.part());
+    finding.set_kind(pb::FINDING_KIND_NIC);
+    finding.set_part(known[0].name);
+    finding.mutable_nodes()->Assign(known[0].nodes.begin(), known[0].nodes.end());
+    finding.set_action(faults.at(key_of(identity_of(known[0], index.nodes()))).finding().action());
+  }
+}
+
 void strike_off(const std::vector<Check>& passed, pb::Fault& fault) {
   Demands demands(fault);
   for (const Check& check : passed) {
@@ -155,6 +185,7 @@ FaultChanges track_faults(pb::Run& run, std::vector<pb::Fault> known, const Tren
   }
   FaultChanges changes;
   const RunIndex index(run);
+  put_paths_down_to_known_nics(run, index, faults);
   const std::set<std::string> seen = record_sightings(run, index, faults, changes);
   Clearer clearer(index, trends);
   size_t objections = 0;

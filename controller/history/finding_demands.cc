@@ -60,6 +60,14 @@ class DemandGatherer {
 
   Demands gather() {
     std::vector<const pb::Task*> tasks = index_.cited_by(finding_);
+    if (!finding_.ends().empty() && finding_.kind() != pb::FINDING_KIND_NIC) {
+      demands_.add(routes_check());
+      for (const pb::Task* task : tasks) {
+        demands_.at_most(routes_check(), pb::FIGURE_KIND_TOLERANCE_PERCENT,
+                         task->controls().tolerance_percent());
+      }
+      return demands_;
+    }
     Figures state = state_wanted(index_, finding_);
     if (wants_nvlink_fabric(state) && finding_.kind() != pb::FINDING_KIND_GPU) {
       // Any task would have read that state, so the one that did need not be repeated.
@@ -135,6 +143,7 @@ class DemandGatherer {
     demand_as_much(pb::FIGURE_KIND_SIZE_BYTES);
     demand_as_much(pb::FIGURE_KIND_DIRECTION_COUNT);
     demand_gpudirect(check, probe);
+    demand_transport(check, probe);
     if (probe.under_load()) {
       shown_by_results_ = true;
       if (const auto declared = lookup(settings, pb::FIGURE_KIND_OVERSUBSCRIPTION)) {
@@ -148,12 +157,24 @@ class DemandGatherer {
         if (judgement.reference() == pb::REFERENCE_SPEED_OF_LIGHT) {
           // A healthy link need not reach that limit, so demand the same declared speed instead.
           demand_as_much(pb::FIGURE_KIND_LINK_GBIT_PER_S);
+        } else if (judgement.metric() == metric_key::kPacketLoss) {
+          demands_.at_most(check, pb::FIGURE_KIND_PACKET_LOSS_PERCENT, judgement.limit());
         } else if (judgement.metric() == metric_key::kBandwidth) {
           // Longer paths have lower limits, and the next diagnosis may choose only those.
           double& lowest = lowest_probe_limits_.try_emplace(check, judgement.limit()).first->second;
           lowest = std::min(lowest, judgement.limit());
         }
       }
+    }
+  }
+
+  // Verbs and TCP say nothing of NCCL's set-up. The collective library takes one route, and would
+  // likely miss the one bad cable of a bundle.
+  void demand_transport(const Check& check, const pb::Task& probe) {
+    if (finding_.kind() == pb::FINDING_KIND_CONFIG && !probe.has_flow_plan()) {
+      demands_.at_least(check, pb::FIGURE_KIND_USES_COLLECTIVE_LIBRARY, 1);
+    } else if (finding_.has_slow_flows_percent()) {
+      demands_.at_most(check, pb::FIGURE_KIND_USES_COLLECTIVE_LIBRARY, 0);
     }
   }
 

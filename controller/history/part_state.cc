@@ -104,7 +104,7 @@ Figures gpu_state(const RunIndex& run, const pb::Node& node, const pb::Gpu& gpu)
             return link.first.starts_with("nvlink") && link.second == "up";
           }));
     }
-    if (const auto link = loaded_pcie_link(*part)) {
+    if (const auto link = pcie_link_while_busy(*part)) {
       state[kPcieGeneration] = std::max<double>(state[kPcieGeneration], link->generation);
       state[kPcieWidth] = std::max<double>(state[kPcieWidth], link->width);
     }

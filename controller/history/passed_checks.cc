@@ -71,12 +71,23 @@ std::vector<PassedCheck> passed_by_probe(const pb::Run& run, const pb::Task& pro
     }
   }
   const bool counts = probe.under_load() ? !probe.missed_gate() : has_judged_rate;
-  if (!counts || slower_gb_per_s == kUnbounded ||
+  // With routes, a probe may have room for a flow in only one direction.
+  const auto& flows = probe.flow_plan().flows();
+  const bool lacks_a_direction =
+      !flows.empty() && std::ranges::count(flows, !flows[0].reverse(), &pb::Flow::reverse) == 0;
+  if (!counts || lacks_a_direction || slower_gb_per_s == kUnbounded ||
       std::ranges::any_of(probe.points(), falls_short)) {
     return {};
   }
   Figures figures = probe_settings(run, probe);
   figures[pb::FIGURE_KIND_BANDWIDTH_GB_PER_S] = slower_gb_per_s;
+  figures[pb::FIGURE_KIND_USES_COLLECTIVE_LIBRARY] = probe.has_flow_plan() ? 0 : 1;
+  for (const pb::Point& point : probe.points()) {
+    if (const auto percent = lookup(point.metrics(), metric_key::kPacketLoss)) {
+      double& most = figures[pb::FIGURE_KIND_PACKET_LOSS_PERCENT];
+      most = std::max(most, *percent);
+    }
+  }
   const bool is_direct = std::ranges::all_of(probe.rank_details(), [](const pb::Rank& rank) {
     return lookup(rank.conditions(), "gpudirect") == "yes";
   });

@@ -1,6 +1,7 @@
 #include "controller/schedule/attempt.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "domain/agent_protocol.h"
 
@@ -88,7 +89,10 @@ void Attempt::receive(const std::string& node, pb::FromAgent& message) {
   } else if (message.has_contribution()) {
     gather(node, message.contribution());
   } else if (message.has_at_gate()) {
-    at_gate_ |= node == spec_.ranks(0).node();
+    // Of a probe with a flow plan, it is whichever rank sends next.
+    if (spec_.has_flow_plan() || node == spec_.ranks(0).node()) {
+      node_at_gate_ = node;
+    }
   } else if (message.has_interim()) {
     member->second.interim = message.interim();
   } else if (message.has_report()) {
@@ -269,8 +273,7 @@ void Attempt::abort(const Ending& ending) {
 }
 
 void Attempt::open_gate() {
-  at_gate_ = false;
-  if (const auto link = nodes_.link(spec_.ranks(0).node())) {
+  if (const auto link = nodes_.link(std::exchange(node_at_gate_, ""))) {
     auto message = std::make_shared<pb::ToAgent>();
     message->set_attempt(spec_.attempt());
     message->set_gate_open(true);

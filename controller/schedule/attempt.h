@@ -39,7 +39,7 @@ class Attempt {
   std::vector<std::string> silent_nodes() const;
 
   // Its first rank waits, on behalf of all, for the round's other tasks.
-  bool is_at_gate() const { return at_gate_; }
+  bool is_at_gate() const { return !node_at_gate_.empty(); }
   void open_gate();
   // The round's other tasks began a measurement without it.
   void note_missed_gate() { missed_gate_ = true; }
@@ -81,7 +81,7 @@ class Attempt {
   pb::TaskSpec spec_;
   const NodeTable& nodes_;
   std::map<std::string, Member> waiting_;
-  bool at_gate_ = false;
+  std::string node_at_gate_;
   bool missed_gate_ = false;
   std::map<std::uint32_t, Gathering> gatherings_;
   std::map<std::string, pb::NodeReport> reports_;

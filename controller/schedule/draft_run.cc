@@ -3,12 +3,15 @@
 #include <algorithm>
 #include <random>
 #include <ranges>
+#include <set>
 
 #include "common/error.h"
 #include "common/version.h"
 #include "domain/job/request.h"
 #include "domain/params.h"
+#include "domain/part.h"
 #include "domain/topology/topology.h"
+#include "engine/plan/borrowed_nodes.h"
 #include "engine/plan/node_selection.h"
 
 namespace fabricbench {
@@ -36,7 +39,10 @@ void copy_job(const pb::Run& original, const pb::SubmitRequest& request, pb::Run
   job.clear_selector();
   job.clear_nodes();
   for (const pb::Node& node : original.manifest().nodes()) {
-    job.add_nodes(node.name());
+    // Partners are borrowed anew.
+    if (std::ranges::count(original.manifest().borrowed_nodes(), node.name()) == 0) {
+      job.add_nodes(node.name());
+    }
   }
   apply_request_options(request, job);
 }
@@ -123,6 +129,32 @@ void choose_nodes(const NodeTable& nodes, pb::Manifest& manifest) {
     rails = std::max<size_t>(rails, nodes.describe(node.name()).inventory().rails_size());
   }
   require_bearable(manifest, rails);
+}
+
+void borrow_partners(const NodeTable& nodes,
+                     const std::function<bool(const std::string&)>& is_leased,
+                     const StoreReader& store, pb::Manifest& manifest) {
+  if (!needs_partners(manifest)) {
+    return;
+  }
+  std::set<std::string> faulty;
+  for (const pb::Fault& fault : store.records<pb::Fault>()) {
+    if (!fault.has_resolved_run() && is_within_a_node(part_of(fault.finding()))) {
+      faulty.insert(fault.finding().nodes(0));
+    }
+  }
+  std::vector<pb::Node> idle;
+  for (const pb::Node& node : nodes.outline_all()) {
+    if (nodes.is_ready(node.name()) && !node.has_out_of_order() && !is_leased(node.name()) &&
+        !faulty.contains(node.name()) && matches_selector(manifest.job(), node)) {
+      idle.push_back(nodes.describe(node.name()));
+    }
+  }
+  for (const std::string& name :
+       choose_partners(nodes.describe(manifest.nodes(0).name()), idle, manifest.topology())) {
+    manifest.add_borrowed_nodes(name);
+    (*manifest.add_nodes() = nodes.describe(name)).clear_inventory();
+  }
 }
 
 }  // namespace fabricbench

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <functional>
+
 #include "controller/schedule/node_table.h"
 #include "controller/store/store.h"
 
@@ -14,5 +16,11 @@ pb::Run draft_run(const pb::SubmitRequest& request, const pb::Catalog& catalog,
 // read when the run starts. Throws unavailable if there are none, and bad_input if the run would
 // give more results than a controller can hold.
 void choose_nodes(const NodeTable& nodes, pb::Manifest& manifest);
+
+// For a diagnosis of one node, adds partners that are connected, have no open fault and are not
+// leased to a run.
+void borrow_partners(const NodeTable& nodes,
+                     const std::function<bool(const std::string&)>& is_leased,
+                     const StoreReader& store, pb::Manifest& manifest);
 
 }  // namespace fabricbench

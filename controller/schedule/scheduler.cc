@@ -15,6 +15,7 @@ constexpr double kLongestTickS = 2;
 
 Scheduler::Scheduler(Store& store, SchedulerOptions options, const TimeSource& time)
     : options_(std::move(options)),
+      store_(store),
       nodes_(time),
       writes_(time),
       queue_(options_, store, nodes_, writes_),
@@ -24,16 +25,23 @@ Scheduler::Scheduler(Store& store, SchedulerOptions options, const TimeSource& t
   settle();
 }
 
+void Scheduler::add_nodes(pb::Manifest& manifest) const {
+  choose_nodes(nodes_, manifest);
+  const LeaseHolders holders = queue_.lease_holders();
+  borrow_partners(
+      nodes_, [&](const std::string& node) { return holders.contains(node); }, store_, manifest);
+}
+
 pb::RunSummary Scheduler::submit(pb::Run run, const Caller& caller) {
   if (stopped_) {
     fail(ErrorKind::unavailable, "the controller is shutting down");
   }
-  choose_nodes(nodes_, *run.mutable_manifest());
+  add_nodes(*run.mutable_manifest());
   return queue_.submit(std::move(run), caller);
 }
 
 pb::Run Scheduler::place(pb::Run run) const {
-  choose_nodes(nodes_, *run.mutable_manifest());
+  add_nodes(*run.mutable_manifest());
   for (pb::Node& node : *run.mutable_manifest()->mutable_nodes()) {
     node = nodes_.describe(node.name());
   }

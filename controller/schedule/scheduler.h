@@ -56,7 +56,10 @@ class Scheduler {
   void dismiss_agents(const pb::Dismissal& dismissal) const;
 
  private:
+  void add_nodes(pb::Manifest& manifest) const;
+
   SchedulerOptions options_;
+  const Store& store_;
   NodeTable nodes_;
   WriteRetries writes_;
   RunQueue queue_;

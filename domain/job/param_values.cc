@@ -103,6 +103,12 @@ void adapt_to_diagnosis(std::vector<pb::ParamSpec>& specs) {
                                           "7%", "the smallest loss that is a fault"),
                              control_spec(param_spec("rail", pb::PARAM_TYPE_INTEGER, 0, 63), "",
                                           "test only this rail, counting from 0")});
+  pb::ParamSpec& transport = specs.emplace_back(
+      control_spec(param_spec("transport", pb::PARAM_TYPE_CHOICE), "auto",
+                   "what carries the probes; auto takes verbs or tcp where every node has it"));
+  for (const std::string& name : enum_names(*pb::ProbeTransport_descriptor())) {
+    transport.add_choices(name);
+  }
 }
 
 }  // namespace
@@ -203,6 +209,8 @@ void set_control(const std::string& name, const pb::Value& value, pb::Controls& 
     controls.set_tolerance_percent(value.number());
   } else if (name == "rail") {
     controls.set_rail(static_cast<std::uint32_t>(value.integer()));
+  } else if (name == "transport") {
+    controls.set_transport(parse_enum<pb::ProbeTransport>(value.text(), name));
   } else {
     controls.set_algorithm(value.text());
   }

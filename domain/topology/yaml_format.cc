@@ -3,6 +3,7 @@
 #include "common/units.h"
 #include "common/yaml/yaml_node.h"
 #include "domain/topology/formats.h"
+#include "domain/topology/yaml_cables.h"
 
 namespace fabricbench {
 namespace {
@@ -65,8 +66,8 @@ void read_rails(const YamlNode& node, pb::Topology& topology) {
 
 pb::Topology parse_yaml_topology(const std::string& file_name, const std::string& text) {
   const YamlNode root = YamlNode::parse(file_name, text);
-  const auto keys = root.entries(
-      {"switches", "nodes", "rails", "link_gbit_per_s", "oversubscription", "rail_optimised"});
+  const auto keys = root.entries({"switches", "nodes", "rails", "link_gbit_per_s",
+                                  "oversubscription", "rail_optimised", "cables"});
   pb::Topology topology;
   topology.set_format("yaml");
   size_t total = 0;
@@ -92,6 +93,17 @@ pb::Topology parse_yaml_topology(const std::string& file_name, const std::string
         entry.set_oversubscription(read_oversubscription(*ratio));
       }
       read_switch(item, entry, total);
+    }
+  }
+  if (const auto cables = lookup(keys, "cables")) {
+    read_cables(*cables, topology);
+  }
+  if (topology.switches().empty()) {
+    derive_switches_from_cables(topology);
+    for (pb::Switch& entry : *topology.mutable_switches()) {
+      if (ratio) {
+        entry.set_oversubscription(read_oversubscription(*ratio));
+      }
     }
   }
   return topology;

@@ -4,22 +4,6 @@
 #include "domain/blame_tuning.h"
 
 namespace fabricbench {
-namespace {
-
-// How fast the node's GPU copied to and from its host, over how fast its partner's did. It is the
-// worse of the two directions.
-std::optional<double> host_copy_share(const Probe& probe, int node) {
-  const auto rates = read_host_copy_rates(*probe.task);
-  if (!rates) {
-    return std::nullopt;
-  }
-  const HostCopyRates& own = probe.a == node ? rates->first : rates->second;
-  const HostCopyRates& partner = probe.a == node ? rates->second : rates->first;
-  return std::min(own.to_host_gb_per_s / partner.to_host_gb_per_s,
-                  own.from_host_gb_per_s / partner.from_host_gb_per_s);
-}
-
-}  // namespace
 
 BlameEvidence::BlameEvidence(const Diagnosis& diagnosis, const Blame& blame)
     : diagnosis_(diagnosis), blame_(blame) {
@@ -49,6 +33,16 @@ BlameEvidence::Rates BlameEvidence::median_rates() const {
   return {.measured_gb_per_s = median(measured), .expected_gb_per_s = median(expected)};
 }
 
+std::optional<double> BlameEvidence::typical(std::optional<double> ProbeResult::* figure) const {
+  std::vector<double> values;
+  for (const Probe* probe : probes_) {
+    if (const auto& value = probe->result.*figure) {
+      values.push_back(*value);
+    }
+  }
+  return 2 * values.size() > probes_.size() ? std::optional(median(values)) : std::nullopt;
+}
+
 RateBasis BlameEvidence::basis() const {
   return diagnosis_.probe_set().standard_of(*probes_.front()).basis;
 }
@@ -72,7 +66,7 @@ bool BlameEvidence::is_gpu_link() const {
   }
   std::vector<double> shares;
   for (const Probe* probe : probes_) {
-    if (const auto share = host_copy_share(*probe, blame_.part.a)) {
+    if (const auto share = host_copy_share(*probe->task, probe->a == blame_.part.a ? 0 : 1)) {
       shares.push_back(*share);
     }
   }

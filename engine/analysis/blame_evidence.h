@@ -36,6 +36,8 @@ class BlameEvidence {
     double expected_gb_per_s = 0;
   };
   Rates median_rates() const;
+  // Its median, if most of the slow probes have that figure.
+  std::optional<double> typical(std::optional<double> ProbeResult::* figure) const;
   // What the probes were held against. There must be some.
   RateBasis basis() const;
 

@@ -43,6 +43,10 @@ std::string describe_direction(const BlameEvidence& evidence) {
 // What is wrong: "gives 41% of like paths (18.52 against 45.83 GB/s)".
 std::string describe_loss(const BlameEvidence& evidence) {
   if (evidence.is_dead()) {
+    if (evidence.holds_for_most_probes(
+            [](const Probe& probe) { return probe.result.has_dead_flow; })) {
+      return "lets nothing through";
+    }
     return evidence.holds_for_most_probes(&Probe::has_wrong_data) ? "delivers wrong data"
                                                                   : "hangs or fails";
   }
@@ -52,6 +56,9 @@ std::string describe_loss(const BlameEvidence& evidence) {
     return fmt::format("has a latency of {} us, against {} on like paths,",
                        format_number(*probe.result.latency_us),
                        format_number(*standard.latency_us));
+  }
+  if (const auto percent = evidence.typical(&ProbeResult::loss_percent)) {
+    return fmt::format("drops {:.2g}% of its packets", *percent);
   }
   const double percent = 100 * evidence.blame().share();
   const BlameEvidence::Rates rates = evidence.median_rates();
@@ -147,6 +154,9 @@ std::string title_of_probe(const FabricMap& map, const Probe& probe) {
 
 std::string outcome_of_probe(const Probe& probe) {
   const pb::Task& task = *probe.task;
+  if (probe.result.has_dead_flow) {
+    return "nothing got through";
+  }
   if (probe.broken) {
     return fmt::format("{}: {}", name_of(task.status()), task.reason());
   }
@@ -176,6 +186,8 @@ const char* describe(RateBasis basis) {
       return "like paths";
     case RateBasis::shorter_paths:
       return "shorter paths";
+    case RateBasis::direct_transport:
+      return "the same ports without NCCL";
     case RateBasis::link_speed:
       break;
   }
@@ -186,6 +198,10 @@ std::string summarize_evidence(const BlameEvidence& evidence) {
   const FabricMap& map = evidence.diagnosis().map();
   const FabricPartKind kind = evidence.blame().part.kind;
   std::vector<std::string> clauses = {describe_loss(evidence) + " " + describe_extent(evidence)};
+  if (const auto percent = evidence.typical(&ProbeResult::slow_flows_percent); percent > 0) {
+    clauses.push_back(
+        fmt::format("that is the worst of many flows, of which {:.0f}% suffer", *percent));
+  }
   if (evidence.is_intermittent()) {
     clauses.push_back(describe_intermittence(evidence));
   }

@@ -37,10 +37,6 @@ inline PcieLink fastest_pcie_link(const pb::Gpu& gpu) {
 PcieLink best_pcie_link(const pb::PartTelemetry& part);
 // The same, but only if the GPU was busy. At idle a link slows to save power, which says nothing.
 std::optional<PcieLink> pcie_link_while_busy(const pb::PartTelemetry& part);
-// Its former name.
-inline std::optional<PcieLink> loaded_pcie_link(const pb::PartTelemetry& part) {
-  return pcie_link_while_busy(part);
-}
 
 // Null if the task has none for that part.
 const pb::PartTelemetry* telemetry_of(const pb::Task& task, const std::string& node,

@@ -10,7 +10,10 @@
 #include "engine/analysis/fabric_names.h"
 #include "engine/analysis/fabric_steps.h"
 #include "engine/analysis/passes.h"
+#include "engine/analysis/route_steps.h"
+#include "engine/fabric/library_checks.h"
 #include "engine/fabric/scope.h"
+#include "engine/fabric/transport_choice.h"
 
 namespace fabricbench {
 namespace {
@@ -33,8 +36,9 @@ void report_outliers(Analysis& analysis, const Diagnosis& diagnosis) {
       analysis.blame(
           group_part(to_vector(probe.task->nodes())),
           {.severity = pb::SEVERITY_INFO,
-           .summary = fmt::format("a probe on rail {} ended badly, and its repeat was good: {}",
-                                  probe.rail, probe.task->reason()),
+           .summary = fmt::format(
+               "a probe on rail {} ended badly, and its repeat was good: {}", probe.rail,
+               probe.result.has_dead_flow ? "nothing got through" : probe.task->reason()),
            .action = "Watch for it in later runs.",
            .task = probe.task->id()});
     }
@@ -59,7 +63,14 @@ void report_oversubscription(Analysis& analysis, const Diagnosis& diagnosis) {
       std::ranges::any_of(analysis.run().findings(), [](const auto& finding) {
         return finding.kind() == pb::FINDING_KIND_UPLINK && finding.severity() != pb::SEVERITY_INFO;
       });
-  if (shares.empty() || uplink_is_blamed || median(shares) > tuning::kOversubscribedShare) {
+  // Only flows that spread over many labels leave no cable idle.
+  const bool were_spread = std::ranges::any_of(diagnosis.probes(), [](const Probe& probe) {
+    const pb::FlowPlan& plan = probe.task->flow_plan();
+    return plan.under_load() && plan.flows(0).labels() > 1;
+  });
+  if (shares.empty() || uplink_is_blamed ||
+      median(shares) >
+          (were_spread ? tuning::kOversubscribedShare : tuning::kOversubscribedShareIfHashed)) {
     return;
   }
   analysis.blame(
@@ -69,6 +80,20 @@ void report_oversubscription(Analysis& analysis, const Diagnosis& diagnosis) {
                               "{:.0f}% of what their NICs can, as it would at {:.1f}:1",
                               100 * median(shares), 1 / median(shares)),
        .action = "Declare the oversubscription in a topology file, to have it judged."});
+}
+
+void report_rail_limits(Analysis& analysis, const FabricMap& map, const std::vector<int>& rails) {
+  const pb::Topology& topology = analysis.run().manifest().topology();
+  if (topology.rails_size() > map.rail_count()) {
+    analysis.unmeasured(
+        fmt::format("the topology has {}, but the agents have {}; give each agent "
+                    "one --interface for each",
+                    count_of(topology.rails_size(), "rail"), map.rail_count()));
+  }
+  if (std::ranges::none_of(rails,
+                           [&](int rail) { return map.rail(rail).link_gbit_per_s.has_value(); })) {
+    analysis.note("no link speed is known, so a fabric that is slow throughout would not show");
+  }
 }
 
 // What this diagnosis could not have found, for want of a topology or by its own rules.
@@ -89,29 +114,11 @@ void report_limits(Analysis& analysis, const Diagnosis& diagnosis, const std::ve
   } else if (diagnosis.rules().exhaustive && map.switches().size() > 1) {
     analysis.note("no uplink was judged under load; a diagnosis that is not exhaustive does that");
   }
-  if (topology.rails_size() > map.rail_count()) {
-    analysis.unmeasured(
-        fmt::format("the topology has {}, but the agents have {}; give each agent "
-                    "one --interface for each",
-                    count_of(topology.rails_size(), "rail"), map.rail_count()));
-  }
-  if (std::ranges::none_of(rails,
-                           [&](int rail) { return map.rail(rail).link_gbit_per_s.has_value(); })) {
-    analysis.note("no link speed is known, so a fabric that is slow throughout would not show");
-  }
+  report_rail_limits(analysis, map, rails);
 }
 
-void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
-  const FabricMap map(scope.nodes, analysis.run().manifest().topology());
-  const Diagnosis diagnosis(map, scope.tasks, scope.rules);
-  const std::vector<int> rails = map.rails(scope.rail);
-  if (rails.empty()) {
-    analysis.unmeasured(fmt::format("there is no rail {}: the agents have {}, counting from 0",
-                                    scope.rail.value_or(0), map.rail_count()));
-    return;
-  }
-  pb::Fabric fabric;
-  blame_unreachable_nodes(analysis, diagnosis);
+void diagnose_without_routes(Analysis& analysis, const Diagnosis& diagnosis,
+                             const std::vector<int>& rails, pb::Fabric& fabric) {
   // If nothing worked anywhere, the tasks' own reasons say more than any part could.
   if (!diagnosis.nothing_worked()) {
     for (const Blame& blame : gather_blames(diagnosis, rails.size())) {
@@ -125,6 +132,105 @@ void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
   judge_probes(analysis, diagnosis);
   summarize_fabric(diagnosis, fabric);
   *fabric.mutable_coverage() = coverage_of(diagnosis, rails);
+}
+
+void diagnose_with_routes(Analysis& analysis, const RouteDiagnosis& diagnosis,
+                          const std::vector<int>& rails, pb::Fabric& fabric) {
+  const RouteNames names(diagnosis, analysis.run().manifest().topology());
+  const RouteReport report{.analysis = analysis,
+                           .diagnosis = diagnosis,
+                           .names = names,
+                           .rails = rails,
+                           .fabric = fabric};
+  if (!diagnosis.nothing_worked()) {
+    report_route_faults(report);
+    report_missing_uplinks(report);
+    report_strays(report);
+    report_rail_limits(analysis, diagnosis.map(), rails);
+  }
+  judge_flows(report);
+  report_route_coverage(report);
+}
+
+// For a diagnosis that has traced nothing. Nothing where no traffic crosses between switches.
+std::optional<std::string> why_nothing_was_traced(const FabricMap& map,
+                                                  const DiagnosisScope& scope) {
+  if (scope.rules.imported || scope.tasks.empty() ||
+      (map.switches().size() <= 1 && map.unplaced().empty())) {
+    return std::nullopt;
+  }
+  const pb::Task& first = *scope.tasks.front();
+  if (!first.has_flow_plan()) {
+    return fmt::format("a probe over {} cannot choose its route",
+                       name_of(library_transport(first.backend())));
+  }
+  if (!allows_routes(*scope.variant)) {
+    return "the job chooses the pairs, directions or messages itself";
+  }
+  const pb::Rail* rail = map.port(map.find_node(first.nodes(0)), static_cast<int>(first.rail()));
+  return rail != nullptr && rail->has_address()
+             ? "the nodes share a subnet, so no switch between them answers a trace"
+             : "only routes over IPv4 can be traced";
+}
+
+void report_transport(Analysis& analysis, const DiagnosisScope& scope, pb::Fabric& fabric) {
+  if (scope.rules.imported || scope.tasks.empty()) {
+    return;
+  }
+  const pb::Task& first = *scope.tasks.front();
+  fabric.set_transport(first.has_flow_plan() ? first.controls().transport()
+                                             : library_transport(first.backend()));
+  if (!scope.abandoned.empty()) {
+    const pb::Task& tried = *scope.abandoned.front();
+    analysis.note(fmt::format(
+        "no probe over {} worked ({}), so {} was used", name_of(tried.controls().transport()),
+        tried.has_reason() ? tried.reason() : "nothing got through", name_of(fabric.transport())));
+  } else if (const auto hindrance = choose_transport(scope.nodes, *scope.variant).hindrance;
+             hindrance && !first.has_flow_plan()) {
+    analysis.note(fmt::format("{} was used, since {}", name_of(fabric.transport()), *hindrance));
+  }
+  // What a trace that ended badly has left unknown is listed in other ways.
+  for (const auto& tasks : {scope.abandoned, scope.traces}) {
+    for (const pb::Task* task : tasks) {
+      if (std::ranges::none_of(task->points(), &pb::Point::wrong)) {
+        analysis.account_for(*task);
+      }
+    }
+  }
+}
+
+void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
+  const FabricMap map(scope.nodes, analysis.run().manifest().topology());
+  const std::vector<int> rails = map.rails(scope.rail);
+  if (rails.empty()) {
+    analysis.unmeasured(fmt::format("there is no rail {}: the agents have {}, counting from 0",
+                                    scope.rail.value_or(0), map.rail_count()));
+    return;
+  }
+  pb::Fabric fabric;
+  report_transport(analysis, scope, fabric);
+  std::optional<RouteDiagnosis> routed;
+  std::optional<std::string> problem;
+  if (scope.may_have_routes()) {
+    problem = routed.emplace(map, scope.traces_and_tasks(), scope.rules).graph().problem();
+  } else {
+    problem = why_nothing_was_traced(map, scope);
+  }
+  if (problem) {
+    fabric.set_why_routes_are_unknown(*problem);
+    routed.reset();
+  }
+  const Diagnosis diagnosis(map, routed ? std::span<const pb::Task* const>() : scope.tasks,
+                            scope.rules);
+  blame_unreachable_nodes(analysis, diagnosis);
+  if (routed) {
+    diagnose_with_routes(analysis, *routed, rails, fabric);
+  } else {
+    diagnose_without_routes(analysis, diagnosis, rails, fabric);
+  }
+  if (needs_library_checks(scope)) {
+    report_library_checks(analysis, map, scope);
+  }
   if (!fabric.coverage().untested().empty() && !scope.rules.imported) {
     analysis.unmeasured("the diagnosis could not test " +
                         join_some(to_vector(fabric.coverage().untested()), "; ", kNamesListed));
@@ -132,37 +238,41 @@ void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
   *analysis.run().add_fabrics() = std::move(fabric);
 }
 
-// A run that has not finished may not have come to its diagnosis.
-int last_step_reached(const pb::Run& run) {
-  if (run.state() == pb::RUN_STATE_FINISHED) {
-    return run.manifest().job().steps_size();
-  }
-  return run.tasks().empty() ? 0 : static_cast<int>(run.tasks().rbegin()->step());
-}
-
-// One for each backend of each step that is a diagnosis, and one for imported logs.
-std::vector<DiagnosisScope> scopes_of(const pb::Run& run) {
-  std::vector<DiagnosisScope> scopes;
-  if (run.origin() == pb::ORIGIN_IMPORTED) {
-    scopes.push_back(scope_of_import(run));
-  }
-  for (int step = 1; step <= last_step_reached(run); ++step) {
-    const pb::Step& job_step = run.manifest().job().steps(step - 1);
-    if (job_step.placement() == pb::PLACEMENT_DIAGNOSIS) {
-      for (const pb::Variant& variant : job_step.variants()) {
-        scopes.push_back(scope_of_step(run, step, variant.backend()));
-      }
-    }
-  }
-  return scopes;
-}
-
 }  // namespace
 
 void diagnose_fabric(Analysis& analysis) {
+  if (const auto& borrowed = analysis.run().manifest().borrowed_nodes(); !borrowed.empty()) {
+    analysis.note(compress_host_list(to_vector(borrowed)) + " were borrowed as partners");
+  }
   for (const DiagnosisScope& scope : scopes_of(analysis.run())) {
     if (scope.nodes.size() > 1) {
       diagnose_scope(analysis, scope);
+    }
+  }
+}
+
+void add_switch_ports(Analysis& analysis) {
+  const pb::Manifest& manifest = analysis.run().manifest();
+  for (pb::Finding& finding : *analysis.run().mutable_findings()) {
+    if (finding.kind() != pb::FINDING_KIND_NIC || finding.nodes_size() != 1) {
+      continue;
+    }
+    const std::string& node = finding.nodes(0);
+    for (const pb::Rail& rail : analysis.inventory(node).rails()) {
+      if (finding.part() != node + "/" + rail.interface()) {
+        continue;
+      }
+      if (const auto far_end = switch_port_of(manifest.topology(), node, rail)) {
+        pb::CableEnd& own = *finding.add_ends();
+        own.set_device(node);
+        own.set_port(rail.interface());
+        if (const auto address = address_of(rail)) {
+          own.set_address(format_address(address->address));
+        }
+        *finding.add_ends() = *far_end;
+        finding.set_action(
+            fmt::format("Its cable goes to {}. {}", describe(*far_end), finding.action()));
+      }
     }
   }
 }

@@ -8,43 +8,18 @@
 namespace fabricbench {
 namespace {
 
-void count_part(bool tested, pb::Tested& tally) {
-  tally.set_total(tally.total() + 1);
-  if (tested) {
-    tally.set_tested(tally.tested() + 1);
-  }
-}
-
 // A suspect counts as tested, since it is reported in another way.
-void cover_ports(const Diagnosis& diagnosis, const std::vector<int>& rails,
-                 pb::Coverage& coverage) {
-  const FabricMap& map = diagnosis.map();
+void cover_probed_ports(const Diagnosis& diagnosis, const std::vector<int>& rails,
+                        pb::Coverage& coverage) {
   absl::flat_hash_set<FabricPart> suspects;
   for (const Hypothesis& hypothesis : diagnosis.explanation().hypotheses) {
     suspects.insert(hypothesis.part);
     suspects.insert(hypothesis.alternatives.begin(), hypothesis.alternatives.end());
   }
-  std::map<std::string, std::vector<std::string>> nodes_by_untested_nics;
-  for (int node = 0; node < map.node_count(); ++node) {
-    std::vector<std::string> missing;
-    for (const int rail : rails) {
-      const bool tested =
-          diagnosis.is_proven(node, rail) || suspects.contains(port_part(node, rail));
-      count_part(tested, *coverage.mutable_nics());
-      if (!tested) {
-        missing.push_back(map.rail(rail).name);
-      }
-    }
-    const bool any_tested = missing.size() < rails.size();
-    count_part(any_tested, *coverage.mutable_nodes());
-    if (!missing.empty()) {
-      const std::string nics = any_tested ? compress_host_list(missing) : "the NICs";
-      nodes_by_untested_nics[nics].push_back(map.node(node).name());
-    }
-  }
-  for (const auto& [nics, nodes] : nodes_by_untested_nics) {
-    coverage.add_untested(nics + " of " + compress_host_list(nodes));
-  }
+  const auto is_tested = [&](int node, int rail) {
+    return diagnosis.is_proven(node, rail) || suspects.contains(port_part(node, rail));
+  };
+  cover_ports(diagnosis.map(), rails, is_tested, coverage);
 }
 
 // The ports must be counted already.
@@ -97,11 +72,7 @@ void cover_pairs(const Diagnosis& diagnosis, pb::Coverage& coverage) {
       pairs.insert(path_part(probe.a, probe.b, kNone));
     }
   }
-  const std::uint64_t nodes = diagnosis.map().node_count();
-  coverage.mutable_pairs()->set_tested(pairs.size());
-  coverage.mutable_pairs()->set_total(nodes * (nodes - 1) / 2);
-  coverage.set_pairs_percent(100.0 * static_cast<double>(pairs.size()) /
-                             static_cast<double>(coverage.pairs().total()));
+  count_pairs(diagnosis.map(), pairs.size(), coverage);
 }
 
 // The totals stay, and nothing counts as tested.
@@ -118,10 +89,49 @@ void forget_tested_parts(pb::Coverage& coverage) {
 
 }  // namespace
 
+void count_part(bool tested, pb::Tested& tally) {
+  tally.set_total(tally.total() + 1);
+  if (tested) {
+    tally.set_tested(tally.tested() + 1);
+  }
+}
+
+void cover_ports(const FabricMap& map, const std::vector<int>& rails,
+                 const std::function<bool(int node, int rail)>& is_tested, pb::Coverage& coverage) {
+  std::map<std::string, std::vector<std::string>> nodes_by_untested_nics;
+  for (int node = 0; node < map.node_count(); ++node) {
+    std::vector<std::string> missing;
+    for (const int rail : rails) {
+      const bool tested = is_tested(node, rail);
+      count_part(tested, *coverage.mutable_nics());
+      if (!tested) {
+        missing.push_back(map.rail(rail).name);
+      }
+    }
+    const bool any_tested = missing.size() < rails.size();
+    count_part(any_tested, *coverage.mutable_nodes());
+    if (!missing.empty()) {
+      const std::string nics = any_tested ? compress_host_list(missing) : "the NICs";
+      nodes_by_untested_nics[nics].push_back(map.node(node).name());
+    }
+  }
+  for (const auto& [nics, nodes] : nodes_by_untested_nics) {
+    coverage.add_untested(nics + " of " + compress_host_list(nodes));
+  }
+}
+
+void count_pairs(const FabricMap& map, size_t tested, pb::Coverage& coverage) {
+  const std::uint64_t nodes = map.node_count();
+  coverage.mutable_pairs()->set_tested(tested);
+  coverage.mutable_pairs()->set_total(nodes * (nodes - 1) / 2);
+  coverage.set_pairs_percent(100.0 * static_cast<double>(tested) /
+                             static_cast<double>(coverage.pairs().total()));
+}
+
 pb::Coverage coverage_of(const Diagnosis& diagnosis, const std::vector<int>& rails) {
   pb::Coverage coverage;
   const absl::flat_hash_set<FabricPart> tested = diagnosis.tested_parts();
-  cover_ports(diagnosis, rails, coverage);
+  cover_probed_ports(diagnosis, rails, coverage);
   cover_switches(diagnosis.map(), tested, rails, coverage);
   cover_uplinks(diagnosis, tested, rails, coverage);
   cover_pairs(diagnosis, coverage);

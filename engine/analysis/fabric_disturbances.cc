@@ -18,12 +18,16 @@ constexpr size_t kBusyNodesDescribed = 4;
 // The latest description for each kind of disturbance and node.
 using BusyNodes = std::map<pb::DisturbanceKind, std::map<std::string, std::string>>;
 
-void add_busy_nodes(const Probe& probe, BusyNodes& busy) {
-  for (const pb::Rank& rank : probe.task->rank_details()) {
+void add_busy_nodes(const pb::Task& task, BusyNodes& busy) {
+  for (const pb::Rank& rank : task.rank_details()) {
     for (const pb::Disturbance& disturbance : rank.disturbances()) {
       busy[disturbance.kind()][rank.node()] = disturbance.description();
     }
   }
+}
+
+void add_busy_nodes(const Probe& probe, BusyNodes& busy) {
+  add_busy_nodes(*probe.task, busy);
   if (probe.busy_neighbour) {
     busy[probe.busy_neighbour->kind][std::string(probe.busy_neighbour->name)] =
         probe.busy_neighbour->description;
@@ -81,6 +85,14 @@ std::string describe_disturbances(const std::vector<const Probe*>& probes) {
   BusyNodes busy;
   for (const Probe* probe : probes) {
     add_busy_nodes(*probe, busy);
+  }
+  return join(describe_busy_nodes(busy), " and ");
+}
+
+std::string describe_disturbances(const std::vector<const pb::Task*>& tasks) {
+  BusyNodes busy;
+  for (const pb::Task* task : tasks) {
+    add_busy_nodes(*task, busy);
   }
   return join(describe_busy_nodes(busy), " and ");
 }

@@ -35,12 +35,23 @@ void set_fabric_details(const BlameEvidence& evidence, const Part& part, pb::Fin
   for (const Part& alternative : name_alternatives(evidence)) {
     add_alternative(alternative, finding);
   }
+  if (const auto percent = evidence.typical(&ProbeResult::loss_percent)) {
+    finding.set_loss_percent(*percent);
+  }
+  if (const auto percent = evidence.typical(&ProbeResult::slow_flows_percent); percent > 0) {
+    finding.set_slow_flows_percent(*percent);
+  }
   finding.set_intermittent(evidence.is_intermittent());
   finding.set_reproduce(reproducing_command(evidence.diagnosis(), evidence.blame(), part));
 }
 
-void add_fabric_finding(Analysis& analysis, const BlameEvidence& evidence, const Part& part) {
-  pb::Finding& finding = analysis.blame(part, symptom_of(evidence, part));
+void add_fabric_finding(Analysis& analysis, const BlameEvidence& evidence, const Part& part,
+                        const pb::Fabric& fabric) {
+  Symptom symptom = symptom_of(evidence, part);
+  if (part.kind == pb::FINDING_KIND_UPLINK && fabric.has_why_routes_are_unknown()) {
+    symptom.summary += "; no cable is named, since " + fabric.why_routes_are_unknown();
+  }
+  pb::Finding& finding = analysis.blame(part, symptom);
   // Probes and loads may both blame one part. The first to do so gives the details.
   if (!finding.has_reproduce()) {
     set_fabric_details(evidence, part, finding);
@@ -80,7 +91,7 @@ void report_confirmed(Analysis& analysis, const BlameEvidence& evidence, pb::Fab
     fabric.add_groups(compress_host_list(part.nodes));
   }
   if (evidence.is_beyond_tolerance()) {
-    add_fabric_finding(analysis, evidence, part);
+    add_fabric_finding(analysis, evidence, part, fabric);
   } else {
     analysis.note(describe_suspect(evidence, part) + ", which is within the tolerance");
   }

@@ -21,6 +21,10 @@ bool could_have_used_rdma(const pb::Inventory& inventory, const pb::Rank& rank) 
   });
 }
 
+const char* user_of(const pb::Task& task) {
+  return task.has_flow_plan() ? "the verbs probe" : "NCCL";
+}
+
 struct TaskRank {
   const pb::Task* task;
   const pb::Rank* rank;
@@ -70,17 +74,19 @@ void blame_lack_of_gpudirect(Analysis& analysis) {
     analysis.blame(
         {.kind = pb::FINDING_KIND_CONFIG, .name = "gpudirect", .nodes = to_vector(nodes)},
         {.severity = pb::SEVERITY_INFO,
-         .summary = "NCCL did not use GPUDirect RDMA on any node",
+         .summary = fmt::format("{} did not use GPUDirect RDMA on any node",
+                                user_of(*lacking.begin()->second.task)),
          .action = kGpuDirectAction,
          .task = lacking.begin()->second.task->id()});
     return;
   }
   for (const auto& [port, seen] : lacking) {
-    analysis.blame(linked_part(pb::FINDING_KIND_CONFIG, seen.rank->node(), "gpudirect"),
-                   {.summary = fmt::format("NCCL did not use GPUDirect RDMA between {} and {}",
-                                           seen.rank->device(), seen.rank->interface()),
-                    .action = kGpuDirectAction,
-                    .task = seen.task->id()});
+    analysis.blame(
+        linked_part(pb::FINDING_KIND_CONFIG, seen.rank->node(), "gpudirect"),
+        {.summary = fmt::format("{} did not use GPUDirect RDMA between {} and {}",
+                                user_of(*seen.task), seen.rank->device(), seen.rank->interface()),
+         .action = kGpuDirectAction,
+         .task = seen.task->id()});
   }
 }
 

@@ -31,6 +31,9 @@ void examine_fabric_manager(Analysis& analysis);
 // Rails that are down or missing, and NCCL's way of using them.
 void examine_rails(Analysis& analysis);
 
+// Adds to each finding on a NIC the switch port that it is cabled to, where that is known.
+void add_switch_ports(Analysis& analysis);
+
 // Marks the informational results, and counts those with and without a reference. A strict run
 // cannot pass with one that lacks it.
 void count_references(Analysis& analysis);

@@ -7,25 +7,6 @@
 namespace fabricbench {
 namespace {
 
-bool has_disturbances(const pb::Task& task) {
-  return std::ranges::any_of(task.rank_details(),
-                             [](const pb::Rank& rank) { return !rank.disturbances().empty(); });
-}
-
-bool shares_its_nics(const pb::Task& task) {
-  return std::ranges::any_of(task.rank_details(), [](const pb::Rank& rank) {
-    return std::ranges::count(rank.disturbances(), pb::DISTURBANCE_KIND_TRAFFIC,
-                              &pb::Disturbance::kind) > 0;
-  });
-}
-
-// Other work can make a probe outlast its deadline. It makes no data wrong, and breaks no hardware.
-bool merely_timed_out(const Probe& probe) {
-  const auto& ranks = probe.task->rank_details();
-  return std::ranges::count(ranks, pb::TASK_STATUS_TIMEOUT, &pb::Rank::status) > 0 &&
-         std::ranges::none_of(ranks, &pb::Rank::hardware_fault) && !probe.has_wrong_data();
-}
-
 void excuse(Probe& probe) {
   probe.excused = true;
   probe.broken = false;
@@ -47,6 +28,25 @@ void examine_slow_probe(const BusyLinks& busy_links, Probe& probe) {
 
 }  // namespace
 
+bool has_disturbances(const pb::Task& task) {
+  return std::ranges::any_of(task.rank_details(),
+                             [](const pb::Rank& rank) { return !rank.disturbances().empty(); });
+}
+
+bool shares_its_nics(const pb::Task& task) {
+  return std::ranges::any_of(task.rank_details(), [](const pb::Rank& rank) {
+    return std::ranges::count(rank.disturbances(), pb::DISTURBANCE_KIND_TRAFFIC,
+                              &pb::Disturbance::kind) > 0;
+  });
+}
+
+bool merely_timed_out(const pb::Task& task) {
+  const auto& ranks = task.rank_details();
+  return std::ranges::count(ranks, pb::TASK_STATUS_TIMEOUT, &pb::Rank::status) > 0 &&
+         std::ranges::none_of(ranks, &pb::Rank::hardware_fault) &&
+         std::ranges::none_of(task.points(), &pb::Point::wrong);
+}
+
 void excuse_disturbed_probes(const FabricMap& map, ProbeSet& set) {
   const BusyLinks busy_links(map, set);
   const bool all_shared_their_nics = std::ranges::none_of(set.probes, [](const Probe& probe) {
@@ -54,7 +54,7 @@ void excuse_disturbed_probes(const FabricMap& map, ProbeSet& set) {
   });
   for (Probe& probe : set.probes) {
     if (probe.broken) {
-      if (has_disturbances(*probe.task) && merely_timed_out(probe)) {
+      if (has_disturbances(*probe.task) && merely_timed_out(*probe.task)) {
         excuse(probe);
       }
     } else if (probe.share < probe.suspect_below) {

@@ -57,13 +57,11 @@ class Explainer {
     for (Hypothesis& hypothesis : result_.hypotheses) {
       weigh(hypothesis);
     }
-    // A pair that has been slow every time is a path, whatever else its ends have done.
-    explain_by_paths(
-        [](const Hypothesis& path) { return path.support.size() > 1 && !path.intermittent; });
+    // These go first, since a NIC that is slow at times can be slow each time with one partner.
     if (repeats_ == Repeats::possible) {
       explain_by_intermittent_parts();
     }
-    explain_by_paths([&](const Hypothesis& path) { return !is_outlier(path); });
+    explain_by_paths();
     return std::move(result_);
   }
 
@@ -257,8 +255,7 @@ class Explainer {
     result_.outlier_rate = std::max(tuning::kLeastOutlierRate, rate);
   }
 
-  template <typename Predicate>
-  void explain_by_paths(Predicate is_wanted) {
+  void explain_by_paths() {
     for (const FabricPart& part : suspects_) {
       if (part.kind != FabricPartKind::path) {
         continue;
@@ -266,11 +263,19 @@ class Explainer {
       if (Candidate candidate = examine_as_steady(part); !candidate.support.empty()) {
         Hypothesis path = make_hypothesis(part, std::move(candidate));
         weigh(path);
-        if (is_wanted(path)) {
+        if (has_a_promising_end(part)) {
+          path.confirmed = path.settled = false;
+        }
+        if (!is_outlier(path)) {
           adopt(std::move(path));
         }
       }
     }
+  }
+
+  bool has_a_promising_end(const FabricPart& path) const {
+    return promising_.contains(port_part(path.a, path.rail)) ||
+           promising_.contains(port_part(path.b, path.rail));
   }
 
   // The pair also did well, and it was slow only once or less often than that.
@@ -310,6 +315,9 @@ class Explainer {
       } else {
         // It is listed so that it gets retests. Its support may yet prove to be separate paths, and
         // stays unexplained for those.
+        if (hypothesis.is_promising) {
+          promising_.insert(part);
+        }
         result_.hypotheses.push_back(std::move(hypothesis));
       }
     }
@@ -391,6 +399,7 @@ class Explainer {
   // For each suspect, all observations that rely on it, whether slow or not.
   absl::flat_hash_map<FabricPart, std::vector<int>> through_;
   absl::flat_hash_set<FabricPart> adopted_;
+  absl::flat_hash_set<FabricPart> promising_;
   Explanation result_;
 };
 

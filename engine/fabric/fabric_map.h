@@ -117,9 +117,6 @@ class FabricMap {
   std::vector<int> software_;
 };
 
-// Its former name.
-using Layout = FabricMap;
-
 // "driver 570.1, nccl 2.27.7": the versions that must agree for two nodes to talk.
 std::string describe_software(const pb::Node& node);
 

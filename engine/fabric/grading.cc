@@ -28,6 +28,10 @@ void grade_probe(const FabricMap& map, const PathStandard& standard, Probe& prob
     probe.share = probe.gb_per_s() / *standard.expected_gb_per_s;
     probe.rate = probe.gb_per_s() / standard.shortest_gb_per_s;
   }
+  if (probe.result.loss_percent && !probe.broken) {
+    probe.share = std::min(probe.share, tuning::kLossyShare);
+    probe.rate = std::min(probe.rate, tuning::kLossyShare);
+  }
   if (probe.share >= probe.suspect_below && has_high_latency(map, standard, probe)) {
     probe.high_latency = true;
     probe.share = probe.rate = tuning::kHighLatencyShare;

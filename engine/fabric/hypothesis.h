@@ -31,6 +31,8 @@ struct Hypothesis {
   bool confirmed = false;
   // More observations of it would add nothing, unless they tell it from an alternative.
   bool settled = false;
+  // It is an intermittent port that is not confirmed, and outliers would seldom look like it.
+  bool is_promising = false;
 
   bool is_dead() const { return share == 0; }
   bool has_alternative(FabricPartKind kind) const { return count_of_kind(alternatives, kind) > 0; }

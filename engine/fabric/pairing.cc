@@ -45,7 +45,8 @@ TreeOrder order_of_first_loads(std::uint32_t number) {
 }
 
 // A load needs all nodes of two switches, so only the retests that cannot wait come before it.
-void add_loads_and_retests(Round& round, std::uint32_t number) {
+void add_loads_and_retests(Round& round, const RoundSetting& setting) {
+  const std::uint32_t number = setting.number;
   // Loads beside a tenant are repeated in every round, and must not keep a real fault from being
   // named. One good crossing shows that an uplink has room for the retests.
   if (round.diagnosis().has_excused_probes()) {
@@ -62,7 +63,7 @@ void add_loads_and_retests(Round& round, std::uint32_t number) {
     add_urgent_retests(round);
   }
   // A first load in the last round could not be confirmed.
-  if (number < tuning::kMaxDiagnosisRounds) {
+  if (number < setting.last_number) {
     add_first_loads(round, order_of_first_loads(number));
   }
   add_load_retests(round);
@@ -96,13 +97,20 @@ void plan_screening_round(Round& round, const RoundSetting& setting) {
   add_screening(round, setting.seed);
 }
 
-void plan_later_round(Round& round, std::uint32_t number) {
+void plan_later_round(Round& round, const RoundSetting& setting) {
   if (round.diagnosis().rules().cross_switch_flows) {
     add_retests_and_untested_parts(round);
   } else {
-    add_loads_and_retests(round, number);
+    add_loads_and_retests(round, setting);
   }
   add_repeats_of_excused(round);
+  add_watched_ports(round);
+  // A NIC that is slow half of the time hides from three rounds in one run of eight. A fourth
+  // costs no time in a round that takes place anyway.
+  if (setting.number <= tuning::kRoundsForEachNic && !round.pairings().empty() &&
+      !round.diagnosis().rules().cross_switch_flows) {
+    add_screening(round, setting.seed + setting.number);
+  }
 }
 
 }  // namespace
@@ -122,8 +130,10 @@ std::vector<Pairing> next_pairings(const Diagnosis& diagnosis, const RoundSettin
     plan_screening_round(round, setting);
   }
   // A screening round may find nothing to do, as the second does on two nodes.
-  if (round.pairings().empty() && setting.number <= tuning::kMaxDiagnosisRounds) {
-    plan_later_round(round, setting.number);
+  if (round.pairings().empty() && setting.number <= setting.last_number) {
+    plan_later_round(round, setting);
+  } else if (!is_screening && setting.number <= tuning::kMaxRoundsForIntermittentPort) {
+    add_retests_of_promising_ports(round);
   }
   return round.pairings();
 }

@@ -1,6 +1,7 @@
 #include "engine/fabric/probe_results.h"
 
 #include "domain/blame_tuning.h"
+#include "domain/flows.h"
 #include "domain/result_keys.h"
 
 namespace fabricbench {
@@ -26,6 +27,18 @@ void read_stream(const pb::Point& point, ProbeResult& result) {
   }
 }
 
+void read_flows(const pb::Point& point, ProbeResult& result) {
+  for (const pb::FlowResult& flow : point.flows()) {
+    result.has_dead_flow |= is_dead(flow);
+    if (is_lossy(flow)) {
+      result.loss_percent = std::max(result.loss_percent.value_or(0), loss_percent(flow));
+    }
+  }
+  if (const auto percent = lookup(point.metrics(), metric_key::kSlowFlows)) {
+    result.slow_flows_percent = std::max(result.slow_flows_percent.value_or(0), *percent);
+  }
+}
+
 // A log has one figure for both directions.
 ProbeResult read_logged_result(const pb::Task& task) {
   const pb::Point* point = largest_point(task);
@@ -48,6 +61,10 @@ ProbeResult read_probe_result(const pb::Task& task) {
       result.latency_us = latency_us;
     }
     read_stream(point, result);
+    read_flows(point, result);
+  }
+  if (result.has_dead_flow) {
+    result.forward = result.reverse = {};
   }
   // A job may ask for one direction alone.
   if (result.forward.gb_per_s == 0) {
@@ -84,7 +101,11 @@ std::optional<std::int64_t> largest_size_bytes(const pb::Task& task) {
   return size_bytes_of(point->params());
 }
 
-std::optional<std::pair<HostCopyRates, HostCopyRates>> read_host_copy_rates(const pb::Task& task) {
+std::optional<double> host_copy_share(const pb::Task& task, int end) {
+  struct HostCopyRates {
+    double to_host_gb_per_s = 0;
+    double from_host_gb_per_s = 0;
+  };
   HostCopyRates first;
   HostCopyRates second;
   bool has_forward = false;
@@ -109,7 +130,10 @@ std::optional<std::pair<HostCopyRates, HostCopyRates>> read_host_copy_rates(cons
   if (!has_forward || !has_reverse) {
     return std::nullopt;
   }
-  return std::pair(first, second);
+  const HostCopyRates& own = end == 0 ? first : second;
+  const HostCopyRates& partner = end == 0 ? second : first;
+  return std::min(own.to_host_gb_per_s / partner.to_host_gb_per_s,
+                  own.from_host_gb_per_s / partner.from_host_gb_per_s);
 }
 
 }  // namespace fabricbench

@@ -24,6 +24,13 @@ struct ProbeResult {
   std::optional<double> latency_us;
   // A stream stopped at times within its measurement.
   bool stalled = false;
+
+  // Only verbs and TCP tell these. A sweep's rates are those of its worst label.
+  bool has_dead_flow = false;
+  // Of the worst flow, if one was lossy.
+  std::optional<double> loss_percent;
+  // Of a sweep, in the worse direction.
+  std::optional<double> slow_flows_percent;
 };
 
 // The task must have ended well.
@@ -37,12 +44,8 @@ const char* probe_rate_metric(const pb::Task& task);
 const pb::Point* largest_point(const pb::Task& task);
 std::optional<std::int64_t> largest_size_bytes(const pb::Task& task);
 
-// How fast each end's GPU copied over its own link to its host, with no network involved.
-struct HostCopyRates {
-  double to_host_gb_per_s = 0;
-  double from_host_gb_per_s = 0;
-};
-// Those of the task's first node and of its second. Nothing unless all four were timed.
-std::optional<std::pair<HostCopyRates, HostCopyRates>> read_host_copy_rates(const pb::Task& task);
+// How fast the GPU of one end, 0 or 1, copied to and from its host, over how fast the other end's
+// did. It is the worse of the two directions. Nothing unless all four were timed.
+std::optional<double> host_copy_share(const pb::Task& task, int end);
 
 }  // namespace fabricbench

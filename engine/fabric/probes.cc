@@ -2,41 +2,18 @@
 
 #include <algorithm>
 
-#include "domain/inventory_terms.h"
 #include "engine/fabric/excuses.h"
 #include "engine/fabric/grading.h"
-#include "engine/fabric/rank_transport.h"
 #include "engine/fabric/standards.h"
+#include "engine/fabric/unusable_ends.h"
 
 namespace fabricbench {
 namespace {
 
-// NCCL used TCP for a rank that was pinned to an RDMA port.
-bool fell_back_to_sockets(const pb::Node& node, const pb::Rank& rank) {
-  return used_sockets(rank) &&
-         std::ranges::any_of(node.inventory().nics(), [&](const pb::Nic& nic) {
-           return is_rdma(nic) && nic.name() == rank.interface();
-         });
-}
-
-// Its agent was lost or interrupted, or would not run it.
-bool was_kept_from_measuring(const pb::Rank& rank) {
-  // An agent that reports at all gives the elapsed time.
-  const bool agent_was_lost = !rank.has_elapsed_s();
-  return agent_was_lost || rank.interrupted() || rank.yielded() ||
-         rank.status() == pb::TASK_STATUS_SKIPPED || rank.status() == pb::TASK_STATUS_UNSUPPORTED;
-}
-
-bool any_used_gpudirect(std::span<const pb::Task* const> tasks) {
-  return std::ranges::any_of(tasks, [](const pb::Task* task) {
-    return std::ranges::count(task->rank_details(), GpuDirect::used, gpudirect_of) > 0;
-  });
-}
-
 class ProbeReader {
  public:
   ProbeReader(const FabricMap& map, std::span<const pb::Task* const> tasks, ProbeSet& set)
-      : map_(map), some_have_gpudirect_(any_used_gpudirect(tasks)), set_(set) {}
+      : map_(map), unusable_(tasks), set_(set) {}
 
   // Adds nothing for a task that says nothing of the fabric.
   void add(const pb::Task& task) {
@@ -48,11 +25,12 @@ class ProbeReader {
       set_.probes.push_back(*probe);
       return;
     }
-    if (!set_.rules.imported && mark_unusable_ports(*probe)) {
+    if (!set_.rules.imported && unusable_.mark(map_, task, set_.unusable_ports)) {
       return;
     }
     if (task.status() == pb::TASK_STATUS_OK) {
       probe->result = read_probe_result(task);
+      probe->broken = probe->result.has_dead_flow;
       set_.probes.push_back(*probe);
     } else if (task.status() == pb::TASK_STATUS_FAILED ||
                task.status() == pb::TASK_STATUS_TIMEOUT) {
@@ -79,24 +57,8 @@ class ProbeReader {
     return probe;
   }
 
-  // Marks each end whose result is down to its agent, its GPU's other users or NCCL's set-up. True
-  // if there was one.
-  bool mark_unusable_ports(const Probe& probe) {
-    bool marked = false;
-    for (const pb::Rank& rank : probe.task->rank_details()) {
-      const int node = probe.node_of(rank);
-      const bool lacks_gpudirect = some_have_gpudirect_ && gpudirect_of(rank) == GpuDirect::unused;
-      if (was_kept_from_measuring(rank) || fell_back_to_sockets(map_.node(node), rank) ||
-          lacks_gpudirect) {
-        set_.unusable_ports[map_.port_index(node, probe.rail)] = true;
-        marked = true;
-      }
-    }
-    return marked;
-  }
-
   const FabricMap& map_;
-  bool some_have_gpudirect_;
+  UnusableEnds unusable_;
   ProbeSet& set_;
 };
 

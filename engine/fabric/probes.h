@@ -44,7 +44,13 @@ struct Probe : Observation {
 };
 
 // Where the rate that is expected of a path comes from.
-enum class RateBasis : std::uint8_t { like_paths, shorter_paths, link_speed };
+enum class RateBasis : std::uint8_t {
+  like_paths,
+  shorter_paths,
+  link_speed,
+  // For a probe with the collective library: what verbs or TCP got on the same ports.
+  direct_transport,
+};
 
 // What like paths should give: those with the same link speed, test and length.
 struct PathStandard {

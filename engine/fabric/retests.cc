@@ -99,6 +99,31 @@ void add_retests(Round& round) {
   add_chosen_retests(round, [](const Hypothesis&) { return true; });
 }
 
+void add_watched_ports(Round& round) {
+  const Diagnosis& diagnosis = round.diagnosis();
+  // With two nodes there is no other partner to try.
+  if (round.map().node_count() <= 2) {
+    return;
+  }
+  ProbeChooser chooser(round);
+  for (size_t index = 0; index < diagnosis.probes().size(); ++index) {
+    const Probe& probe = diagnosis.probes()[index];
+    const Hypothesis* cause = diagnosis.explanation().cause_of(index);
+    if (!probe.is_slow() || (cause != nullptr && cause->part.kind != FabricPartKind::path)) {
+      continue;
+    }
+    for (const int node : {probe.a, probe.b}) {
+      if (round.is_free(node, probe.rail)) {
+        chooser.add_probe({.through = port_part(node, probe.rail), .avoiding = probe.pair()});
+      }
+    }
+  }
+}
+
+void add_retests_of_promising_ports(Round& round) {
+  add_chosen_retests(round, &Hypothesis::is_promising);
+}
+
 void add_retests_of_shared_parts(Round& round) {
   add_chosen_retests(round, leaves_a_shared_part_in_doubt);
 }

@@ -9,6 +9,11 @@ namespace fabricbench {
 // For each hypothesis that is not settled, or that has alternatives.
 void add_retests(Round& round);
 
+// Both ends of each slow probe that no confirmed fault explains, since either may be slow at times.
+void add_watched_ports(Round& round);
+// For when the rounds are spent: the ports that were slow at times, and need one more slow probe.
+void add_retests_of_promising_ports(Round& round);
+
 // The rest are for only some of those, which are worth a place ahead of the loads.
 
 // A switch, uplink or rail that is in doubt, since no load may cross it until the doubt is gone.

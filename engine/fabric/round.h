@@ -5,6 +5,7 @@
 
 #include <random>
 
+#include "domain/blame_tuning.h"
 #include "engine/fabric/diagnosis.h"
 
 namespace fabricbench {
@@ -23,7 +24,10 @@ struct Pairing {
 struct RoundSetting {
   // Counts from 1 within the diagnosis of these rails.
   std::uint32_t number = 1;
+  // No later round is planned, but to settle a port that is slow at times.
+  std::uint32_t last_number = tuning::kMaxDiagnosisRounds;
   std::uint32_t seed = 0;
+  pb::ProbeTransport transport = pb::PROBE_TRANSPORT_UNSPECIFIED;
   // By node: it can take part in this round.
   std::vector<bool> available;
   // Those that this round may test.

@@ -1,11 +1,45 @@
 #include "engine/fabric/scope.h"
 
+#include <algorithm>
 #include <set>
+#include <utility>
 
 #include "domain/blame_tuning.h"
+#include "domain/flows.h"
 #include "domain/job/steps.h"
 
 namespace fabricbench {
+namespace {
+
+void add_task(const pb::Task& task, DiagnosisScope& scope) {
+  if (task.checks_library()) {
+    scope.library_checks.push_back(&task);
+  } else if (only_traces(task.flow_plan())) {
+    scope.traces.push_back(&task);
+  } else {
+    if (!task.has_flow_plan() && !scope.tasks.empty() && scope.tasks.front()->has_flow_plan()) {
+      scope.abandoned = std::exchange(scope.tasks, {});
+    }
+    scope.tasks.push_back(&task);
+  }
+}
+
+// A run that has not finished may not have come to its diagnosis.
+int last_step_reached(const pb::Run& run) {
+  if (run.state() == pb::RUN_STATE_FINISHED) {
+    return run.manifest().job().steps_size();
+  }
+  return run.tasks().empty() ? 0 : static_cast<int>(run.tasks().rbegin()->step());
+}
+
+}  // namespace
+
+std::vector<const pb::Task*> DiagnosisScope::traces_and_tasks() const {
+  std::vector<const pb::Task*> all;
+  all.reserve(traces.size() + tasks.size());
+  std::ranges::merge(traces, tasks, std::back_inserter(all), {}, &pb::Task::id, &pb::Task::id);
+  return all;
+}
 
 DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend backend) {
   const pb::Step& job_step = run.manifest().job().steps(static_cast<int>(step) - 1);
@@ -31,9 +65,10 @@ DiagnosisScope scope_of_step(const pb::Run& run, std::uint32_t step, pb::Backend
       }
     }
     if (task.step() == step && task.backend() == backend && task.has_rail()) {
-      scope.tasks.push_back(&task);
+      add_task(task, scope);
     }
   }
+  scope.variant = &variant_for(job_step, backend);
   return scope;
 }
 
@@ -52,6 +87,22 @@ DiagnosisScope scope_of_import(const pb::Run& run) {
     }
   }
   return scope;
+}
+
+std::vector<DiagnosisScope> scopes_of(const pb::Run& run) {
+  std::vector<DiagnosisScope> scopes;
+  if (run.origin() == pb::ORIGIN_IMPORTED) {
+    scopes.push_back(scope_of_import(run));
+  }
+  for (int step = 1; step <= last_step_reached(run); ++step) {
+    const pb::Step& job_step = run.manifest().job().steps(step - 1);
+    if (job_step.placement() == pb::PLACEMENT_DIAGNOSIS) {
+      for (const pb::Variant& variant : job_step.variants()) {
+        scopes.push_back(scope_of_step(run, step, variant.backend()));
+      }
+    }
+  }
+  return scopes;
 }
 
 }  // namespace fabricbench

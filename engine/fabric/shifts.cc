@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "domain/backend.h"
-
 namespace fabricbench {
 namespace {
 
@@ -22,13 +20,13 @@ bool usually_share_a_gpu(const FabricMap& map, int one, int other) {
 
 }  // namespace
 
-std::vector<Shift> shifts_in_turn(const FabricMap& map, pb::Backend backend,
+std::vector<Shift> shifts_in_turn(const FabricMap& map, bool uses_gpus,
                                   std::optional<int> only_rail,
                                   std::span<const pb::Task* const> tasks) {
   std::vector<Shift> shifts;
   for (const int rail : map.rails(only_rail)) {
     const auto clashes = [&](int other) {
-      return runs_on_gpus(backend) && usually_share_a_gpu(map, rail, other);
+      return uses_gpus && usually_share_a_gpu(map, rail, other);
     };
     const auto fitting = std::ranges::find_if(
         shifts, [&](const Shift& shift) { return std::ranges::none_of(shift.rails, clashes); });

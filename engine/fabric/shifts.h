@@ -17,7 +17,7 @@ struct Shift {
 
 // In the order in which they are to be offered the next round. `only_rail` leaves the others out.
 // Probes that use no GPU need a single shift.
-std::vector<Shift> shifts_in_turn(const FabricMap& map, pb::Backend backend,
+std::vector<Shift> shifts_in_turn(const FabricMap& map, bool uses_gpus,
                                   std::optional<int> only_rail,
                                   std::span<const pb::Task* const> tasks);
 

@@ -3,11 +3,13 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 
 #include "common/statistics.h"
 #include "domain/blame_tuning.h"
 #include "engine/fabric/healthy_level.h"
+#include "engine/fabric/label_plans.h"
 
 namespace fabricbench {
 namespace {
@@ -21,6 +23,8 @@ struct PathKind {
   double link_gbit_per_s = 0;
   bool rdma = false;
   bool judged = true;
+  // One TCP stream on a link that takes several to fill.
+  bool is_host_limited = false;
 
   auto operator<=>(const PathKind&) const = default;
 };
@@ -33,8 +37,10 @@ PathKind kind_of_probe(const FabricMap& map, const Probe& probe) {
   return {.benchmark = probe.task->benchmark(),
           .ranks = probe.task->ranks(),
           .link_gbit_per_s = rail.link_gbit_per_s.value_or(0),
-          .rdma = rail.rdma,
-          .judged = !on_loopback && !probe.task->shared_device()};
+          .rdma = rail.rdma && probe.task->controls().transport() != pb::PROBE_TRANSPORT_TCP,
+          .judged = !on_loopback && !probe.task->shared_device(),
+          .is_host_limited = probe.task->flow_plan().pattern() == pb::FLOW_PATTERN_SWEEP &&
+                             streams_to_fill(rail, probe.task->controls().transport()) > 1};
 }
 
 PathKind kind_of_log(const FabricMap& map, const Probe& probe) {
@@ -149,13 +155,16 @@ double attainable_gb_per_s(const PathKind& kind, const pb::Task& task) {
 }
 
 // Paths set their own standard, unless they fall far short of the next shorter ones.
-void expect_by_shorter_paths(double own_level, const PathStandard& shorter,
+void expect_by_shorter_paths(double own_level, const PathStandard& shorter, int further_levels,
                              PathStandard& standard) {
   standard.tolerance = shorter.tolerance;
   standard.shortest_gb_per_s = shorter.shortest_gb_per_s;
   standard.expected_gb_per_s = own_level;
-  if (own_level < tuning::kLongerPathFloorShare * *shorter.expected_gb_per_s) {
-    standard.expected_gb_per_s = tuning::kLongerPathUsualShare * *shorter.expected_gb_per_s;
+  const auto beyond = [&](double share) {
+    return std::pow(share, further_levels) * *shorter.expected_gb_per_s;
+  };
+  if (own_level < beyond(tuning::kWholeLevelFloorShare)) {
+    standard.expected_gb_per_s = beyond(tuning::kLongerPathUsualShare);
     standard.basis =
         shorter.basis == RateBasis::link_speed ? RateBasis::link_speed : RateBasis::shorter_paths;
   }
@@ -189,7 +198,7 @@ PathStandard find_standard(const PathKind& kind, const std::vector<Probe*>& prob
   const double link_gb_per_s = attainable_gb_per_s(kind, *sample.front()->task);
   // A lone pair with no link speed has nothing to be held against.
   if (shorter) {
-    expect_by_shorter_paths(level, *shorter, standard);
+    expect_by_shorter_paths(level, *shorter, 1, standard);
   } else if (sample.size() > 1 || link_gb_per_s > 0) {
     expect_by_link(level, link_gb_per_s, standard);
   }
@@ -197,6 +206,21 @@ PathStandard find_standard(const PathKind& kind, const std::vector<Probe*>& prob
 }
 
 }  // namespace
+
+PathStandard standard_of_rates(const std::vector<double>& rates, const RateReferences& references) {
+  PathStandard standard{.tolerance = references.tolerance};
+  if (rates.empty()) {
+    return standard;
+  }
+  const double level = healthy_level(rates);
+  standard.tolerance = widen_for_noise(references.tolerance, rates, level);
+  if (references.shorter) {
+    expect_by_shorter_paths(level, *references.shorter, references.further_levels, standard);
+  } else {
+    expect_by_link(level, references.link_gb_per_s, standard);
+  }
+  return standard;
+}
 
 void assign_standards(const FabricMap& map, ProbeSet& set) {
   std::map<PathKind, std::map<int, std::vector<Probe*>>> by_kind_and_length;

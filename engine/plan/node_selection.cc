@@ -12,12 +12,6 @@
 namespace fabricbench {
 namespace {
 
-bool matches_selector(const pb::Job& job, const pb::Node& node) {
-  return std::all_of(job.selector().begin(), job.selector().end(), [&](const auto& label) {
-    return lookup(node.labels(), label.first) == label.second;
-  });
-}
-
 [[noreturn]] void refuse_selection(const pb::Job& job, const std::vector<pb::Node>& known) {
   if (known.empty()) {
     fail(ErrorKind::unavailable, "no agent has connected to the controller");
@@ -39,6 +33,12 @@ bool matches_selector(const pb::Job& job, const pb::Node& node) {
 }
 
 }  // namespace
+
+bool matches_selector(const pb::Job& job, const pb::Node& node) {
+  return std::all_of(job.selector().begin(), job.selector().end(), [&](const auto& label) {
+    return lookup(node.labels(), label.first) == label.second;
+  });
+}
 
 std::vector<pb::Node> select_nodes(const pb::Job& job, const std::vector<pb::Node>& known) {
   std::vector<pb::Node> chosen;

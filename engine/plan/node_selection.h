@@ -6,6 +6,8 @@
 
 namespace fabricbench {
 
+bool matches_selector(const pb::Job& job, const pb::Node& node);
+
 // The nodes that a job asks for: those it names, in its order, or else all that are known; of
 // either, those that match its selector. Offline and never-seen nodes are included, so that a run
 // cannot pass without them. Throws unavailable if that leaves no node worth waiting for.

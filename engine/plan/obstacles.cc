@@ -9,6 +9,7 @@
 
 #include "domain/backend.h"
 #include "engine/analysis/nvlink.h"
+#include "engine/fabric/transport_choice.h"
 #include "engine/plan/step_ranks.h"
 
 namespace fabricbench {
@@ -58,6 +59,10 @@ std::optional<Obstacle> obstacle_in_equipment(const PlannedStep& step, const pb:
   if (step.spec.placement() == pb::PLACEMENT_EACH_NVLINK_DOMAIN &&
       (!traits_of(transport_of(backend)).uses_nvlink || !nvlink_domain(inventory))) {
     return not_built_for_it("it needs NVLink between nodes");
+  }
+  const pb::ProbeTransport transport = step.variant_of(node).controls().transport();
+  if (const auto reason = why_not_over(transport, node, backend)) {
+    return not_built_for_it(fmt::format("it cannot use {}: {}", name_of(transport), *reason));
   }
   if (step.benchmark.custom()) {
     const auto own = std::ranges::find(inventory.custom_benchmarks(), step.benchmark.name(),

@@ -8,10 +8,10 @@
 
 #include "engine/analysis/optional_steps.h"
 #include "engine/analysis/retests.h"
+#include "engine/plan/diagnosis_planner.h"
 #include "engine/plan/faulty_nodes.h"
 #include "engine/plan/obstacles.h"
 #include "engine/plan/placement.h"
-#include "engine/plan/probe_tasks.h"
 #include "engine/plan/step_tasks.h"
 
 namespace fabricbench {

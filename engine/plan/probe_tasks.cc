@@ -1,112 +1,116 @@
 #include "engine/plan/probe_tasks.h"
 
 #include <algorithm>
-#include <map>
 
 #include "domain/backend.h"
 #include "domain/device_name.h"
+#include "domain/flows.h"
 #include "domain/job/param_values.h"
 #include "domain/job/steps.h"
-#include "engine/analysis/fabric_names.h"
-#include "engine/fabric/pairing.h"
-#include "engine/fabric/scope.h"
-#include "engine/fabric/shifts.h"
 
 namespace fabricbench {
 namespace {
 
-pb::Controls probe_controls(const pb::Variant& variant) {
-  pb::Controls controls = variant.controls();
-  if (!controls.has_timeout_s()) {
-    // A starved flow under load needs several budgets for its fewest samples.
-    const double case_s = gate_patience_s(controls) +
-                          std::max<double>(5 * controls.budget_s(), controls.iterations());
-    controls.set_timeout_s(controls.start_timeout_s() +
-                           (static_cast<double>(expand_cases(variant).size()) * case_s));
-  }
-  return controls;
-}
-
-absl::flat_hash_map<FabricPart, int> uplink_recency(const Layout& layout,
-                                                    const pb::Manifest& manifest) {
-  std::map<std::string, int> places;
-  for (const std::string& name : manifest.uplinks_by_age()) {
-    places.emplace(name, places.size() + 1);
-  }
-  absl::flat_hash_map<FabricPart, int> recency;
-  if (places.empty()) {
-    return recency;
-  }
-  for (int group = 0; group < std::ssize(layout.switches()); ++group) {
-    for (int rail = 0; rail < layout.rail_count(); ++rail) {
-      recency[uplink_part(group, rail)] =
-          lookup(places, switch_name(layout, group, rail) + "/uplink").value_or(0);
-    }
-  }
-  return recency;
-}
-
-void add_end(const pb::Node& node, const pb::Rail& rail, pb::Task& task) {
-  task.add_nodes(node.name());
-  pb::Rank& rank = *task.add_rank_details();
-  rank.set_rank(task.rank_details_size() - 1);
-  rank.set_node(node.name());
-  rank.set_interface(rail.interface());
-  rank.set_device(kHostDevice);
-  if (runs_on_gpus(task.backend())) {
-    const auto& gpus = node.inventory().gpus();
-    const auto nearest = std::ranges::find(gpus, rail.gpu(), &pb::Gpu::index);
-    const pb::Gpu& gpu = nearest != gpus.end() ? *nearest : gpus[0];
-    rank.set_device(device_name(gpu));
-    rank.set_gpu_uuid(gpu.uuid());
-    task.set_shared_device(task.shared_device() || node.inventory().shares_gpu());
-  }
-}
+// A starved flow under load needs several budgets for its fewest samples.
+constexpr double kBudgetsForACase = 5;
+// A flow measures its rate, and then for less than as long its losses.
+constexpr double kBudgetsForAFlow = 2;
 
 }  // namespace
 
-std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Backend backend,
-                                  const std::vector<const pb::Node*>& usable) {
-  const DiagnosisScope scope = scope_of_step(run, step, backend);
-  const Layout layout(scope.nodes, run.manifest().topology());
-  RoundSetting setting{.seed = run.manifest().job().seed(),
-                       .available = std::vector<bool>(layout.node_count()),
-                       .uses_gpus = runs_on_gpus(backend),
-                       .uplink_recency = uplink_recency(layout, run.manifest())};
-  for (const pb::Node* node : usable) {
-    setting.available[layout.find_node(node->name())] = true;
-  }
+ProbeTasks::ProbeTasks(const pb::Manifest& manifest, std::uint32_t step, pb::Backend backend,
+                       const FabricMap& map)
+    : step_(step),
+      spec_(manifest.job().steps(static_cast<int>(step) - 1)),
+      variant_(variant_for(spec_, backend)),
+      cases_(expand_cases(variant_).size()),
+      map_(map),
+      borrowed_(manifest.borrowed_nodes().begin(), manifest.borrowed_nodes().end()) {}
 
-  const pb::Step& planned = run.manifest().job().steps(static_cast<int>(step) - 1);
-  const pb::Controls controls = probe_controls(variant_for(planned, backend));
-  const Diagnosis diagnosis(layout, scope.tasks, scope.rules);
-  std::vector<Pairing> pairings;
-  for (const Shift& shift : shifts_in_turn(layout, backend, scope.rail, scope.tasks)) {
-    setting.number = shift.rounds_done + 1;
-    setting.rails = shift.rails;
-    pairings = next_pairings(diagnosis, setting);
-    if (!pairings.empty()) {
-      break;
-    }
+pb::Task ProbeTasks::with_library(const Pairing& pairing) const {
+  pb::Task task;
+  *task.mutable_controls() = variant_.controls();
+  task.mutable_controls()->set_transport(library_transport(variant_.backend()));
+  describe(pairing, task);
+  return task;
+}
+
+pb::Task ProbeTasks::direct(const Pairing& pairing, pb::ProbeTransport transport,
+                            pb::FlowPlan plan) const {
+  pb::Task task;
+  *task.mutable_controls() = variant_.controls();
+  task.mutable_controls()->set_transport(transport);
+  *task.mutable_flow_plan() = std::move(plan);
+  describe(pairing, task);
+  return task;
+}
+
+void ProbeTasks::describe(const Pairing& pairing, pb::Task& task) const {
+  task.set_step(step_);
+  task.set_benchmark(spec_.benchmark());
+  task.set_backend(variant_.backend());
+  task.set_ranks(2);
+  task.set_rail(pairing.rail);
+  task.set_under_load(pairing.under_load);
+  if (!task.controls().has_timeout_s()) {
+    task.mutable_controls()->set_timeout_s(task.controls().start_timeout_s() + time_needed_s(task));
   }
-  std::vector<pb::Task> tasks;
-  tasks.reserve(pairings.size());
-  for (const Pairing& pairing : pairings) {
-    pb::Task& task = tasks.emplace_back();
-    task.set_step(step);
-    task.set_benchmark(planned.benchmark());
-    task.set_backend(backend);
-    task.set_ranks(2);
-    task.set_rail(pairing.rail);
-    task.set_under_load(pairing.under_load);
-    *task.mutable_controls() = controls;
-    for (const int node : {pairing.a, pairing.b}) {
-      add_end(layout.node(node), *layout.port(node, pairing.rail), task);
-    }
-    task.set_shared_host(layout.node(pairing.a).inventory().host_id() ==
-                         layout.node(pairing.b).inventory().host_id());
+  add_end(pairing.a, pairing.rail, task);
+  add_end(pairing.b, pairing.rail, task);
+  task.set_shared_host(map_.node(pairing.a).inventory().host_id() ==
+                       map_.node(pairing.b).inventory().host_id());
+}
+
+void ProbeTasks::add_end(int node, int rail, pb::Task& task) const {
+  const pb::Node& own = map_.node(node);
+  task.add_nodes(own.name());
+  pb::Rank& rank = *task.add_rank_details();
+  rank.set_rank(task.rank_details_size() - 1);
+  rank.set_node(own.name());
+  rank.set_interface(map_.port(node, rail)->interface());
+  rank.set_device(kHostDevice);
+  if (borrowed_.contains(own.name())) {
+    rank.set_borrowed(true);
   }
-  return tasks;
+  const bool needs_device =
+      !task.has_flow_plan() || uses_device_memory(task.controls().transport(), task.flow_plan());
+  if (runs_on_gpus(task.backend()) && needs_device) {
+    const auto& gpus = own.inventory().gpus();
+    const auto nearest = std::ranges::find(gpus, map_.port(node, rail)->gpu(), &pb::Gpu::index);
+    const pb::Gpu& gpu = nearest != gpus.end() ? *nearest : gpus[0];
+    rank.set_device(device_name(gpu));
+    rank.set_gpu_uuid(gpu.uuid());
+    task.set_shared_device(task.shared_device() || own.inventory().shares_gpu());
+  }
+}
+
+double ProbeTasks::time_needed_s(const pb::Task& task) const {
+  const pb::Controls& controls = task.controls();
+  const pb::FlowPlan& plan = task.flow_plan();
+  if (only_traces(plan)) {
+    // It traces twice if routes change meanwhile.
+    return 3 * trace_patience_s(controls);
+  }
+  double case_s = gate_patience_s(task) +
+                  std::max<double>(kBudgetsForACase * controls.budget_s(), controls.iterations());
+  if (plan.pattern() == pb::FLOW_PATTERN_SWEEP) {
+    const std::uint32_t labels = plan.flows(0).labels();
+    const double label_s =
+        (kBudgetsForAFlow * sweep_slice_s(controls, labels)) + kDeadFlowPatienceS;
+    case_s += labels * (label_s + (kSweepRepeats * controls.budget_s()));
+  } else if (task.has_flow_plan()) {
+    case_s = plan.turns() * (case_s + kDeadFlowPatienceS);
+  }
+  return static_cast<double>(cases_) * case_s;
+}
+
+double gate_patience_s(const pb::Task& probe) {
+  const double starting_s = probe.controls().start_timeout_s() / 4;
+  if (!probe.has_flow_plan()) {
+    return starting_s;
+  }
+  // One that has no flow in a turn waits through all of the others' flows, also a dead one.
+  return starting_s + (kBudgetsForAFlow * probe.controls().budget_s()) + kDeadFlowPatienceS;
 }
 
 }  // namespace fabricbench

@@ -1,19 +1,37 @@
+// Makes the tasks of a diagnosis from the pairs that it has chosen.
 #pragma once
 
-#include <vector>
+#include <cstdint>
+#include <set>
+#include <string>
 
-#include "common/names.h"
+#include "engine/fabric/round.h"
 
 namespace fabricbench {
 
-// The next round of a diagnosis step among `usable`, nodes of the run that share a backend. None
-// when it is done. Ids and rounds are left to the caller.
-std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Backend backend,
-                                  const std::vector<const pb::Node*>& usable);
+class ProbeTasks {
+ public:
+  // The manifest and the map must outlast it.
+  ProbeTasks(const pb::Manifest& manifest, std::uint32_t step, pb::Backend backend,
+             const FabricMap& map);
 
-// How long a round waits for a probe that is late to start.
-inline double gate_patience_s(const pb::Controls& controls) {
-  return controls.start_timeout_s() / 4;
-}
+  pb::Task with_library(const Pairing& pairing) const;
+  pb::Task direct(const Pairing& pairing, pb::ProbeTransport transport, pb::FlowPlan plan) const;
+
+ private:
+  void describe(const Pairing& pairing, pb::Task& task) const;
+  void add_end(int node, int rail, pb::Task& task) const;
+  double time_needed_s(const pb::Task& task) const;
+
+  std::uint32_t step_;
+  const pb::Step& spec_;
+  const pb::Variant& variant_;
+  size_t cases_;
+  const FabricMap& map_;
+  std::set<std::string> borrowed_;
+};
+
+// How long a round waits for a probe that is late to start, or to start its next flow.
+double gate_patience_s(const pb::Task& probe);
 
 }  // namespace fabricbench

@@ -1,7 +1,9 @@
 #include <utility>
 
+#include "domain/flows.h"
 #include "domain/job/param_values.h"
 #include "domain/job/steps.h"
+#include "domain/result_keys.h"
 #include "engine/plan/grown_sizes.h"
 #include "engine/plan/planner.h"
 #include "engine/plan/probe_tasks.h"
@@ -30,7 +32,15 @@ pb::TaskSpec task_spec(const pb::Manifest& manifest, const pb::Task& task) {
   spec.set_needs_storage(benchmark.needs_storage());
 
   if (benchmark.probes_fabric()) {
-    spec.set_gate_patience_s(gate_patience_s(task.controls()));
+    spec.set_gate_patience_s(gate_patience_s(task));
+  }
+  if (task.has_flow_plan()) {
+    *spec.mutable_flow_plan() = task.flow_plan();
+  }
+  if (only_traces(task.flow_plan())) {
+    spec.clear_cases();
+    (*spec.add_cases()->mutable_params())[param_key::kDirection] =
+        text_value(probe_direction::kTrace);
   }
   return spec;
 }

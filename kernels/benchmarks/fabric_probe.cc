@@ -1,9 +1,11 @@
 // One rail between two nodes: a stream in each direction, and a small message there and back.
+// This file measures with the collective library, and flow_probe.cc with verbs or TCP.
 #include <algorithm>
 #include <numeric>
 
 #include "common/statistics.h"
 #include "common/units.h"
+#include "kernels/benchmarks/flow_probe.h"
 #include "kernels/harness/benchmark.h"
 #include "kernels/harness/sampler.h"
 
@@ -13,8 +15,6 @@ namespace {
 constexpr size_t kFirstMessageBytes = 256 * kKiB;
 constexpr size_t kMessageGrainBytes = 16;
 constexpr double kSamplesPerBudget = 6;
-constexpr double kLatencyShareOfBudget = 0.15;
-constexpr size_t kHostCopyBytes = 64 * kMiB;
 
 // For a set time, so that all probes of a round overlap, and a link that sags under load shows it.
 Measurement sample_probe(Context& context, const Workload& workload, double duration_s,
@@ -60,19 +60,10 @@ Message choose_message(Context& context, Bytes buffer, const std::function<void(
       .time_us = message.time_us * static_cast<double>(bytes) / static_cast<double>(message.bytes)};
 }
 
-// Each GPU's own link to its host, in the direction that the stream crosses it. It tells a slow
-// GPU link from a slow NIC.
 void add_host_rates(Context& context, Bytes buffer, bool sending, pb::Point& point) {
-  Device& device = context.device(0);
-  const Bytes on_device = buffer.first(std::min(kHostCopyBytes, buffer.size()));
-  const Buffer on_host = device.allocate(on_device.size(), Memory::pinned_host);
-  double best_us = std::numeric_limits<double>::max();
-  for (int copy = 0; copy < 8; ++copy) {
-    best_us = std::min(best_us, device.time_us([&] {
-      device.copy(sending ? on_host.bytes() : on_device, sending ? on_device : on_host.bytes());
-    }));
-  }
-  const double rate = gb_per_s(static_cast<double>(on_device.size()), best_us);
+  const double rate =
+      host_copy_gb_per_s(context.device(0), buffer.first(std::min(kHostCopyBytes, buffer.size())),
+                         sending ? StreamEnd::sender : StreamEnd::receiver);
   const auto rates = context.communicator()->maximum({sending ? rate : 0, sending ? 0 : rate});
   (*point.mutable_metrics())[metric_key::kSenderHostBandwidth] = rates[0];
   (*point.mutable_metrics())[metric_key::kReceiverHostBandwidth] = rates[1];
@@ -122,10 +113,10 @@ pb::Point probe_bandwidth(Context& context, size_t largest_bytes, std::uint32_t 
   const double mean_us =
       std::reduce(samples_us.begin(), samples_us.end()) / static_cast<double>(samples_us.size());
   auto& metrics = *point.mutable_metrics();
-  metrics["message_bytes"] = static_cast<double>(bytes.size());
+  metrics[kMessageBytesMetric] = static_cast<double>(bytes.size());
   metrics[metric_key::kTransferredBytes] = static_cast<double>(transferred_bytes);
-  metrics[metric_key::kBandwidth] = gb_per_s(metrics["message_bytes"], median_time_us(point));
-  metrics[metric_key::kMeanBandwidth] = gb_per_s(metrics["message_bytes"], mean_us);
+  metrics[metric_key::kBandwidth] = gb_per_s(metrics[kMessageBytesMetric], median_time_us(point));
+  metrics[metric_key::kMeanBandwidth] = gb_per_s(metrics[kMessageBytesMetric], mean_us);
   if (context.on_gpu()) {
     add_host_rates(context, buffer.bytes(), sending, point);
   }
@@ -197,16 +188,25 @@ Benchmark fabric_probe_benchmark() {
                        {.name = metric_key::kLatency,
                         .description = "half of a 16-byte message's round trip",
                         .higher_is_better = false},
-                       {.name = "message_bytes", .description = "the size that was sent"},
+                       {.name = kMessageBytesMetric, .description = "the size that was sent"},
                        {.name = metric_key::kTransferredBytes,
                         .description = "all that was sent, which tells it from others' traffic",
+                        .headline = false},
+                       {.name = metric_key::kPacketLoss,
+                        .description = "of full-size packets at half of the flow's rate",
+                        .higher_is_better = false,
+                        .headline = false},
+                       {.name = metric_key::kSlowFlows,
+                        .description = "of a sweep's flow labels, those that were slow or lossy",
+                        .higher_is_better = false,
                         .headline = false},
                        {.name = metric_key::kSenderHostBandwidth,
                         .description = "the sending GPU's copy rate to its host"},
                        {.name = metric_key::kReceiverHostBandwidth,
                         .description = "the receiving GPU's copy rate from its host"}},
            .probes_fabric = true}),
-      .run_case = run_fabric_probe};
+      .run_case = run_fabric_probe,
+      .connect_flows = connect_flow_probe};
 }
 
 }  // namespace fabricbench

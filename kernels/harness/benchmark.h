@@ -35,6 +35,9 @@ class Context : public Interface {
   // Says that the case asks for no work.
   virtual void report_empty(const std::string& reason) = 0;
 
+  // A fact that the rank's results depend on, beside those that its backend gives.
+  virtual void record_condition(const std::string& /*name*/, const std::string& /*value*/) {}
+
   // What the sampler's budgets and rests go by. A device has its own timer.
   virtual TimeSource& time() { return real_time(); }
 
@@ -49,10 +52,15 @@ class Context : public Interface {
   void require_device_memory(std::uint64_t bytes);
 };
 
+// Measures one case and reports its points. Throwing unsupported gives up this case alone.
+using CaseRunner = std::function<void(Context&, const Params&)>;
+
 struct Benchmark {
   pb::BenchmarkSpec spec;
-  // Measures one case and reports its points. Throwing unsupported gives up this case alone.
-  std::function<void(Context&, const Params&)> run_case;
+  CaseRunner run_case;
+  // For a task with a FlowPlan, which has no Communicator. It connects the two ranks, and gives
+  // what takes the place of run_case.
+  std::function<CaseRunner(Context&)> connect_flows;
   // False if it never calls Context::device(), so that none has to be opened.
   bool needs_device = true;
   // It calls Communicator::start().

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -158,6 +159,9 @@ class Device : public Interface {
   // The same product by our own plain code, stored as gemm_reference_dtype().
   virtual void reference_gemm(const GemmWork& work) = 0;
   virtual PeerLink connect(Device& peer) = 0;
+  // A new descriptor by which a NIC's driver can map this device memory, for the caller to close.
+  // The range must be whole pages. Nothing where the device or its driver has no dmabuf.
+  virtual std::optional<int> export_dmabuf(Bytes /*bytes*/) { return std::nullopt; }
 
   virtual void synchronize() = 0;
   // How long the device takes over what `queue_work` gives it.

@@ -8,6 +8,7 @@
 #include "common/process/message_pipe.h"
 #include "common/text.h"
 #include "common/version.h"
+#include "domain/flows.h"
 #include "kernels/custom/custom_benchmark.h"
 #include "kernels/custom/guard.h"
 #include "kernels/registry/registry.h"
@@ -31,6 +32,10 @@ Benchmark benchmark_for(const pb::Launch& launch) {
        name);
 }
 
+bool sends_from_device(const pb::TaskSpec& task) {
+  return uses_device_memory(task.controls().transport(), task.flow_plan());
+}
+
 class RankRun final : public Context {
  public:
   RankRun(Backend& backend, MessagePipe& pipe, pb::Launch launch)
@@ -39,18 +44,22 @@ class RankRun final : public Context {
   void run() {
     const Benchmark benchmark = benchmark_for(launch_);
     launch_.set_overlaps_collectives(benchmark.overlaps_collectives);
-    if (benchmark.needs_device) {
+    if (benchmark.needs_device && (!task().has_flow_plan() || sends_from_device(task()))) {
       enter(pb::PHASE_KIND_STARTING, "opening the device");
       devices_ = backend_.open(launch_);
     }
-    if (task().scope() == pb::SCOPE_COLLECTIVE) {
+    CaseRunner runner = benchmark.run_case;
+    if (task().has_flow_plan()) {
+      enter(pb::PHASE_KIND_RENDEZVOUS, "connecting to the other rank");
+      runner = benchmark.connect_flows(*this);
+    } else if (task().scope() == pb::SCOPE_COLLECTIVE) {
       join_communicator();
     } else if (task().ranks_cooperate()) {
       enter(pb::PHASE_KIND_RENDEZVOUS, "waiting at the rendezvous");
       exchange("");
     }
     for (; case_index_ < task().cases_size(); ++case_index_) {
-      run_case(benchmark);
+      run_case(runner);
     }
     enter(pb::PHASE_KIND_FINISHING, "finishing");
     if (communicator_) {
@@ -92,6 +101,16 @@ class RankRun final : public Context {
     pipe_.send(message);
   }
 
+  void record_condition(const std::string& name, const std::string& value) override {
+    conditions_[name] = value;
+  }
+
+  Conditions conditions() {
+    Conditions all = conditions_;
+    all.merge(backend_.conditions());
+    return all;
+  }
+
   void report_empty(const std::string& reason) override {
     pb::FromWorker message = omission(reason);
     message.mutable_omission()->set_empty(true);
@@ -117,13 +136,13 @@ class RankRun final : public Context {
     communicator_->maximum({0});
   }
 
-  void run_case(const Benchmark& benchmark) {
+  void run_case(const CaseRunner& runner) {
     const Params& params = task().cases(case_index_).params();
     const std::string name = format_params(params);
     enter(pb::PHASE_KIND_MEASURING, trim("measuring " + name));
     backend_.begin_range(task().benchmark() + " " + name);
     try {
-      benchmark.run_case(*this, params);
+      runner(*this, params);
     } catch (const Error& error) {
       if (error.kind() != ErrorKind::unsupported) {
         throw;
@@ -167,6 +186,7 @@ class RankRun final : public Context {
   pb::Launch launch_;
   std::vector<std::unique_ptr<Device>> devices_;
   std::unique_ptr<Communicator> communicator_;
+  Conditions conditions_;
   int case_index_ = 0;
   std::uint32_t next_sequence_ = 0;
 };
@@ -212,7 +232,7 @@ int run_worker(Backend& backend) {
 
   RankRun rank(backend, *pipe, request.launch());
   *reply.mutable_outcome() = outcome_of([&] { rank.run(); });
-  for (const auto& [name, value] : backend.conditions()) {
+  for (const auto& [name, value] : rank.conditions()) {
     (*reply.mutable_outcome()->mutable_conditions())[name] = printable(value);
   }
   static_cast<void>(std::fflush(nullptr));

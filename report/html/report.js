@@ -38,7 +38,7 @@ function findings() {
 
 function notTested() {
   const coverage = data.coverage.map((covered) => "The diagnosis covered " +
-    ["nodes", "nics", "switches", "uplinks", "uplinks_under_load", "pairs"].filter((key) => covered[key]?.total > 0)
+    ["nodes", "nics", "switches", "cables", "uplinks", "uplinks_under_load", "pairs"].filter((key) => covered[key]?.total > 0)
       .map((key) => `${covered[key].tested} of ${covered[key].total} ${key.replaceAll("_", " ").replace("nics", "NICs")}`).join(", ") + ".");
   const ended = !["queued", "running"].includes(data.verdict);
   const nothing = ended ? "Everything that was asked for was measured." : "The run has not ended.";

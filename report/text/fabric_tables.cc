@@ -77,6 +77,7 @@ std::string render_coverage(const pb::Coverage& coverage) {
     add(coverage.nics(), "NICs");
   }
   add(coverage.switches(), "switches");
+  add(coverage.cables(), "cables each way");
   add(coverage.uplinks(), "uplinks");
   add(coverage.uplinks_under_load(), "uplinks under load");
   add(coverage.pairs(), "pairs");
@@ -87,8 +88,14 @@ std::string render_coverage(const pb::Coverage& coverage) {
 }  // namespace
 
 std::string render_fabric(const pb::Fabric& fabric, const pb::Catalog& catalog) {
-  std::string text = "Fabric\n" + render_paths(fabric, catalog) + render_loads(fabric) +
+  const std::string title = fabric.has_transport()
+                                ? fmt::format("Fabric, over {}\n", name_of(fabric.transport()))
+                                : "Fabric\n";
+  std::string text = title + render_paths(fabric, catalog) + render_loads(fabric) +
                      render_coverage(fabric.coverage());
+  if (fabric.has_why_routes_are_unknown()) {
+    text += wrap("Routes are not known: ", fabric.why_routes_are_unknown());
+  }
   for (const std::string& group : fabric.groups()) {
     text += wrap("A group apart from the rest: ", group);
   }

@@ -237,6 +237,9 @@ std::string render_topology(const pb::Topology& topology) {
   if (!topology.switches().empty()) {
     text += table.render(2);
   }
+  if (!topology.cables().empty()) {
+    text += count_of(topology.cables_size(), "cable") + "; --format json lists them\n";
+  }
   if (!unplaced.empty()) {
     text += wrap("On no switch: ", compress_host_list(unplaced));
   }

@@ -9,7 +9,7 @@
 
 #include "common/text.h"
 #include "domain/result_keys.h"
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 #include "engine/fabric/standards.h"
 #include "report/text/table.h"
 
@@ -121,21 +121,20 @@ PairGrid pair_grid(const pb::Run& run) {
     return grid;
   }
   const auto& nodes = run.manifest().nodes();
-  const Layout layout({nodes.pointer_begin(), nodes.pointer_end()}, run.manifest().topology());
-  for (int node = 0; node < layout.node_count(); ++node) {
-    grid.nodes.push_back(layout.node(node).name());
-    grid.leaves.push_back(layout.leaf(node) == kNone ? ""
-                                                     : layout.switches()[layout.leaf(node)].name);
+  const FabricMap map({nodes.pointer_begin(), nodes.pointer_end()}, run.manifest().topology());
+  for (int node = 0; node < map.node_count(); ++node) {
+    grid.nodes.push_back(map.node(node).name());
+    grid.leaves.push_back(map.leaf(node) == kNone ? "" : map.switches()[map.leaf(node)].name);
   }
-  for (int rail = 0; rail < layout.rail_count(); ++rail) {
-    grid.rails.push_back(layout.rail(rail).name);
+  for (int rail = 0; rail < map.rail_count(); ++rail) {
+    grid.rails.push_back(map.rail(rail).name);
   }
   const std::set<std::uint32_t> cited = tasks_cited_for_faults(run);
   // By sender, receiver and rail, the place in `kept`.
   absl::flat_hash_map<std::tuple<int, int, int>, size_t> places;
   std::vector<KeptCell> kept;
   for (const pb::Task* task : pairs) {
-    const std::array ends = {layout.find_node(task->nodes(0)), layout.find_node(task->nodes(1))};
+    const std::array ends = {map.find_node(task->nodes(0)), map.find_node(task->nodes(1))};
     if (std::ranges::count(ends, kNone) > 0 || task->rail() >= grid.rails.size()) {
       continue;
     }

@@ -12,6 +12,7 @@
 #include "common/text.h"
 #include "common/units.h"
 #include "domain/device_name.h"
+#include "domain/flows.h"
 #include "domain/params.h"
 #include "report/text/pair_grid.h"
 #include "report/text/result_tables.h"
@@ -236,6 +237,9 @@ std::string render_plan(const pb::Run& plan) {
     std::string among = tasks.size() > 1 ? "each of " : "";
     if (tasks.front()->has_rail()) {
       among = count_of(tasks.size(), "pair") + " of NICs among ";
+      if (only_traces(tasks.front()->flow_plan())) {
+        among = "the routes between " + among;
+      }
     }
     text += wrap(fmt::format("{:>4}  ", round),
                  fmt::format("{} on {}{} ({})", tasks.front()->benchmark(), among,

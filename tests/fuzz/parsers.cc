@@ -22,7 +22,7 @@
 #include "domain/job/job_file.h"
 #include "domain/job/request.h"
 #include "domain/topology/topology.h"
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 #include "engine/import/imported_run.h"
 #include "engine/roofline/roofline.h"
 #include "kernels/custom/metric_lines.h"
@@ -103,9 +103,9 @@ void fuzz_topology(const std::string& bytes) {
     node.set_name(topology.nodes(static_cast<int>(members.size())).name());
     members.push_back(&node);
   }
-  const Layout layout(members, topology);
-  for (int node = 0; node < layout.node_count(); ++node) {
-    require_property(layout.length(0, node) == layout.length(node, 0), "a path has one length");
+  const FabricMap map(members, topology);
+  for (int node = 0; node < map.node_count(); ++node) {
+    require_property(map.length(0, node) == map.length(node, 0), "a path has one length");
   }
 }
 

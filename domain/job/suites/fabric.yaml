@@ -1,4 +1,4 @@
-# Names the faulty NIC, node, switch, uplink, rail or path, in at most 7 rounds of probes.
+# Names the faulty NIC, node, cable, switch, uplink, rail or path, in a few rounds of probes.
 name: fabric
 benchmarks:
   - fabric_probe

@@ -1,5 +1,8 @@
 #include "kernels/backends/cuda/cuda_device.h"
 
+#include <cuda.h>
+#include <dlfcn.h>
+
 #include <thread>
 
 #include "common/error.h"
@@ -49,6 +52,21 @@ cudaStream_t CudaDevice::activate() {
     check_cuda(cudaSetDevice(ordinal_), "open the GPU");
   }
   return stream_.get();
+}
+
+// The runtime has no call for this, and has loaded the driver's library already.
+std::optional<int> CudaDevice::export_dmabuf(Bytes bytes) {
+  activate();
+  void* driver = ::dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD);
+  const auto get_handle = reinterpret_cast<decltype(&cuMemGetHandleForAddressRange)>(
+      driver == nullptr ? nullptr : ::dlsym(driver, "cuMemGetHandleForAddressRange"));
+  int descriptor = -1;
+  if (get_handle == nullptr ||
+      get_handle(&descriptor, reinterpret_cast<CUdeviceptr>(bytes.data()), bytes.size(),
+                 CU_MEM_RANGE_HANDLE_TYPE_DMA_BUF_FD, 0) != CUDA_SUCCESS) {
+    return std::nullopt;
+  }
+  return descriptor;
 }
 
 std::uint64_t CudaDevice::free_bytes() {

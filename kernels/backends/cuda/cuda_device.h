@@ -57,6 +57,7 @@ class CudaDevice final : public Device {
   std::unique_ptr<PreparedMatmul> prepare_matmul(const Matmul& matmul) override;
   void reference_gemm(const GemmWork& work) override;
   PeerLink connect(Device& peer) override;
+  std::optional<int> export_dmabuf(Bytes bytes) override;
   void synchronize() override;
   double time_us(const std::function<void()>& queue_work) override;
 

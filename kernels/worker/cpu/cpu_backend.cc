@@ -9,6 +9,7 @@
 #include "kernels/backends/cpu/blas_kernel.h"
 #include "kernels/backends/cpu/cpu_device.h"
 #include "kernels/transports/mpi/mpi_communicator.h"
+#include "kernels/transports/verbs/verbs_library.h"
 #include "kernels/worker/affinity.h"
 
 namespace fabricbench {
@@ -23,6 +24,11 @@ class CpuBackend final : public Backend {
     (*inventory.mutable_versions())["openblas"] = words(openblas_get_config()).at(1);
     (*inventory.mutable_versions())["mpi"] = mpi_version();
     (*inventory.mutable_settings())["blas_kernel"] = openblas_get_corename();
+    // Every node has this worker, so it speaks for the others.
+    inventory.set_follows_flow_plans(true);
+    for (const std::string& port : list_verbs_ports()) {
+      inventory.add_verbs_ports(printable(port));
+    }
     if (blas_note_) {
       inventory.add_limitations(*blas_note_);
     }

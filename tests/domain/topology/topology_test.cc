@@ -1,6 +1,6 @@
 #include "domain/topology/topology.h"
 
-#include "engine/fabric/layout.h"
+#include "engine/fabric/fabric_map.h"
 #include "tests/support/runs.h"
 
 namespace fabricbench {
@@ -69,18 +69,18 @@ TEST(Topology, LabelsPlaceNodesWhenNoFileDoes) {
         leaf;
   }
   nodes.push_back(test_node("n3", 0));
-  const Layout layout({nodes.data(), &nodes[1], &nodes[2], &nodes[3]},
+  const FabricMap map({nodes.data(), &nodes[1], &nodes[2], &nodes[3]},
                       pb::Topology::default_instance());
-  EXPECT_EQ(layout.length(0, 1), 0);
-  EXPECT_EQ(layout.length(0, 2), 1);
-  EXPECT_THAT(layout.unplaced(), ElementsAre(3));
+  EXPECT_EQ(map.length(0, 1), 0);
+  EXPECT_EQ(map.length(0, 2), 1);
+  EXPECT_THAT(map.unplaced(), ElementsAre(3));
 }
 
 TEST(Topology, ADomainOnEitherSideStillMatches) {
   const pb::Node first = test_node("n1.example.org", 0);
   const pb::Node second = test_node("n2", 0);
   const pb::Topology topology = parse_topology("t", "SwitchName=s Nodes=n1,n2.example.org");
-  EXPECT_EQ(Layout({&first, &second}, topology).length(0, 1), 0);
+  EXPECT_EQ(FabricMap({&first, &second}, topology).length(0, 1), 0);
 }
 
 }  // namespace

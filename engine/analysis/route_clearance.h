@@ -1,0 +1,33 @@
+// Whether a run has shown the cables of an earlier finding to be good.
+#pragma once
+
+#include <list>
+#include <optional>
+
+#include "engine/analysis/route_names.h"
+#include "engine/fabric/scope.h"
+
+namespace fabricbench {
+
+class RouteClearance {
+ public:
+  // The run must outlast it.
+  explicit RouteClearance(const pb::Run& run);
+
+  // The tolerance of a diagnosis in which flows were good both ways through each cable of the
+  // finding's `ends`, and none was in doubt. Nothing if the run has no such diagnosis.
+  std::optional<double> tolerance_percent(const pb::Finding& finding) const;
+
+ private:
+  struct Traced {
+    Traced(const pb::Run& run, const DiagnosisScope& scope);
+
+    FabricMap map;
+    RouteDiagnosis diagnosis;
+    RouteNames names;
+  };
+
+  std::list<Traced> diagnoses_;
+};
+
+}  // namespace fabricbench

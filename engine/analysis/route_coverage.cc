@@ -1,0 +1,214 @@
+// Counts the parts of a traced fabric that flows have tested, and names those that they have not.
+#include <absl/container/flat_hash_set.h>
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/host_list.h"
+#include "common/text.h"
+#include "engine/analysis/fabric_steps.h"
+#include "engine/analysis/route_steps.h"
+#include "engine/fabric/excuses.h"
+#include "engine/fabric/label_plans.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr int kMostUntestedCablesListed = 1000;
+constexpr size_t kCablesNamedInALine = 4;
+
+bool is_cable_tested(const RouteDiagnosis& diagnosis, const TracedCable& cable) {
+  const auto has = [&](int link, auto property) {
+    return link != kNone && std::invoke(property, diagnosis.link(link));
+  };
+  // One that is at fault in one direction may give the other no chance.
+  const auto is_blamed = [](const PartRecord& record) {
+    return record.fault != nullptr && !record.fault->part.is_composite();
+  };
+  return (has(cable.up, &PartRecord::is_tested) && has(cable.down, &PartRecord::is_tested)) ||
+         has(cable.up, is_blamed) || has(cable.down, is_blamed);
+}
+
+void add_untested_cable(const std::string& name, pb::Coverage& coverage) {
+  count_part(false, *coverage.mutable_cables());
+  if (coverage.untested_cables_size() < kMostUntestedCablesListed) {
+    coverage.add_untested_cables(name);
+  }
+}
+
+// Those that the topology has between two traced switches, and that no route takes.
+void add_unused_cables(const RouteReport& report, pb::Coverage& coverage) {
+  const RouteGraph& graph = report.diagnosis.graph();
+  std::map<std::pair<int, int>, int> unmatched;
+  std::set<Address> seen;
+  for (const TracedCable& cable : graph.cables()) {
+    ++unmatched[std::minmax(cable.lower, cable.upper)];
+    seen.insert({cable.lower_address, cable.upper_address});
+  }
+  seen.erase(kNoAddress);
+  std::vector<std::pair<const pb::Cable*, std::pair<int, int>>> doubtful;
+  for (const pb::Cable& cable : report.analysis.run().manifest().topology().cables()) {
+    const int one = cable.ends_size() == 2 ? report.names.find_switch(cable.ends(0)) : kNone;
+    const int other = one != kNone ? report.names.find_switch(cable.ends(1)) : kNone;
+    if (other == kNone) {
+      continue;
+    }
+    if (seen.contains(parse_address(cable.ends(0).address()))) {
+      --unmatched[std::minmax(one, other)];
+    } else {
+      doubtful.emplace_back(&cable, std::minmax(one, other));
+    }
+  }
+  for (const auto& [cable, switches] : doubtful) {
+    // Where switches do not say which port answers, one traced cable stands for all between them.
+    const auto stands_for_several = [&, other = switches.second](int link) {
+      const Link& own = graph.links()[link];
+      return own.may_be_several && (own.from == other || own.to == other);
+    };
+    if (unmatched[switches]-- <= 0 &&
+        std::ranges::none_of(graph.switches()[switches.first].links, stands_for_several)) {
+      add_untested_cable(cable_name(cable->ends(0), cable->ends(1)) + " (no route uses it)",
+                         coverage);
+    }
+  }
+}
+
+void cover_cables(const RouteReport& report, pb::Coverage& coverage) {
+  const RouteGraph& graph = report.diagnosis.graph();
+  for (int number = 0; number < std::ssize(graph.cables()); ++number) {
+    if (is_cable_tested(report.diagnosis, graph.cables()[number])) {
+      count_part(true, *coverage.mutable_cables());
+    } else {
+      add_untested_cable(report.names.of_part({RoutePartKind::cable, number}).name, coverage);
+    }
+  }
+  add_unused_cables(report, coverage);
+  if (const std::uint64_t missing = coverage.cables().total() - coverage.cables().tested();
+      missing > 0) {
+    std::vector<std::string> names = to_vector(coverage.untested_cables());
+    names.resize(std::min(names.size(), kCablesNamedInALine));
+    coverage.add_untested(fmt::format("{} in both directions, {} {}", count_of(missing, "cable"),
+                                      missing > names.size() ? "such as" : "namely",
+                                      join(names, ", ")));
+  }
+}
+
+// A leaf of the run's ports that has no link: no trace has left it.
+bool is_unreached(const RouteDiagnosis& diagnosis, const TracedSwitch& entry) {
+  return entry.links.empty() &&
+         std::ranges::any_of(entry.ports, [&](Port port) { return diagnosis.is_proven(port); });
+}
+
+void cover_traced_switches(const RouteReport& report, pb::Coverage& coverage) {
+  const RouteDiagnosis& diagnosis = report.diagnosis;
+  const RouteGraph& graph = diagnosis.graph();
+  for (int number = 0; number < std::ssize(graph.switches()); ++number) {
+    const TracedSwitch& entry = graph.switches()[number];
+    const Part uplinks = report.names.of_part({RoutePartKind::uplinks, number});
+    if (is_unreached(diagnosis, entry)) {
+      count_part(false, *coverage.mutable_uplinks());
+      coverage.add_uncrossed_uplinks(uplinks.name);
+      coverage.add_untested(uplinks.name + ", through which no trace got");
+    }
+    if (entry.links.empty()) {
+      continue;
+    }
+    count_part(std::ranges::any_of(entry.links,
+                                   [&](int link) { return diagnosis.link(link).is_tested(); }),
+               *coverage.mutable_switches());
+    std::set<int> cables;
+    for (const int link : links_of(graph, {RoutePartKind::uplinks, number})) {
+      cables.insert(graph.links()[link].cable);
+    }
+    cables.erase(kNone);
+    pb::TracedSwitch& listed = *report.fabric.add_switches();
+    listed.set_name(report.names.of_switch(number));
+    listed.set_level(entry.level);
+    listed.set_uplinks(static_cast<std::uint32_t>(cables.size()));
+    if (entry.level == 0) {
+      listed.set_nodes(compress_host_list(uplinks.nodes));
+      const bool is_tested = std::ranges::all_of(
+          cables, [&](int cable) { return is_cable_tested(diagnosis, graph.cables()[cable]); });
+      count_part(is_tested, *coverage.mutable_uplinks());
+      *(is_tested ? coverage.add_crossed_uplinks() : coverage.add_uncrossed_uplinks()) =
+          uplinks.name;
+    }
+  }
+}
+
+void cover_flow_pairs(const RouteDiagnosis& diagnosis, pb::Coverage& coverage) {
+  const FabricMap& map = diagnosis.map();
+  absl::flat_hash_set<std::pair<int, int>> pairs;
+  for (const RoutedFlow& flow : diagnosis.flows()) {
+    if (flow.grade != Grade::unclear) {
+      pairs.emplace(node_of_port(map, flow.pair().first), node_of_port(map, flow.pair().second));
+    }
+  }
+  count_pairs(map, pairs.size(), coverage);
+}
+
+// What this diagnosis could not have found, though it has tested every cable that it knows.
+void report_route_limits(const RouteReport& report) {
+  const RouteDiagnosis& diagnosis = report.diagnosis;
+  Analysis& analysis = report.analysis;
+  if (diagnosis.graph().may_lack_links()) {
+    analysis.unmeasured(
+        "the switches answered too few traces to be sure that every cable was found");
+  }
+  if (std::ranges::any_of(diagnosis.graph().links(), &Link::may_be_several)) {
+    analysis.note(
+        "some switches answer traces from one address or not at all, so parallel cables "
+        "there count as one");
+  }
+  if (const auto nodes = report.names.misplaced_nodes(); !nodes.empty()) {
+    analysis.note(fmt::format("traces show {} on another leaf than the topology does",
+                              compress_host_list(nodes)));
+  }
+  if (std::ranges::any_of(diagnosis.map().switches(), [](const SwitchGroup& group) {
+        return group.oversubscription.has_value();
+      })) {
+    analysis.note("cables were tested one by one, so the declared oversubscription was not judged");
+  }
+  if (diagnosis.flows().empty()) {
+    return;
+  }
+  const pb::ProbeTransport transport = diagnosis.flows().front().task->controls().transport();
+  for (const int rail : report.rails) {
+    if (streams_to_fill(diagnosis.map().rail(rail), transport) > 1) {
+      analysis.unmeasured_if_strict(
+          "a route takes one TCP stream, so cables between switches were tested only up to what "
+          "one carries");
+    }
+  }
+  if (std::ranges::none_of(diagnosis.flows(), [](const RoutedFlow& flow) {
+        return flow.is_broken || flow.found.result->packets_sent() > 0;
+      })) {
+    analysis.note("these NICs have no unreliable connections, so loss shows only as a lower rate");
+  }
+  const auto was_quiet = [](const RoutedFlow& flow) { return !shares_its_nics(*flow.task); };
+  if (std::ranges::none_of(diagnosis.flows(), was_quiet)) {
+    analysis.unmeasured("every flow shared its NICs with other traffic, so all may have been slow");
+  }
+}
+
+}  // namespace
+
+void report_route_coverage(const RouteReport& report) {
+  const RouteDiagnosis& diagnosis = report.diagnosis;
+  pb::Coverage& coverage = *report.fabric.mutable_coverage();
+  cover_ports(
+      diagnosis.map(), report.rails,
+      [&](int node, int rail) {
+        const Port port = port_on(diagnosis.map(), node, rail);
+        return diagnosis.is_proven(port) ||
+               (diagnosis.port(port).is_suspected && diagnosis.port(port).flows > 0);
+      },
+      coverage);
+  cover_traced_switches(report, coverage);
+  cover_cables(report, coverage);
+  cover_flow_pairs(diagnosis, coverage);
+  report_route_limits(report);
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,247 @@
+// Decides what becomes of each hypothesis about a traced fabric: a finding, a doubt that rules out
+// a pass, a note, or nothing.
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "common/host_list.h"
+#include "common/statistics.h"
+#include "common/text.h"
+#include "domain/blame_tuning.h"
+#include "domain/device_name.h"
+#include "engine/analysis/fabric_steps.h"
+#include "engine/analysis/route_wording.h"
+
+namespace fabricbench {
+namespace {
+
+void collect_flows(const RouteDiagnosis& diagnosis, RouteBlame& blame) {
+  std::ranges::stable_sort(blame.hypotheses, std::greater(), [](const RouteHypothesis* one) {
+    return std::tuple(one->confirmed, one->is_dead(), one->slow_probes);
+  });
+  blame.flows.clear();
+  for (const RouteHypothesis* hypothesis : blame.hypotheses) {
+    if (hypothesis->is_dead() != blame.is_dead()) {
+      continue;
+    }
+    for (const int index : hypothesis->support) {
+      blame.flows.push_back(&diagnosis.flows()[index]);
+    }
+  }
+}
+
+// A node whose NICs are slow alike on most rails is one fault.
+void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
+  const FabricMap& map = report.diagnosis.map();
+  std::map<int, std::vector<RouteBlame*>> by_node;
+  for (RouteBlame& blame : blames) {
+    if (blame.part.is_port()) {
+      by_node[node_of_port(map, blame.part.index)].push_back(&blame);
+    }
+  }
+  for (const auto& [node, ports] : by_node) {
+    if (ports.size() < 2 ||
+        100 * ports.size() < tuning::kWholePartPercentOfRails * report.rails.size()) {
+      continue;
+    }
+    RouteBlame& whole = *ports.front();
+    whole.is_whole_node = true;
+    for (RouteBlame* other : std::span(ports).subspan(1)) {
+      std::ranges::move(std::exchange(other->hypotheses, {}), std::back_inserter(whole.hypotheses));
+    }
+    collect_flows(report.diagnosis, whole);
+  }
+  std::erase_if(blames, [](const RouteBlame& blame) { return blame.hypotheses.empty(); });
+}
+
+std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
+  std::map<RoutePart, RouteBlame> by_part;
+  for (const RouteHypothesis& hypothesis : report.diagnosis.explanation().hypotheses) {
+    // Any part of a large fabric may have met an outlier or two among its good probes.
+    const bool looks_like_chance =
+        hypothesis.intermittent && hypothesis.slow_probes < tuning::kFewestSlowReadings;
+    if (!hypothesis.confirmed && (hypothesis.is_overshadowed || looks_like_chance)) {
+      continue;
+    }
+    const RoutePart whole = without_direction(report.diagnosis.graph(), hypothesis.part);
+    RouteBlame& blame = by_part[whole];
+    blame.part = blame.hypotheses.empty() ? hypothesis.part : whole;
+    blame.hypotheses.push_back(&hypothesis);
+  }
+  std::vector<RouteBlame> blames;
+  for (auto& [part, blame] : by_part) {
+    collect_flows(report.diagnosis, blame);
+    blames.push_back(std::move(blame));
+  }
+  join_rails(report, blames);
+  return blames;
+}
+
+// The GPU behind a slow port, if its own copies to or from its host were slow beside its partners'.
+std::optional<Part> slow_gpu_link(const RouteReport& report, const RouteBlame& blame) {
+  if (!blame.part.is_port() || blame.is_whole_node) {
+    return std::nullopt;
+  }
+  const FabricMap& map = report.diagnosis.map();
+  const std::string& node = map.node(node_of_port(map, blame.part.index)).name();
+  std::vector<double> shares;
+  std::string device;
+  for (const RoutedFlow* flow : blame.flows) {
+    const bool is_first = flow->task->nodes(0) == node;
+    if (const auto share = host_copy_share(*flow->task, is_first ? 0 : 1)) {
+      shares.push_back(*share);
+      device = flow->task->rank_details(is_first ? 0 : 1).device();
+    }
+  }
+  if (shares.size() < tuning::kFewestHostCopyReadings ||
+      median(shares) >= figures_of(report.diagnosis, blame).fault_below) {
+    return std::nullopt;
+  }
+  return linked_part(pb::FINDING_KIND_GPU_LINK, node, device);
+}
+
+Part blamed_part(const RouteReport& report, const RouteBlame& blame) {
+  Part part = report.names.of_part(blame.part);
+  if (blame.is_whole_node) {
+    return device_part(part.nodes.front(), kHostDevice);
+  }
+  return slow_gpu_link(report, blame).value_or(std::move(part));
+}
+
+// The nodes in other people's use whose traffic may have been filling the part.
+std::vector<std::string> busy_nodes_behind(const RouteReport& report, const RouteBlame& blame,
+                                           const Part& part) {
+  if (blame.part.is_port() || blame.part.kind == RoutePartKind::rail || blame.is_dead()) {
+    return {};
+  }
+  std::set<std::uint32_t> rounds;
+  for (const RoutedFlow* flow : blame.flows) {
+    rounds.insert(flow->task->round());
+  }
+  std::set<std::string> busy;
+  for (const pb::Rank* rank : report.diagnosis.rules().yielded_ranks) {
+    busy.insert(rank->node());
+  }
+  const auto may_send = [](const pb::Disturbance& disturbance) {
+    return disturbance.kind() != pb::DISTURBANCE_KIND_CPU;
+  };
+  for (const RoutedFlow& flow : report.diagnosis.flows()) {
+    for (const pb::Rank& rank : flow.task->rank_details()) {
+      if (rounds.contains(flow.task->round()) &&
+          std::ranges::any_of(rank.disturbances(), may_send)) {
+        busy.insert(rank.node());
+      }
+    }
+  }
+  // A part above the leaves has no nodes of its own, and any may use it.
+  std::erase_if(busy, [&](const std::string& node) {
+    return !part.nodes.empty() && std::ranges::count(part.nodes, node) == 0;
+  });
+  return to_vector(busy);
+}
+
+void add_route_finding(const RouteReport& report, const RouteBlame& blame, const Part& part) {
+  pb::Finding& finding = report.analysis.blame(
+      part, {.severity = blame.is_dead() ? pb::SEVERITY_FAIL : pb::SEVERITY_DEGRADED,
+             .summary = summarize_blame(report, blame),
+             .action = route_action(report, blame, part)});
+  if (!blame.is_dead()) {
+    const BlameFigures figures = figures_of(report.diagnosis, blame);
+    finding.set_measured_gb_per_s(figures.measured_gb_per_s);
+    finding.set_expected_gb_per_s(figures.expected_gb_per_s);
+    if (figures.loss_percent) {
+      finding.set_loss_percent(*figures.loss_percent);
+    }
+  }
+  for (const RoutePart& alternative : blame.best().alternatives) {
+    if (!blame.is_whole_node) {
+      add_alternative(report.names.of_part(alternative), finding);
+    }
+  }
+  // With one rail, nothing tells a NIC from its node.
+  if (part.kind == pb::FINDING_KIND_NIC && report.diagnosis.map().rail_count() == 1) {
+    add_alternative(device_part(part.nodes.front(), kHostDevice), finding);
+  }
+  finding.clear_ends();
+  for (pb::CableEnd& end : report.names.ends_of(blame.part)) {
+    *finding.add_ends() = std::move(end);
+  }
+  if (blame.part.is_cable()) {
+    finding.set_one_way(blame.part.kind == RoutePartKind::link);
+  }
+  finding.set_intermittent(blame.best().intermittent);
+  finding.set_reproduce(command_to_retest(report, blame));
+  cite_flows(report, blame, finding);
+  for (const RoutedFlow* flow : blame.flows) {
+    report.analysis.account_for(*flow->task);
+  }
+}
+
+void report_route_blame(const RouteReport& report, const RouteBlame& blame) {
+  const Part part = blamed_part(report, blame);
+  const std::string suspect =
+      fmt::format("{} {} {}", name_of(part.kind), part.name, summarize_blame(report, blame));
+  const auto leave_in_doubt = [&](const std::string& why) {
+    report.analysis.unmeasured(fmt::format("{}; but {}", suspect, why));
+    report.fabric.add_suspects(part.name);
+  };
+  if (blame.best().share >= figures_of(report.diagnosis, blame).fault_below) {
+    report.analysis.note(suspect + "; that is within the tolerance");
+  } else if (!blame.best().confirmed) {
+    leave_in_doubt("that could be neither confirmed nor cleared; try: " +
+                   command_to_retest(report, blame));
+  } else if (const auto busy = busy_nodes_behind(report, blame, part); !busy.empty()) {
+    leave_in_doubt(
+        fmt::format("other work on {} may have been using it", compress_host_list(busy)));
+  } else {
+    add_route_finding(report, blame, part);
+  }
+}
+
+}  // namespace
+
+void report_route_faults(const RouteReport& report) {
+  for (const RouteBlame& blame : gather_route_blames(report)) {
+    report_route_blame(report, blame);
+  }
+}
+
+void report_strays(const RouteReport& report) {
+  const RouteDiagnosis& diagnosis = report.diagnosis;
+  size_t slow_once = 0;
+  std::vector<const pb::Task*> excused;
+  for (size_t index = 0; index < diagnosis.flows().size(); ++index) {
+    const RoutedFlow& flow = diagnosis.flows()[index];
+    if (flow.is_excused) {
+      excused.push_back(flow.task);
+      report.analysis.account_for(*flow.task);
+    }
+    if (!diagnosis.is_stray(index) || flow.has_wrong_data()) {
+      continue;
+    }
+    const auto was_good_since = [&](Port port) {
+      return diagnosis.port(port).rounds_owed < tuning::kRoundsToClearASuspect;
+    };
+    if (!flow.is_broken || (was_good_since(flow.from) && was_good_since(flow.to))) {
+      ++slow_once;
+      report.analysis.account_for(*flow.task);
+    } else if (flow.found.result != nullptr) {
+      report.analysis.unmeasured(
+          fmt::format("nothing got through from {} to {}, and no part was named",
+                      report.names.of_port(flow.from), report.names.of_port(flow.to)));
+    }
+  }
+  if (slow_once > 0) {
+    report.analysis.note(fmt::format("{} of {} were slow or broken with no part in common",
+                                     slow_once, count_of(diagnosis.flows().size(), "flow")));
+  }
+  if (!excused.empty()) {
+    report.analysis.note(fmt::format("{} of {} were set aside for {}", excused.size(),
+                                     count_of(diagnosis.flows().size(), "flow"),
+                                     describe_disturbances(excused)));
+  }
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,229 @@
+#include "engine/analysis/route_wording.h"
+
+#include <fmt/format.h>
+
+#include <algorithm>
+#include <set>
+
+#include "common/host_list.h"
+#include "common/statistics.h"
+#include "common/text.h"
+#include "engine/analysis/fabric_advice.h"
+#include "engine/analysis/fabric_names.h"
+
+namespace fabricbench {
+namespace {
+
+constexpr size_t kFlowsCited = 12;
+constexpr size_t kAddressesListed = 6;
+constexpr size_t kNodesToRetest = 8;
+
+// In the unit that links are sold in.
+struct LinkUnit {
+  explicit LinkUnit(double gb_per_s) : is_gbit(8 * gb_per_s >= 1) {}
+
+  std::string number(double gb_per_s) const {
+    const double value = 8 * gb_per_s * (is_gbit ? 1 : 1000);
+    return fmt::format("{:.{}f}", value, value < 10 ? 1 : 0);
+  }
+  const char* name() const { return is_gbit ? "Gbit/s" : "Mbit/s"; }
+
+  bool is_gbit;
+};
+
+std::string describe_direction(const RouteReport& report, const RoutePart& part) {
+  switch (part.kind) {
+    case RoutePartKind::sending_port:
+      return " when it sends";
+    case RoutePartKind::receiving_port:
+      return " when it receives";
+    case RoutePartKind::link: {
+      const auto ends = report.names.ends_of(part);
+      return fmt::format(" from {} to {}", describe(ends[0]), describe(ends[1]));
+    }
+    default:
+      return "";
+  }
+}
+
+std::string describe_symptom(const RouteBlame& blame, const BlameFigures& figures) {
+  if (blame.is_dead()) {
+    const RoutedFlow& first = *blame.flows.front();
+    if (first.has_wrong_data()) {
+      return "delivers wrong data";
+    }
+    return first.found.result == nullptr ? "hangs or fails" : "lets nothing through";
+  }
+  const LinkUnit unit(figures.expected_gb_per_s);
+  std::vector<std::string> symptoms;
+  if (figures.loss_percent) {
+    symptoms.push_back(fmt::format("drops {:.2g}% of its packets", *figures.loss_percent));
+  }
+  if (figures.is_slow() || !figures.loss_percent) {
+    symptoms.push_back(fmt::format("carries {} of {} {}", unit.number(figures.measured_gb_per_s),
+                                   unit.number(figures.expected_gb_per_s), unit.name()));
+  }
+  return join(symptoms, " and ");
+}
+
+std::string describe_extent(const RouteDiagnosis& diagnosis, const RouteBlame& blame) {
+  std::set<std::pair<Port, Port>> pairs;
+  for (const RoutedFlow* flow : blame.flows) {
+    pairs.insert(flow->pair());
+  }
+  const std::string flows = count_of(blame.flows.size(), "flow");
+  if (blame.part.is_port()) {
+    return fmt::format("it showed in {} with {}", flows,
+                       count_of(pairs.size(), "different partner"));
+  }
+  if (blame.part.kind == RoutePartKind::path) {
+    return fmt::format("it showed in {}, while both nodes do better with other partners", flows);
+  }
+  std::string text =
+      fmt::format("it showed in {} between {}", flows, count_of(pairs.size(), "pair"));
+  const auto fine = std::ranges::count_if(diagnosis.flows(), [&](const RoutedFlow& flow) {
+    return flow.grade == Grade::good && pairs.contains(flow.pair());
+  });
+  if (fine > 0) {
+    text += fmt::format(", and {} between the same nodes {} fine on other routes",
+                        count_of(fine, "flow"), fine == 1 ? "was" : "were");
+  }
+  return text;
+}
+
+// What the traces leave open about the part.
+std::optional<std::string> describe_identity(const RouteReport& report, const RoutePart& part) {
+  const RouteGraph& graph = report.diagnosis.graph();
+  if (part.is_cable()) {
+    const Link& link = graph.links()[links_of(graph, part).front()];
+    if (graph.switches()[link.upper()].is_silent) {
+      return "the switch at its far end does not answer traces, so it may be one of several cables";
+    }
+    if (link.may_be_several) {
+      return "the switches do not say which port it is, so it may be one of several between them";
+    }
+  } else if (part.kind == RoutePartKind::whole_switch) {
+    std::vector<std::string> addresses;
+    std::ranges::transform(graph.switches()[part.index].addresses, std::back_inserter(addresses),
+                           format_address);
+    if (addresses.size() > 1 && addresses.front() == report.names.of_switch(part.index)) {
+      return "this switch has the addresses " + join_some(addresses, ", ", kAddressesListed);
+    }
+  }
+  return std::nullopt;
+}
+
+std::string describe_outcome(const RoutedFlow& flow) {
+  const pb::FlowResult* result = flow.found.result;
+  if (result == nullptr || flow.has_wrong_data()) {
+    return fmt::format("{}: {}", name_of(flow.task->status()), flow.task->reason());
+  }
+  if (flow.is_broken) {
+    return "nothing got through";
+  }
+  const LinkUnit unit(flow.gb_per_s);
+  std::string text = fmt::format("{} {}", unit.number(flow.gb_per_s), unit.name());
+  if (flow.is_lossy) {
+    text +=
+        fmt::format(", and {} of {} packets lost", result->packets_lost(), result->packets_sent());
+  }
+  return text;
+}
+
+}  // namespace
+
+BlameFigures figures_of(const RouteDiagnosis& diagnosis, const RouteBlame& blame) {
+  std::vector<double> measured;
+  std::vector<double> expected;
+  double sent = 0;
+  double lost = 0;
+  for (const RoutedFlow* flow : blame.flows) {
+    measured.push_back(flow->gb_per_s);
+    expected.push_back(diagnosis.read().standard_of(*flow).expected_gb_per_s.value_or(0));
+    if (!flow->is_broken) {
+      sent += flow->found.result->packets_sent();
+      lost += flow->found.result->packets_lost();
+    }
+  }
+  BlameFigures figures{
+      .measured_gb_per_s = median(measured),
+      .expected_gb_per_s = median(expected),
+      .fault_below = 1 - diagnosis.read().standard_of(*blame.flows.front()).tolerance};
+  if (2 * std::ranges::count_if(blame.flows, &RoutedFlow::is_lossy) >= std::ssize(blame.flows)) {
+    figures.loss_percent = 100 * lost / sent;
+  }
+  return figures;
+}
+
+std::string summarize_blame(const RouteReport& report, const RouteBlame& blame) {
+  std::vector<std::string> clauses = {
+      describe_symptom(blame, figures_of(report.diagnosis, blame)) +
+          (blame.is_whole_node ? " on each rail" : describe_direction(report, blame.part)),
+      describe_extent(report.diagnosis, blame)};
+  if (const RouteHypothesis& best = blame.best(); best.intermittent) {
+    clauses.push_back(fmt::format("intermittent: {} of {} probes were good", best.good_probes,
+                                  best.good_probes + best.slow_probes));
+  }
+  if (const auto identity = describe_identity(report, blame.part)) {
+    clauses.push_back(*identity);
+  }
+  return join(clauses, "; ");
+}
+
+void cite_flows(const RouteReport& report, const RouteBlame& blame, pb::Finding& finding) {
+  for (const RoutedFlow* flow :
+       std::span(blame.flows).first(std::min(blame.flows.size(), kFlowsCited))) {
+    std::string text =
+        fmt::format("round {}, {} to {}: {}", flow->task->round(), report.names.of_port(flow->from),
+                    report.names.of_port(flow->to), describe_outcome(*flow));
+    if (const pb::FlowResult* result = flow->found.result;
+        result != nullptr && !result->route().empty()) {
+      text += fmt::format(", from port {} through {}", source_port_of(result->label()),
+                          result->route());
+    }
+    add_evidence(text, flow->task->id(), finding);
+  }
+}
+
+std::string route_action(const RouteReport& report, const RouteBlame& blame, const Part& part) {
+  if (part.kind != pb::FINDING_KIND_CABLE) {
+    return fabric_action(part.kind, ShownBy::probes, report.diagnosis.rules());
+  }
+  if (blame.is_dead()) {
+    return "Shut down its ports, so that traffic takes the other cables. Then check their ACLs, "
+           "MTU "
+           "and forwarding entries, and replace the cable. The nodes need no repair.";
+  }
+  return "Check the speed and errors of its two ports, and reseat or replace the cable and its "
+         "transceivers. The nodes need no repair.";
+}
+
+std::string command_to_retest(const RouteReport& report, const RouteBlame& blame) {
+  const FabricMap& map = report.diagnosis.map();
+  std::set<int> nodes;
+  for (const RoutedFlow* flow : blame.flows) {
+    if (nodes.size() < kNodesToRetest) {
+      nodes.insert({node_of_port(map, flow->from), node_of_port(map, flow->to)});
+    }
+  }
+  // A third leaf tells a leaf's cable from the one beyond the spine.
+  const int rail = rail_of_port(map, blame.flows.front()->from);
+  std::set<int> leaves;
+  for (const int node : nodes) {
+    leaves.insert(report.diagnosis.graph().leaf(port_on(map, node, rail)));
+  }
+  for (int node = 0; node < map.node_count() && leaves.size() < 3; ++node) {
+    const Port port = port_on(map, node, rail);
+    if (report.diagnosis.is_proven(port) &&
+        leaves.insert(report.diagnosis.graph().leaf(port)).second) {
+      nodes.insert(node);
+    }
+  }
+  const bool needs_one_rail =
+      map.rail_count() > 1 && !blame.is_whole_node && blame.part.kind != RoutePartKind::rail;
+  return fmt::format("fabricbench run fabric --nodes '{}'{}",
+                     compress_host_list(node_names(map, to_vector(nodes))),
+                     needs_one_rail ? fmt::format(" --set rail={}", rail) : "");
+}
+
+}  // namespace fabricbench

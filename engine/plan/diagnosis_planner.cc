@@ -1,0 +1,195 @@
+#include "engine/plan/diagnosis_planner.h"
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include "domain/backend.h"
+#include "engine/analysis/fabric_names.h"
+#include "engine/fabric/label_plans.h"
+#include "engine/fabric/library_checks.h"
+#include "engine/fabric/pairing.h"
+#include "engine/fabric/shifts.h"
+#include "engine/fabric/transport_choice.h"
+#include "engine/plan/probe_tasks.h"
+#include "engine/routes/route_planner.h"
+#include "engine/routes/trace_round.h"
+
+namespace fabricbench {
+namespace {
+
+absl::flat_hash_map<FabricPart, int> uplink_recency(const FabricMap& map,
+                                                    const pb::Manifest& manifest) {
+  std::map<std::string, int> places;
+  for (const std::string& name : manifest.uplinks_by_age()) {
+    places.emplace(name, places.size() + 1);
+  }
+  absl::flat_hash_map<FabricPart, int> recency;
+  if (places.empty()) {
+    return recency;
+  }
+  for (int group = 0; group < std::ssize(map.switches()); ++group) {
+    for (int rail = 0; rail < map.rail_count(); ++rail) {
+      recency[uplink_part(group, rail)] = lookup(places, uplink_name(map, group, rail)).value_or(0);
+    }
+  }
+  return recency;
+}
+
+std::uint32_t count_rounds(const std::vector<const pb::Task*>& tasks) {
+  std::set<std::uint32_t> rounds;
+  for (const pb::Task* task : tasks) {
+    rounds.insert(task->round());
+  }
+  return static_cast<std::uint32_t>(rounds.size());
+}
+
+bool may_have_worked(const pb::Task* task) {
+  const auto has_a_live_flow = [](const pb::Point& point) {
+    return point.flows().empty() || !std::ranges::all_of(point.flows(), is_dead);
+  };
+  const auto& points = task->points();
+  return task->status() == pb::TASK_STATUS_UNSPECIFIED ||
+         std::ranges::any_of(task->rank_details(), &pb::Rank::yielded) ||
+         (!points.empty() && std::ranges::all_of(points, has_a_live_flow));
+}
+
+// Plans one round of one diagnosis: it traces, then probes with routes or without, and last checks
+// the collective library.
+class DiagnosisPlanner {
+ public:
+  DiagnosisPlanner(const pb::Run& run, std::uint32_t step, pb::Backend backend,
+                   const std::vector<const pb::Node*>& usable)
+      : scope_(scope_of_step(run, step, backend)),
+        map_(scope_.nodes, run.manifest().topology()),
+        tasks_(run.manifest(), step, backend, map_),
+        setting_{.seed = run.manifest().job().seed(),
+                 .available = std::vector<bool>(map_.node_count()),
+                 .rails = map_.rails(scope_.rail),
+                 .uplink_recency = uplink_recency(map_, run.manifest())} {
+    for (const pb::Node* node : usable) {
+      setting_.available[map_.find_node(node->name())] = true;
+    }
+    setting_.transport = choose(usable);
+    setting_.uses_gpus = runs_on_gpus(backend) && setting_.transport != pb::PROBE_TRANSPORT_TCP;
+  }
+
+  std::vector<pb::Task> next_round() {
+    const bool is_first = scope_.traces.empty() && scope_.tasks.empty();
+    if (is_first && is_direct(setting_.transport) && allows_routes(*scope_.variant)) {
+      if (auto traces = as_tasks(plan_traces(map_, setting_)); !traces.empty()) {
+        return traces;
+      }
+    }
+    std::optional<RouteDiagnosis> routed;
+    if (scope_.may_have_routes() && is_direct(setting_.transport)) {
+      routed.emplace(map_, scope_.traces_and_tasks(), scope_.rules);
+      if (routed->graph().problem()) {
+        routed.reset();
+      }
+    }
+    std::vector<pb::Task> round;
+    if (scope_.library_checks.empty()) {
+      round = routed ? with_routes(*routed) : without_routes();
+    }
+    if (round.empty() && needs_library_checks(scope_)) {
+      round = library_checks(routed ? &routed->graph() : nullptr);
+    }
+    return round;
+  }
+
+ private:
+  // A diagnosis keeps the transport that it began with, unless `auto` chose one that did not work.
+  pb::ProbeTransport choose(const std::vector<const pb::Node*>& usable) {
+    const pb::Backend backend = scope_.variant->backend();
+    if (scope_.tasks.empty()) {
+      return scope_.traces.empty() ? choose_transport(usable, *scope_.variant).transport
+                                   : scope_.traces.front()->controls().transport();
+    }
+    if (!scope_.tasks.front()->has_flow_plan()) {
+      return library_transport(backend);
+    }
+    if (scope_.variant->controls().transport() == pb::PROBE_TRANSPORT_AUTO &&
+        std::ranges::none_of(scope_.tasks, may_have_worked)) {
+      scope_.abandoned = std::exchange(scope_.tasks, {});
+      return library_transport(backend);
+    }
+    return scope_.tasks.front()->controls().transport();
+  }
+
+  std::vector<Shift> shifts() const {
+    return shifts_in_turn(map_, setting_.uses_gpus, scope_.rail, scope_.tasks);
+  }
+
+  std::vector<pb::Task> with_routes(const RouteDiagnosis& diagnosis) {
+    setting_.number = count_rounds(scope_.traces) + count_rounds(scope_.tasks) + 1;
+    setting_.last_number = tuning::kMaxRoutedRounds * static_cast<std::uint32_t>(shifts().size());
+    return as_tasks(next_routed_probes(diagnosis, setting_));
+  }
+
+  std::vector<pb::Task> without_routes() {
+    // A round that traced in vain counts among the diagnosis's own.
+    setting_.last_number = tuning::kMaxDiagnosisRounds - (scope_.traces.empty() ? 0 : 1);
+    const Diagnosis diagnosis(map_, scope_.tasks, scope_.rules);
+    std::vector<Pairing> pairings;
+    for (const Shift& shift : shifts()) {
+      RoundSetting own = setting_;
+      own.number = shift.rounds_done + 1;
+      own.rails = shift.rails;
+      pairings = next_pairings(diagnosis, own);
+      if (!pairings.empty()) {
+        break;
+      }
+    }
+    std::mt19937_64 random((std::uint64_t{setting_.seed} << 32U) + scope_.tasks.size());
+    std::vector<pb::Task> round;
+    round.reserve(pairings.size());
+    for (const Pairing& pairing : pairings) {
+      round.push_back(
+          is_direct(setting_.transport)
+              ? tasks_.direct(pairing, setting_.transport,
+                              plan_without_routes(map_, pairing, setting_.transport, random))
+              : tasks_.with_library(pairing));
+    }
+    return round;
+  }
+
+  std::vector<pb::Task> library_checks(const RouteGraph* graph) const {
+    std::vector<int> leaves;
+    leaves.reserve(map_.port_count());
+    for (Port port = 0; std::cmp_less(port, map_.port_count()); ++port) {
+      leaves.push_back(graph != nullptr ? graph->leaf(port) : map_.leaf(node_of_port(map_, port)));
+    }
+    std::vector<pb::Task> round;
+    for (const Pairing& pairing : next_library_checks(map_, scope_, leaves, setting_)) {
+      round.emplace_back(tasks_.with_library(pairing)).set_checks_library(true);
+    }
+    return round;
+  }
+
+  std::vector<pb::Task> as_tasks(std::vector<PlannedProbe> probes) const {
+    std::vector<pb::Task> round;
+    round.reserve(probes.size());
+    for (PlannedProbe& probe : probes) {
+      const Pairing pairing{.a = node_of_port(map_, probe.first),
+                            .b = node_of_port(map_, probe.second),
+                            .rail = rail_of_port(map_, probe.first)};
+      round.push_back(tasks_.direct(pairing, setting_.transport, std::move(probe.plan)));
+    }
+    return round;
+  }
+
+  DiagnosisScope scope_;
+  FabricMap map_;
+  ProbeTasks tasks_;
+  RoundSetting setting_;
+};
+
+}  // namespace
+
+std::vector<pb::Task> next_probes(const pb::Run& run, std::uint32_t step, pb::Backend backend,
+                                  const std::vector<const pb::Node*>& usable) {
+  return DiagnosisPlanner(run, step, backend, usable).next_round();
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,77 @@
+// All that the traces and flows so far say of a routed fabric. The planner and the analysis both
+// start from this. docs/routes.md gives the way from traces to findings.
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "engine/routes/route_explanation.h"
+
+namespace fabricbench {
+
+// What the flows have shown of one link or port.
+struct PartRecord {
+  // Those that were good or slow, and in how many rounds.
+  int flows = 0;
+  int rounds = 0;
+  int good_flows = 0;
+  // It lay on a slow flow that nothing explains, and must be good in this many more rounds.
+  int rounds_owed = 0;
+  // The steady hypothesis that names it, or a switch or rail that has it; null if none does.
+  const RouteHypothesis* fault = nullptr;
+  // Some hypothesis names it, also as an alternative, or has it within a switch or rail.
+  bool is_suspected = false;
+
+  // Only so that a round counts once.
+  std::uint32_t last_round = 0;
+  std::uint32_t last_owed_round = 0;
+
+  // A suspect counts as tested, since it is reported in another way.
+  bool is_tested() const { return good_flows > 0 || (is_suspected && flows > 0); }
+};
+
+class RouteDiagnosis {
+ public:
+  // The map and the tasks must outlast it. The tasks all have flow plans.
+  RouteDiagnosis(const FabricMap& map, std::span<const pb::Task* const> tasks,
+                 const ProbeRules& rules);
+  RouteDiagnosis(const RouteDiagnosis&) = delete;
+  RouteDiagnosis& operator=(const RouteDiagnosis&) = delete;
+  ~RouteDiagnosis() = default;
+
+  const FabricMap& map() const { return map_; }
+  const ProbeRules& rules() const { return rules_; }
+  const TraceSet& traces() const { return traces_; }
+  // If it has a problem, nothing below is filled in.
+  const RouteGraph& graph() const { return graph_; }
+
+  const RoutedFlows& read() const { return read_; }
+  const std::vector<RoutedFlow>& flows() const { return read_.flows; }
+  const RouteExplanation& explanation() const { return explanation_; }
+  // It was slow, and no hypothesis explains it or lies on its way.
+  bool is_stray(size_t flow) const;
+  bool nothing_worked() const { return std::ranges::all_of(flows(), &RoutedFlow::is_broken); }
+
+  const PartRecord& link(int number) const { return links_[number]; }
+  const PartRecord& port(Port number) const { return ports_[number]; }
+  // It has been good both as a sender and as a receiver.
+  bool is_proven(Port number) const { return has_sent_[number] && has_received_[number]; }
+
+ private:
+  void record_flows();
+  void record_hypothesis(const RouteHypothesis& hypothesis);
+  std::vector<PartRecord*> records_within(const RoutePart& part);
+
+  const FabricMap& map_;
+  ProbeRules rules_;
+  TraceSet traces_;
+  RouteGraph graph_;
+  RoutedFlows read_;
+  RouteExplanation explanation_;
+  std::vector<PartRecord> links_;
+  std::vector<PartRecord> ports_;
+  std::vector<bool> has_sent_;
+  std::vector<bool> has_received_;
+};
+
+}  // namespace fabricbench

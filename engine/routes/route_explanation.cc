@@ -1,0 +1,329 @@
+#include "engine/routes/route_explanation.h"
+
+#include <absl/container/flat_hash_map.h>
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <boost/math/special_functions/beta.hpp>
+#include <cmath>
+#include <queue>
+
+#include "common/statistics.h"
+#include "domain/blame_tuning.h"
+
+namespace fabricbench {
+namespace {
+
+// A fault's level is this quantile of its flows' shares, since a second fault only lowers a share.
+constexpr double kLevelQuantile = 0.75;
+// A flow belongs to another fault, or speaks against this one, if it differs from that level by
+// more than this factor. A bad cable's own rate scatters, so it is wider than the tolerance.
+constexpr double kOtherLevelFactor = 0.8;
+
+// What speaks for and against one part.
+struct Candidate {
+  std::vector<int> support;
+  int slow_probes = 0;
+  int good_probes = 0;
+  double level = 0;
+  bool intermittent = false;
+  // The logarithm of how much better it explains its flows than outliers do; 0 if it does not.
+  double odds = 0;
+};
+
+class FlowExplainer {
+ public:
+  FlowExplainer(const FabricMap& map, const RouteGraph& graph, const RoutedFlows& read)
+      : map_(map), graph_(graph), read_(read) {
+    result_.explained_by.assign(read.flows.size(), kNone);
+    result_.overshadowed.assign(read.flows.size(), false);
+  }
+
+  // Greedy set cover: adopts the part with the best odds, and repeats on what is left.
+  RouteExplanation run() && {
+    index_suspects();
+    // The odds are negated, so that the best come first and ties go to the first RoutePart.
+    using Entry = std::pair<double, RoutePart>;
+    std::priority_queue<Entry, std::vector<Entry>, std::greater<>> queue;
+    for (const auto& [part, flows] : through_) {
+      queue.emplace(-upper_bound_of_odds(flows), part);
+    }
+    while (!queue.empty()) {
+      const auto [negated_odds, part] = queue.top();
+      queue.pop();
+      Candidate candidate = examine(part);
+      if (candidate.odds <= 0) {
+        continue;
+      }
+      if (candidate.odds < -negated_odds) {
+        queue.emplace(-candidate.odds, part);
+      } else {
+        adopt(part, std::move(candidate));
+      }
+    }
+    const double outlier_rate = estimate_outlier_rate();
+    for (RouteHypothesis& hypothesis : result_.hypotheses) {
+      weigh(outlier_rate, hypothesis);
+    }
+    return std::move(result_);
+  }
+
+ private:
+  const RoutedFlow& at(int index) const { return read_.flows[index]; }
+
+  bool is_unexplained(int index) const {
+    return at(index).grade == Grade::slow && result_.explained_by[index] == kNone;
+  }
+
+  // A flow that gets nothing through may have lost its acknowledgements instead.
+  void list_parts(const RoutedFlow& flow, std::vector<RoutePart>& parts) const {
+    parts.clear();
+    const bool has_true_route = flow.is_broken || graph_.is_complete(flow.traces.data);
+    add_parts(map_, graph_, {.from = flow.from, .to = flow.to},
+              graph_.route(has_true_route ? flow.traces.data : kNone), parts);
+    if (flow.is_broken && !flow.has_wrong_data()) {
+      add_parts(map_, graph_, {.from = flow.to, .to = flow.from},
+                graph_.route(flow.traces.acknowledgements), parts);
+    }
+  }
+
+  void index_suspects() {
+    std::vector<RoutePart> parts;
+    for (const RoutedFlow& flow : read_.flows) {
+      if (flow.grade == Grade::slow) {
+        list_parts(flow, parts);
+        for (const RoutePart& part : parts) {
+          through_.try_emplace(part);
+        }
+      }
+    }
+    for (int index = 0; index < std::ssize(read_.flows) && !through_.empty(); ++index) {
+      list_parts(at(index), parts);
+      for (const RoutePart& part : parts) {
+        const auto found = through_.find(part);
+        if (found != through_.end() && (found->second.empty() || found->second.back() != index)) {
+          found->second.push_back(index);
+        }
+      }
+    }
+  }
+
+  double upper_bound_of_odds(const std::vector<int>& flows) const {
+    const auto slow =
+        std::ranges::count_if(flows, [&](int index) { return is_unexplained(index); });
+    return tuning::kOddsOfSlowProbe * static_cast<double>(slow);
+  }
+
+  // The flows of one task follow each other.
+  template <typename Predicate>
+  int count_probes(const std::vector<int>& flows, Predicate counts) const {
+    const pb::Task* last = nullptr;
+    int probes = 0;
+    for (const int index : flows) {
+      if (at(index).task != last && counts(index)) {
+        last = at(index).task;
+        ++probes;
+      }
+    }
+    return probes;
+  }
+
+  int count_pairs(const std::vector<int>& flows) const {
+    absl::flat_hash_set<std::pair<Port, Port>> pairs;
+    for (const int index : flows) {
+      pairs.insert(at(index).pair());
+    }
+    return static_cast<int>(pairs.size());
+  }
+
+  std::vector<double> shares_of(const std::vector<int>& flows) const {
+    std::vector<double> shares;
+    shares.reserve(flows.size());
+    for (const int index : flows) {
+      shares.push_back(at(index).share);
+    }
+    return shares;
+  }
+
+  // Even a flow that is not good speaks against the fault, if it was well above the fault's level
+  // and its own loss has another cause.
+  int count_good_probes(const RoutePart& part, double level) const {
+    return count_probes(through_.at(part), [&](int index) {
+      return at(index).grade == Grade::good ||
+             (!is_unexplained(index) && kOtherLevelFactor * at(index).share > level);
+    });
+  }
+
+  // With one pair, its other end or its path would explain the same. A cable is told from those by
+  // the pair's other routes.
+  bool has_enough_pairs(const RoutePart& part, const std::vector<int>& support) const {
+    return part.is_cable() || part.kind == RoutePartKind::path ||
+           count_pairs(support) >= tuning::kFewestPairs;
+  }
+
+  Candidate examine(const RoutePart& part) const {
+    Candidate candidate;
+    std::ranges::copy_if(through_.at(part), std::back_inserter(candidate.support),
+                         [&](int index) { return is_unexplained(index); });
+    if (candidate.support.size() < 2) {
+      return {};
+    }
+    candidate.level = quantile(shares_of(candidate.support), kLevelQuantile);
+    candidate.good_probes = count_good_probes(part, candidate.level);
+    const auto all = [](int /*index*/) { return true; };
+    candidate.intermittent = static_cast<size_t>(candidate.good_probes) * tuning::kSlowPerContrary >
+                             static_cast<size_t>(count_probes(candidate.support, all));
+    std::erase_if(candidate.support, [&](int index) {
+      // An intermittent fault has no one level, and must show in flows that cross no other fault.
+      return candidate.intermittent ? static_cast<bool>(result_.overshadowed[index])
+                                    : at(index).share < kOtherLevelFactor * candidate.level;
+    });
+    candidate.slow_probes = count_probes(candidate.support, all);
+    if (candidate.slow_probes >= 2 && has_enough_pairs(part, candidate.support)) {
+      candidate.odds = odds_of(part, candidate);
+    }
+    return candidate;
+  }
+
+  static double odds_of(const RoutePart& part, const Candidate& candidate) {
+    const double slow = candidate.slow_probes;
+    const double good = candidate.good_probes;
+    const double further_flows = static_cast<double>(candidate.support.size()) - slow;
+    const double evidence =
+        (tuning::kOddsOfSlowProbe * slow) + (tuning::kOddsOfFurtherFlow * further_flows);
+    if (!candidate.intermittent) {
+      return evidence - (tuning::kOddsAgainstSteadyFault * good);
+    }
+    // A switch that is slow at times is far rarer than one with a few bad cables.
+    if ((!part.is_port() && !part.is_cable()) ||
+        good > tuning::kMostGoodPerSlowIfIntermittent * slow) {
+      return 0;
+    }
+    const double active = slow / (slow + good);
+    return evidence + (slow * std::log(active)) + (good * std::log(1 - active)) -
+           tuning::kOddsAgainstIntermittentFault;
+  }
+
+  std::vector<RoutePart> alternatives_to(const RoutePart& part, const Candidate& candidate) const {
+    std::vector<RoutePart> common;
+    std::vector<RoutePart> parts;
+    list_parts(at(candidate.support.front()), common);
+    for (const int index : candidate.support) {
+      list_parts(at(index), parts);
+      std::erase_if(common, [&](const auto& one) { return std::ranges::count(parts, one) == 0; });
+    }
+    std::ranges::sort(common);
+    std::vector<RoutePart> alternatives;
+    absl::flat_hash_set<RoutePart> listed = {without_direction(graph_, part)};
+    for (const RoutePart& other : common) {
+      if (count_good_probes(other, candidate.level) <= candidate.good_probes &&
+          !adopted_.contains(other) && listed.insert(without_direction(graph_, other)).second) {
+        alternatives.push_back(other);
+      }
+    }
+    return alternatives;
+  }
+
+  void adopt(const RoutePart& part, Candidate candidate) {
+    RouteHypothesis hypothesis{
+        .part = part,
+        .alternatives = alternatives_to(part, candidate),
+        .slow_probes = candidate.slow_probes,
+        .good_probes = candidate.good_probes,
+        .pairs = count_pairs(candidate.support),
+        .share = median(shares_of(candidate.support)),
+        .intermittent = candidate.intermittent,
+        .is_overshadowed = std::ranges::all_of(
+            candidate.support, [&](int index) -> bool { return result_.overshadowed[index]; })};
+    hypothesis.support = std::move(candidate.support);
+    for (const int index : hypothesis.support) {
+      result_.explained_by[index] = static_cast<int>(result_.hypotheses.size());
+    }
+    adopted_.insert(part);
+    if (hypothesis.slow_probes >= tuning::kFewestSlowReadings) {
+      overshadow_flows(hypothesis);
+    }
+    result_.hypotheses.push_back(std::move(hypothesis));
+  }
+
+  // The rest of the slow flows through it. A part that drops packets also drops acknowledgements,
+  // and those whose way is not known may have crossed it.
+  void overshadow_flows(const RouteHypothesis& hypothesis) {
+    for (const int index : through_.at(hypothesis.part)) {
+      result_.overshadowed[index] = is_unexplained(index);
+    }
+    const bool drops_packets =
+        hypothesis.is_dead() ||
+        std::ranges::any_of(hypothesis.support, [&](int index) { return at(index).is_lossy; });
+    const std::vector<int> links = links_of(graph_, hypothesis.part);
+    for (int index = 0; index < std::ssize(read_.flows) && drops_packets && !links.empty();
+         ++index) {
+      const int back = at(index).traces.acknowledgements;
+      if (is_unexplained(index) && at(index).switches != 1 &&
+          (!graph_.is_complete(back) ||
+           std::ranges::find_first_of(links, graph_.route(back)) != links.end())) {
+        result_.overshadowed[index] = true;
+      }
+    }
+  }
+
+  double estimate_outlier_rate() const {
+    std::vector<int> graded;
+    for (int index = 0; index < std::ssize(read_.flows); ++index) {
+      if (at(index).grade != Grade::unclear) {
+        graded.push_back(index);
+      }
+    }
+    const double outliers = count_probes(
+        graded, [&](int index) { return is_unexplained(index) && !result_.overshadowed[index]; });
+    const double probes = count_probes(graded, [](int /*index*/) { return true; });
+    return std::max(tuning::kLeastOutlierRate,
+                    outliers / (probes + tuning::kOutlierPriorObservations));
+  }
+
+  // A NIC that is slow at times looks like a path if it is good whenever it has another partner.
+  // That gets unlikely once both ends have been good often enough.
+  bool has_cleared_its_ends(const RouteHypothesis& path) const {
+    return std::ranges::all_of(std::array{path.part.index, path.part.other}, [&](Port port) {
+      const int good = count_good_probes({RoutePartKind::port, port}, path.share);
+      return good == 0 || good >= tuning::kRoundsForEachNic;
+    });
+  }
+
+  void weigh(double outlier_rate, RouteHypothesis& hypothesis) const {
+    const auto [lowest, highest] = std::ranges::minmax(shares_of(hypothesis.support));
+    const bool has_one_level = lowest >= kOtherLevelFactor * highest;
+    // The binomial tail: at least so many of this part's probes are outliers, on any of the parts.
+    const double chance =
+        boost::math::ibeta(hypothesis.slow_probes, hypothesis.good_probes + 1.0, outlier_rate) *
+        static_cast<double>(map_.port_count() + graph_.links().size()) *
+        (has_one_level ? tuning::kChanceOfAgreement : 1);
+    const bool is_path = hypothesis.part.kind == RoutePartKind::path;
+    const bool has_had_all_pairs = hypothesis.slow_probes >= tuning::kReadingsToSettlePort;
+    const bool has_pairs = is_path ? has_cleared_its_ends(hypothesis) &&
+                                         hypothesis.slow_probes > tuning::kFewestSlowReadings
+                                   : hypothesis.pairs >= tuning::kFewestPairs || has_had_all_pairs;
+    hypothesis.confirmed = hypothesis.slow_probes >= tuning::kFewestSlowReadings && has_pairs &&
+                           chance < tuning::kChanceToConfirm;
+    hypothesis.settled =
+        hypothesis.confirmed && chance < tuning::kChanceToSettle &&
+        (is_path || hypothesis.pairs >= tuning::kPairsToSettle || has_had_all_pairs);
+  }
+
+  const FabricMap& map_;
+  const RouteGraph& graph_;
+  const RoutedFlows& read_;
+  // For each part that a slow flow relies on, all flows that do, in order.
+  absl::flat_hash_map<RoutePart, std::vector<int>> through_;
+  absl::flat_hash_set<RoutePart> adopted_;
+  RouteExplanation result_;
+};
+
+}  // namespace
+
+RouteExplanation explain_flows(const FabricMap& map, const RouteGraph& graph,
+                               const RoutedFlows& read) {
+  return FlowExplainer(map, graph, read).run();
+}
+
+}  // namespace fabricbench

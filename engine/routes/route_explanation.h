@@ -1,0 +1,46 @@
+// Finds few parts that explain the slow flows, and that lie on no fast one.
+#pragma once
+
+#include <vector>
+
+#include "engine/routes/route_part.h"
+#include "engine/routes/routed_flows.h"
+
+namespace fabricbench {
+
+// The claim that one part is at fault. A probe counts once, however many of its flows cross it.
+struct RouteHypothesis {
+  RoutePart part;
+  // Other parts that all of its support relies on, and that have no more against them.
+  std::vector<RoutePart> alternatives;
+  // The slow flows that it explains, as indices.
+  std::vector<int> support;
+  int slow_probes = 0;
+  int good_probes = 0;
+  // How many different pairs of ports its support has.
+  int pairs = 0;
+  // The median share of its support; 0 if nothing gets through.
+  double share = 0;
+  bool intermittent = false;
+  // All of its support crosses another fault too, which may be all that is wrong.
+  bool is_overshadowed = false;
+  // Outliers would hardly look like this anywhere in the run, so it may be reported.
+  bool confirmed = false;
+  // More flows through it would add nothing, unless they tell it from an alternative.
+  bool settled = false;
+
+  bool is_dead() const { return share == 0; }
+};
+
+struct RouteExplanation {
+  std::vector<RouteHypothesis> hypotheses;
+  // For each flow, the index of the hypothesis that explains it, or kNone.
+  std::vector<int> explained_by;
+  // For each flow: no hypothesis explains it, but it crosses one that could be slowing it.
+  std::vector<bool> overshadowed;
+};
+
+RouteExplanation explain_flows(const FabricMap& map, const RouteGraph& graph,
+                               const RoutedFlows& read);
+
+}  // namespace fabricbench

@@ -1,0 +1,395 @@
+#include "engine/routes/route_graph.h"
+
+#include <algorithm>
+#include <map>
+
+namespace fabricbench {
+namespace {
+
+// Routes serve only if this share of them is known cable by cable.
+constexpr double kLeastExactShare = 0.4;
+
+}  // namespace
+
+// Links are made in three passes, from the surest evidence to the weakest: a switch that answered,
+// then a gap between two known switches, and last a trace that ends in silence.
+class RouteGraphBuilder {
+ public:
+  RouteGraphBuilder(const FabricMap& map, RouteGraph& graph)
+      : graph_(graph),
+        set_(graph.set_),
+        aliases_(resolve_aliases(map, set_)),
+        switch_by_group_(aliases_.group_limit, kNone),
+        link_by_address_(set_.addresses().size(), kNone),
+        switch_by_hop_(set_.hop_count(), kNone) {}
+
+  void build() {
+    graph_.link_by_hop_.assign(set_.hop_count(), kNone);
+    add_switches();
+    for (const auto pass :
+         {&RouteGraphBuilder::place_hops, &RouteGraphBuilder::link_answered_hops,
+          &RouteGraphBuilder::link_across_gaps, &RouteGraphBuilder::link_into_silence,
+          &RouteGraphBuilder::finish_route}) {
+      for (const Trace& trace : set_.traces()) {
+        (this->*pass)(trace);
+      }
+    }
+    pair_links_into_cables();
+    graph_.problem_ = find_problem();
+  }
+
+ private:
+  int switch_of_group(int group) {
+    int& number = switch_by_group_[group];
+    if (number == kNone) {
+      number = static_cast<int>(graph_.switches_.size());
+      graph_.switches_.emplace_back().level = kNone;
+    }
+    return number;
+  }
+
+  int silent_switch(int level) {
+    const auto [entry, is_new] =
+        silent_by_level_.try_emplace(level, static_cast<int>(graph_.switches_.size()));
+    if (is_new) {
+      graph_.switches_.push_back({.level = level, .is_silent = true});
+    }
+    return entry->second;
+  }
+
+  void add_switches() {
+    for (Port port = 0; port < std::ssize(aliases_.leaves); ++port) {
+      const int leaf = switch_of_group(aliases_.leaves[port]);
+      graph_.leaves_.push_back(leaf);
+      graph_.switches_[leaf].level = 0;
+      graph_.switches_[leaf].ports.push_back(port);
+    }
+    // An address that only retraces have seen belongs to no known switch.
+    for (const Trace& trace : set_.traces()) {
+      const auto hops = set_.hops(trace);
+      for (size_t hop = 0; hop < hops.size() && !trace.is_retrace; ++hop) {
+        if (hops[hop] != kNone) {
+          const int number = switch_of_group(aliases_.addresses[hops[hop]].owner);
+          set_level(graph_.switches_[number], level_at(hop, hops.size()));
+        }
+      }
+    }
+    for (size_t address = 0; address < set_.addresses().size(); ++address) {
+      if (const int number = switch_by_group_[aliases_.addresses[address].owner]; number != kNone) {
+        graph_.switches_[number].addresses.push_back(set_.addresses()[address]);
+      }
+    }
+    for (TracedSwitch& entry : graph_.switches_) {
+      std::ranges::sort(entry.addresses);
+    }
+  }
+
+  void set_level(TracedSwitch& entry, int level) {
+    has_contradiction_ |= entry.level != kNone && entry.level != level;
+    entry.level = level;
+  }
+
+  // The switch at a hop that did not answer, as the next hop's address tells it.
+  int switch_before(int address, int level) {
+    const AddressFacts& facts = aliases_.addresses[address];
+    if (!facts.names_a_cable()) {
+      return kNone;
+    }
+    const int known = switch_by_group_[facts.neighbour];
+    return known != kNone ? known : silent_switch(level);
+  }
+
+  void place_hops(const Trace& trace) {
+    const auto hops = set_.hops(trace);
+    if (hops.size() < 2) {
+      return;
+    }
+    const auto switches = std::span(switch_by_hop_).subspan(trace.first_hop, hops.size());
+    switches.front() = graph_.leaf(trace.from);
+    switches.back() = graph_.leaf(trace.to);
+    has_contradiction_ |= switches.front() == switches.back() && !trace.is_retrace;
+    bool has_later_answer = hops.back() != kNone;
+    for (size_t hop = hops.size() - 2; hop > 0; --hop) {
+      const int level = level_at(hop, hops.size());
+      if (hops[hop] != kNone) {
+        switches[hop] = switch_by_group_[aliases_.addresses[hops[hop]].owner];
+        has_later_answer = true;
+        continue;
+      }
+      if (hops[hop + 1] != kNone) {
+        switches[hop] = switch_before(hops[hop + 1], level);
+      }
+      if (switches[hop] == kNone && has_later_answer && !trace.rationed) {
+        switches[hop] = silent_switch(level);
+      }
+    }
+  }
+
+  int add_link(const Link& link) {
+    const auto number = static_cast<int>(graph_.links_.size());
+    graph_.links_.push_back(link);
+    graph_.switches_[link.from].links.push_back(number);
+    graph_.switches_[link.to].links.push_back(number);
+    (link.is_vague ? vague_links_ : exact_links_)[{link.from, link.to}].push_back(number);
+    return number;
+  }
+
+  std::span<const int> exact_links(int from, int to) const {
+    const auto found = exact_links_.find(std::pair(from, to));
+    return found == exact_links_.end() ? std::span<const int>() : found->second;
+  }
+
+  int vague_link(Link link) {
+    link.is_vague = link.may_be_several = true;
+    const auto found = vague_links_.find(std::pair(link.from, link.to));
+    return found != vague_links_.end() ? found->second.front() : add_link(link);
+  }
+
+  Link link_at(const Trace& trace, size_t hop) const {
+    Link link{.from = switch_by_hop_[trace.first_hop + hop - 1],
+              .to = switch_by_hop_[trace.first_hop + hop]};
+    // A route with an even number of switches crosses a cable within one level.
+    link.is_upward = 2 * hop == trace.length ? link.from < link.to : rises_to(hop, trace.length);
+    return link;
+  }
+
+  void link_answered_hops(const Trace& trace) {
+    const auto hops = set_.hops(trace);
+    for (size_t hop = 1; hop < hops.size(); ++hop) {
+      Link link = link_at(trace, hop);
+      if (hops[hop] == kNone || link.from == kNone || link.to == kNone) {
+        continue;
+      }
+      int& number = graph_.link_by_hop_[trace.first_hop + hop];
+      if (aliases_.addresses[hops[hop]].names_a_cable()) {
+        link.address = set_.addresses()[hops[hop]];
+        if (link_by_address_[hops[hop]] == kNone && !trace.is_retrace) {
+          link_by_address_[hops[hop]] = add_link(link);
+        }
+        number = link_by_address_[hops[hop]];
+      } else if (const auto known = exact_links(link.from, link.to); !known.empty()) {
+        number = known.front();
+      } else if (!trace.is_retrace) {
+        link.may_be_several = true;
+        number = graph_.switches_[link.from].is_silent ? vague_link(link) : add_link(link);
+      }
+    }
+  }
+
+  void link_across_gaps(const Trace& trace) {
+    const auto hops = set_.hops(trace);
+    for (size_t hop = 1; hop < hops.size(); ++hop) {
+      Link link = link_at(trace, hop);
+      if (hops[hop] != kNone || link.from == kNone || link.to == kNone) {
+        continue;
+      }
+      int& number = graph_.link_by_hop_[trace.first_hop + hop];
+      const auto known = exact_links(link.from, link.to);
+      const size_t cables = std::max(known.size(), exact_links(link.to, link.from).size());
+      if (graph_.switches_[link.to].is_silent) {
+        number = vague_link(link);
+      } else if (cables > 1) {
+        number = trace.rationed ? kNone : vague_link(link);
+      } else if (!known.empty()) {
+        number = known.front();
+      } else if (!trace.is_retrace) {
+        link.may_be_several = cables == 0;
+        number = add_link(link);
+      }
+    }
+  }
+
+  // The one switch that sends to `from` against this direction, and that no trace reaches from it.
+  int only_unreached_neighbour(int from, bool is_upward) {
+    const auto [entry, is_new] = unreached_.try_emplace({from, is_upward}, kNone);
+    if (is_new) {
+      std::vector<int> neighbours;
+      for (const int index : graph_.switches_[from].links) {
+        const Link& back = graph_.links_[index];
+        if (back.to == from && back.is_upward != is_upward && !back.is_vague &&
+            !graph_.switches_[back.from].is_silent && exact_links(from, back.from).empty()) {
+          neighbours.push_back(back.from);
+        }
+      }
+      entry->second = neighbours.size() == 1 ? neighbours.front() : kNone;
+    }
+    return entry->second;
+  }
+
+  // A cable that swallows packets swallows the traces too, and shows only by its other direction.
+  void link_into_silence(const Trace& trace) {
+    const auto hops = set_.hops(trace);
+    size_t hop = hops.size();
+    while (hop > 1 && hops[hop - 1] == kNone) {
+      --hop;
+    }
+    if (hop + 1 >= hops.size() || switch_by_hop_[trace.first_hop + hop - 1] == kNone) {
+      return;
+    }
+    Link link = link_at(trace, hop);
+    link.is_upward = rises_to(hop, trace.length);
+    link.to = only_unreached_neighbour(link.from, link.is_upward);
+    int& number = graph_.link_by_hop_[trace.first_hop + hop];
+    if (link.to != kNone) {
+      const auto known = exact_links(link.from, link.to);
+      number = known.empty() ? add_link(link) : known.front();
+    } else if (!trace.rationed) {
+      link.to = silent_switch(level_at(hop, trace.length));
+      number = vague_link(link);
+    } else if (const auto silent = lookup(silent_by_level_, level_at(hop, trace.length))) {
+      const auto found = vague_links_.find(std::pair(link.from, *silent));
+      number = found != vague_links_.end() && trace.is_retrace ? found->second.front() : kNone;
+    }
+  }
+
+  void finish_route(const Trace& trace) {
+    const auto number = static_cast<int>(graph_.is_complete_.size());
+    const auto route = graph_.route(number);
+    const bool is_complete = trace.length < 2 || route.size() + 1 == trace.length;
+    graph_.is_complete_.push_back(is_complete);
+    if (trace.is_retrace) {
+      return;
+    }
+    for (const int link : route) {
+      ++graph_.links_[link].traces;
+    }
+    longest_ = std::max<size_t>(longest_, trace.length);
+    if (trace.length > 2 && (is_complete || !trace.rationed)) {
+      ++judged_routes_;
+      const auto is_vague = [&](int link) { return graph_.links_[link].is_vague; };
+      exact_routes_ += is_complete && std::ranges::none_of(route, is_vague) ? 1 : 0;
+    }
+  }
+
+  Address mate_of(int link) const {
+    const int address = set_.find_address(graph_.links_[link].address);
+    return address == kNone ? kNoAddress : aliases_.addresses[address].mate;
+  }
+
+  void add_cable(int up, int down) {
+    const Link& any = graph_.links_[up != kNone ? up : down];
+    TracedCable cable{.lower = any.lower(), .upper = any.upper(), .up = up, .down = down};
+    if (up != kNone) {
+      graph_.links_[up].cable = static_cast<int>(graph_.cables_.size());
+      cable.upper_address = graph_.links_[up].address;
+      cable.lower_address = mate_of(up);
+    }
+    if (down != kNone) {
+      graph_.links_[down].cable = static_cast<int>(graph_.cables_.size());
+      if (graph_.links_[down].address != kNoAddress) {
+        cable.lower_address = graph_.links_[down].address;
+      }
+      if (cable.upper_address == kNoAddress) {
+        cable.upper_address = mate_of(down);
+      }
+    }
+    graph_.cables_.push_back(cable);
+  }
+
+  // Of parallel cables, the two directions go together by their subnet, or else in order.
+  void pair_links(std::vector<int> ups, std::vector<int> downs) {
+    const auto address_of_link = [&](int link) { return graph_.links_[link].address; };
+    std::ranges::sort(ups, {}, address_of_link);
+    std::ranges::sort(downs, {}, address_of_link);
+    const bool are_parallel = ups.size() > 1 || downs.size() > 1;
+    std::erase_if(ups, [&](int up) {
+      const auto down = std::ranges::find(downs, mate_of(up), address_of_link);
+      if (!are_parallel || mate_of(up) == kNoAddress) {
+        return false;
+      }
+      add_cable(up, down == downs.end() ? kNone : *down);
+      if (down != downs.end()) {
+        downs.erase(down);
+      }
+      return true;
+    });
+    for (size_t i = 0; i < std::max(ups.size(), downs.size()); ++i) {
+      add_cable(i < ups.size() ? ups[i] : kNone, i < downs.size() ? downs[i] : kNone);
+    }
+  }
+
+  void pair_links_into_cables() {
+    struct Between {
+      std::vector<int> ups;
+      std::vector<int> downs;
+    };
+    std::map<std::pair<int, int>, Between> by_switches;
+    for (int number = 0; number < std::ssize(graph_.links_); ++number) {
+      const Link& link = graph_.links_[number];
+      if (!link.is_vague || graph_.switches_[link.from].is_silent ||
+          graph_.switches_[link.to].is_silent) {
+        Between& between = by_switches[{link.lower(), link.upper()}];
+        (link.is_upward ? between.ups : between.downs).push_back(number);
+      }
+    }
+    for (const auto& [switches, between] : by_switches) {
+      pair_links(between.ups, between.downs);
+    }
+  }
+
+  std::optional<std::string> find_problem() const {
+    if (4 * set_.unstable_batches() > set_.batches().size()) {
+      return "one flow's packets take different routes, as under adaptive routing or spraying";
+    }
+    if (set_.batches().empty()) {
+      return "no UDP packet got from one node to another, so no route could be traced";
+    }
+    if (longest_ <= 2) {
+      return "traces show no switch between the nodes' own, as through a tunnel or in a cloud";
+    }
+    if (static_cast<double>(exact_routes_) <=
+        kLeastExactShare * static_cast<double>(judged_routes_)) {
+      return "the switches do not answer traces; allow ICMP time-exceeded messages";
+    }
+    if (aliases_.problem) {
+      return aliases_.problem;
+    }
+    if (has_contradiction_) {
+      return "the traces fit no fabric of leaves and spines, as where several switches share an "
+             "address";
+    }
+    return std::nullopt;
+  }
+
+  using LinksBySwitches = absl::flat_hash_map<std::pair<int, int>, std::vector<int>>;
+
+  RouteGraph& graph_;
+  const TraceSet& set_;
+  Aliases aliases_;
+  std::vector<int> switch_by_group_;
+  std::map<int, int> silent_by_level_;
+  std::vector<int> link_by_address_;
+  // Laid out as the set's hops.
+  std::vector<int> switch_by_hop_;
+  LinksBySwitches exact_links_;
+  LinksBySwitches vague_links_;
+  absl::flat_hash_map<std::pair<int, bool>, int> unreached_;
+  bool has_contradiction_ = false;
+  size_t longest_ = 0;
+  size_t judged_routes_ = 0;
+  size_t exact_routes_ = 0;
+};
+
+RouteGraph::RouteGraph(const FabricMap& map, const TraceSet& set) : set_(set) {
+  RouteGraphBuilder(map, *this).build();
+}
+
+std::span<const int> RouteGraph::route(int trace) const {
+  if (trace == kNone || set_.traces()[trace].length < 2) {
+    return {};
+  }
+  const Trace& traced = set_.traces()[trace];
+  const auto links = std::span(link_by_hop_).subspan(traced.first_hop + 1, traced.length - 1);
+  return {links.begin(), std::ranges::find(links, kNone)};
+}
+
+// Chao's estimate of how many kinds a sample has missed, from those that it has once and twice.
+bool RouteGraph::may_lack_links() const {
+  const auto seen = [&](int times) {
+    return static_cast<double>(std::ranges::count_if(
+        links_, [&](const Link& link) { return link.traces == times && !link.is_vague; }));
+  };
+  return seen(1) * (seen(1) - 1) / (2 * (seen(2) + 1)) >= 0.5;
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,93 @@
+// The switches and cables that traces have shown, and each trace as a route over them.
+#pragma once
+
+#include <absl/container/flat_hash_map.h>
+
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "engine/routes/aliases.h"
+
+namespace fabricbench {
+
+struct TracedSwitch {
+  // 0 for a leaf.
+  int level = 0;
+  // It stands for all switches of its level that never answer.
+  bool is_silent = false;
+  std::vector<Port> ports;
+  // In rising order.
+  std::vector<Address> addresses;
+  // Indices of all links that start or end at it.
+  std::vector<int> links;
+};
+
+// One direction of a cable.
+struct Link {
+  int from = 0;
+  int to = 0;
+  bool is_upward = false;
+  // That of the port at `to`. kNoAddress if that switch did not say which port it was.
+  Address address = kNoAddress;
+  // It may be any of the cables that leave its lower switch, or reach it, in this direction.
+  bool is_vague = false;
+  // It may stand for several cables. A vague link may too.
+  bool may_be_several = false;
+  // kNone for a vague link that may only be another name for one of its neighbours.
+  int cable = kNone;
+  // How many traces that were made for planning cross it.
+  int traces = 0;
+
+  int lower() const { return is_upward ? from : to; }
+  int upper() const { return is_upward ? to : from; }
+};
+
+struct TracedCable {
+  int lower = 0;
+  int upper = 0;
+  // Its links; kNone for a direction that no trace has taken.
+  int up = kNone;
+  int down = kNone;
+  Address lower_address = kNoAddress;
+  Address upper_address = kNoAddress;
+};
+
+class RouteGraph {
+ public:
+  // The set must outlast it.
+  RouteGraph(const FabricMap& map, const TraceSet& set);
+
+  // Why the traces give no routes to plan by. The rest means nothing if there is such a reason.
+  const std::optional<std::string>& problem() const { return problem_; }
+
+  const std::vector<TracedSwitch>& switches() const { return switches_; }
+  const std::vector<Link>& links() const { return links_; }
+  const std::vector<TracedCable>& cables() const { return cables_; }
+  // Every port has one, if only a leaf of its own that no trace has reached.
+  int leaf(Port port) const { return leaves_[port]; }
+
+  // The links of a trace, as far as they are known from its start. None for kNone.
+  std::span<const int> route(int trace) const;
+  // They lead all the way. Otherwise its last link may be where its packets vanish.
+  bool is_complete(int trace) const { return trace != kNone && is_complete_[trace]; }
+
+  // More traces would likely show more links.
+  bool may_lack_links() const;
+
+ private:
+  friend class RouteGraphBuilder;
+
+  const TraceSet& set_;
+  std::optional<std::string> problem_;
+  std::vector<TracedSwitch> switches_;
+  std::vector<Link> links_;
+  std::vector<TracedCable> cables_;
+  std::vector<int> leaves_;
+  // Laid out as the set's hops: each hop has the link that leads to it, or kNone.
+  std::vector<int> link_by_hop_;
+  std::vector<bool> is_complete_;
+};
+
+}  // namespace fabricbench

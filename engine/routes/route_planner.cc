@@ -1,0 +1,176 @@
+#include "engine/routes/route_planner.h"
+
+#include <absl/container/flat_hash_map.h>
+
+#include <algorithm>
+#include <numeric>
+
+#include "domain/blame_tuning.h"
+#include "engine/routes/flow_chooser.h"
+#include "engine/routes/trace_round.h"
+
+namespace fabricbench {
+namespace {
+
+// In this file, each add_...() adds what still fits into the round. So the order of the calls is
+// their priority for ports and links.
+
+constexpr std::uint32_t kMostFirstTraceRounds = 3;
+constexpr std::uint32_t kMostTraceRounds = 4;
+constexpr size_t kAlternativesTriedInARound = 4;
+constexpr int kRetestsOfACableInARound = 2;
+
+bool needs_more_traces(const RouteDiagnosis& diagnosis) {
+  const TraceSet& set = diagnosis.traces();
+  if (set.rerouted_in_round() > set.last_trace_round()) {
+    return set.trace_rounds() < kMostTraceRounds;
+  }
+  return diagnosis.flows().empty() && set.trace_rounds() < kMostFirstTraceRounds &&
+         diagnosis.graph().may_lack_links();
+}
+
+std::vector<int> in_random_order(size_t count, FlowRound& round) {
+  std::vector<int> order(count);
+  std::iota(order.begin(), order.end(), 0);
+  shuffle_by_seed(order, round.random()());
+  return order;
+}
+
+void add_retests_of_path(FlowRound& round, const RouteHypothesis& path) {
+  bool ends_are_cleared = true;
+  for (const Port end : {path.part.index, path.part.other}) {
+    if (round.diagnosis().port(end).rounds - path.slow_probes < tuning::kRoundsForEachNic) {
+      ends_are_cleared &= !add_flow_for(
+          round,
+          {.through = {RoutePartKind::port, end}, .hypothesis = &path, .avoiding = path.part});
+    }
+  }
+  if (ends_are_cleared && !path.settled) {
+    add_flow_for(round, {.through = path.part, .hypothesis = &path});
+  }
+}
+
+void add_retests_of(FlowRound& round, const RouteHypothesis& hypothesis) {
+  const RoutePart& part = hypothesis.part;
+  if (part.kind == RoutePartKind::path) {
+    add_retests_of_path(round, hypothesis);
+    return;
+  }
+  const FlowGoal again{.through = part, .hypothesis = &hypothesis};
+  if (!hypothesis.settled) {
+    add_flow_for(round, again);
+  }
+  const size_t alternatives = std::min(hypothesis.alternatives.size(), kAlternativesTriedInARound);
+  for (const RoutePart& other : std::span(hypothesis.alternatives).first(alternatives)) {
+    if (!add_flow_for(round, {.through = other, .hypothesis = &hypothesis, .avoiding = part})) {
+      add_flow_for(round, {.through = part, .hypothesis = &hypothesis, .avoiding = other});
+    }
+  }
+  for (int retest = 1; retest < kRetestsOfACableInARound && !hypothesis.settled; ++retest) {
+    add_flow_for(round, again);
+  }
+}
+
+void add_retests(FlowRound& round) {
+  std::vector<const RouteHypothesis*> open;
+  for (const RouteHypothesis& hypothesis : round.diagnosis().explanation().hypotheses) {
+    if (!hypothesis.settled || !hypothesis.alternatives.empty()) {
+      open.push_back(&hypothesis);
+    }
+  }
+  // A cable can be tested from many ports, and a port only from its own.
+  std::ranges::stable_sort(open, {}, [](const RouteHypothesis* hypothesis) {
+    return std::pair(hypothesis->confirmed, !hypothesis->part.is_port());
+  });
+  for (const RouteHypothesis* hypothesis : open) {
+    add_retests_of(round, *hypothesis);
+  }
+}
+
+// The very pair of each stray flow, once its ends have had other partners.
+void add_repeats_of_strays(FlowRound& round) {
+  const RouteDiagnosis& diagnosis = round.diagnosis();
+  absl::flat_hash_map<std::pair<Port, Port>, const pb::Task*> last_tasks;
+  for (size_t index = 0; index < diagnosis.flows().size(); ++index) {
+    const RoutedFlow& flow = diagnosis.flows()[index];
+    if (diagnosis.is_stray(index)) {
+      last_tasks[flow.pair()] = flow.task;
+    } else if (const auto last = last_tasks.find(flow.pair());
+               last != last_tasks.end() && flow.grade == Grade::good) {
+      last->second = nullptr;
+    }
+  }
+  for (const RoutedFlow& flow : diagnosis.flows()) {
+    const auto [one, other] = flow.pair();
+    if (lookup(last_tasks, flow.pair()) == flow.task &&
+        diagnosis.port(one).rounds_owed < tuning::kRoundsToClearASuspect) {
+      add_flow_for(round, {.through = {RoutePartKind::path, one, other}});
+    }
+  }
+}
+
+template <typename Predicate>
+void add_ports(FlowRound& round, Predicate is_wanted) {
+  const RouteDiagnosis& diagnosis = round.diagnosis();
+  for (const Port port : in_random_order(diagnosis.map().port_count(), round)) {
+    const PartRecord& record = diagnosis.port(port);
+    const bool has_own_fault = record.fault != nullptr && !record.fault->part.is_composite();
+    if (round.is_free(port) && !has_own_fault && is_wanted(port, record)) {
+      add_flow_for(round, {.through = {RoutePartKind::port, port}});
+    }
+  }
+}
+
+// No trace has left these leaves, so only flows can show whether anything does.
+void add_unreached_leaves(FlowRound& round) {
+  const RouteDiagnosis& diagnosis = round.diagnosis();
+  for (int number = 0; number < std::ssize(diagnosis.graph().switches()); ++number) {
+    const TracedSwitch& leaf = diagnosis.graph().switches()[number];
+    const auto is_owed_a_round = [&](Port port) {
+      return diagnosis.is_proven(port) && diagnosis.port(port).rounds < tuning::kRoundsForEachNic;
+    };
+    if (leaf.links.empty() && std::ranges::any_of(leaf.ports, is_owed_a_round)) {
+      add_flow_for(round, {.through = {RoutePartKind::uplinks, number}});
+    }
+  }
+}
+
+void add_links(FlowRound& round) {
+  for (const int link : in_random_order(round.diagnosis().graph().links().size(), round)) {
+    bool was_added = true;
+    while (was_added && needs_a_flow(round, link)) {
+      was_added = add_flow_for(round, {.through = {RoutePartKind::link, link}});
+    }
+  }
+}
+
+}  // namespace
+
+std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
+                                             const RoundSetting& setting) {
+  if (setting.number > setting.last_number ||
+      (!diagnosis.flows().empty() && diagnosis.nothing_worked())) {
+    return {};
+  }
+  if (needs_more_traces(diagnosis) && setting.number < setting.last_number) {
+    return plan_traces(diagnosis.map(), setting);
+  }
+  FlowRound round(diagnosis, setting);
+  add_retests(round);
+  add_unreached_leaves(round);
+  add_repeats_of_strays(round);
+  // Within their leaves first, so that a slow flow across a cable is not the fault of its ends.
+  add_ports(round, [&](Port port, const PartRecord& record) {
+    return record.rounds_owed > 0 || (record.rounds == 0 && !diagnosis.is_proven(port));
+  });
+  add_links(round);
+  // A job that limits its traffic gives each NIC two partners, as it does without routes.
+  const int rounds = diagnosis.rules().cross_switch_flows ? static_cast<int>(kScreeningRounds)
+                                                          : tuning::kRoundsForEachNic;
+  add_ports(round, [&](Port port, const PartRecord& record) {
+    return record.rounds < rounds || (!diagnosis.is_proven(port) && !record.is_suspected);
+  });
+  return std::move(round).finish();
+}
+
+}  // namespace fabricbench

@@ -1,0 +1,189 @@
+#include "engine/routes/routed_flows.h"
+
+#include <absl/container/flat_hash_set.h>
+
+#include <algorithm>
+#include <map>
+
+#include "domain/blame_tuning.h"
+#include "engine/fabric/excuses.h"
+#include "engine/fabric/standards.h"
+#include "engine/fabric/unusable_ends.h"
+#include "engine/routes/occupancy.h"
+
+namespace fabricbench {
+namespace {
+
+void add_flows(const FabricMap& map, const TraceSet& set, const pb::Task& task,
+               std::vector<RoutedFlow>& flows) {
+  const bool has_failed =
+      task.status() == pb::TASK_STATUS_FAILED || task.status() == pb::TASK_STATUS_TIMEOUT;
+  if (!has_failed && task.status() != pb::TASK_STATUS_OK) {
+    return;
+  }
+  for (const pb::Flow& planned : task.flow_plan().flows()) {
+    const PortEnds ends = ends_of(map, task, planned.reverse());
+    RoutedFlow flow{.task = &task,
+                    .planned = &planned,
+                    .found = result_of(task, planned),
+                    .from = ends.from,
+                    .to = ends.to,
+                    .traces = set.traces_of(task, planned)};
+    if (!task.flow_plan().routed()) {
+      flow.switches = 1;
+    } else if (flow.traces.data != kNone) {
+      flow.switches = std::max<int>(1, set.traces()[flow.traces.data].length);
+    }
+    const pb::FlowResult* result = flow.found.result;
+    flow.is_broken = result == nullptr || is_dead(*result) || flow.has_wrong_data();
+    if (!flow.is_broken) {
+      flow.gb_per_s = standing_gb_per_s(*result);
+      flow.is_lossy = is_lossy(*result);
+    }
+    flows.push_back(flow);
+  }
+}
+
+// Flows of one kind should give the same rate, but for the length of their routes.
+struct FlowKind {
+  double link_gbit_per_s = 0;
+  bool uses_verbs = false;
+  // Several TCP streams carry more than one where the host limits each.
+  bool has_several_streams = false;
+
+  auto operator<=>(const FlowKind&) const = default;
+
+  double attainable_gb_per_s() const {
+    return (uses_verbs ? link_gbit_per_s
+                       : std::min(link_gbit_per_s, tuning::kHostLimitedGbitPerS)) /
+           8;
+  }
+};
+
+// A flow whose route is not known is held against the shortest ones. That can only show it good.
+void assign_standards(const FabricMap& map, double tolerance, RoutedFlows& read) {
+  std::map<FlowKind, std::map<int, std::vector<RoutedFlow*>>> by_kind_and_length;
+  for (RoutedFlow& flow : read.flows) {
+    const FlowKind kind{
+        .link_gbit_per_s = map.rail(rail_of_port(map, flow.from)).link_gbit_per_s.value_or(0),
+        .uses_verbs = flow.task->controls().transport() == pb::PROBE_TRANSPORT_VERBS,
+        .has_several_streams = flow.planned->labels() > 1};
+    by_kind_and_length[kind][std::max(1, flow.switches)].push_back(&flow);
+  }
+  for (const auto& [kind, by_length] : by_kind_and_length) {
+    std::optional<PathStandard> shorter;
+    int shorter_length = 0;
+    for (const auto& [length, flows] : by_length) {
+      std::vector<double> rates;
+      for (RoutedFlow* flow : flows) {
+        flow->standard = static_cast<int>(read.standards.size());
+        if (!flow->is_broken) {
+          rates.push_back(flow->gb_per_s);
+        }
+      }
+      const PathStandard& standard = read.standards.emplace_back(
+          standard_of_rates(rates, {.tolerance = tolerance,
+                                    .link_gb_per_s = kind.attainable_gb_per_s(),
+                                    .shorter = shorter,
+                                    .further_levels = std::max(1, (length - shorter_length) / 2)}));
+      if (standard.expected_gb_per_s) {
+        shorter = standard;
+        shorter_length = length;
+      }
+    }
+  }
+}
+
+void grade(const PathStandard& standard, RoutedFlow& flow) {
+  if (flow.is_broken) {
+    flow.grade = Grade::slow;
+    return;
+  }
+  flow.share = flow.gb_per_s / standard.expected_gb_per_s.value_or(flow.gb_per_s);
+  if (flow.is_lossy) {
+    flow.share = std::min(flow.share, tuning::kLossyShare);
+  }
+  const double suspect_below = 1 - (tuning::kSuspectShareOfTolerance * standard.tolerance);
+  flow.grade = flow.share < suspect_below ? Grade::slow : Grade::good;
+}
+
+// A flow that is slow while it shares a link says nothing of that link. Routes are planned so that
+// none do, but they may have changed since.
+void set_aside_collisions(const RouteGraph& graph, std::vector<RoutedFlow>& flows) {
+  using Turn = std::tuple<std::uint32_t, bool, std::uint32_t>;
+  std::map<Turn, std::vector<RoutedFlow*>> by_turn;
+  for (RoutedFlow& flow : flows) {
+    if (!flow.is_broken) {
+      by_turn[{flow.task->round(), flow.planned->reverse(), flow.planned->turn()}].push_back(&flow);
+    }
+  }
+  for (const auto& [turn, together] : by_turn) {
+    Occupancy occupancy(graph);
+    for (const RoutedFlow* flow : together) {
+      occupancy.add(graph.route(flow->traces.data));
+    }
+    for (RoutedFlow* flow : together) {
+      const bool may_have_collided = occupancy.rivals(graph.route(flow->traces.data)) > 1 ||
+                                     (flow->task->missed_gate() && flow->switches > 1);
+      if (flow->grade == Grade::slow && may_have_collided) {
+        flow->grade = Grade::unclear;
+      }
+    }
+  }
+}
+
+void set_aside_what_says_nothing(const RouteGraph& graph, std::vector<RoutedFlow>& flows) {
+  const auto has_counted = [](const RoutedFlow& flow) {
+    return !flow.is_broken && flow.found.result->packets_sent() > 0;
+  };
+  // The ports whose NICs can count losses.
+  absl::flat_hash_set<Port> counting;
+  for (const RoutedFlow& flow : flows) {
+    if (has_counted(flow)) {
+      counting.insert({flow.from, flow.to});
+    }
+  }
+  for (RoutedFlow& flow : flows) {
+    const bool can_be_excused =
+        !flow.is_broken || (flow.found.result == nullptr && merely_timed_out(*flow.task));
+    if (flow.grade == Grade::slow && can_be_excused && has_disturbances(*flow.task)) {
+      flow.grade = Grade::unclear;
+      flow.is_excused = true;
+    }
+    if (flow.is_broken) {
+      continue;
+    }
+    // Part of its route is unknown, so it may have met another flow there.
+    const bool is_off_the_map =
+        flow.task->flow_plan().routed() && !graph.is_complete(flow.traces.data);
+    const bool missed_its_count =
+        !has_counted(flow) && counting.contains(flow.from) && counting.contains(flow.to);
+    if (flow.grade == Grade::slow ? is_off_the_map : missed_its_count) {
+      flow.grade = Grade::unclear;
+    }
+  }
+}
+
+}  // namespace
+
+RoutedFlows read_flows(const FabricMap& map, const TraceSet& set, const RouteGraph& graph,
+                       std::span<const pb::Task* const> tasks, double tolerance) {
+  RoutedFlows read{.unusable_ports = std::vector<bool>(map.port_count())};
+  const UnusableEnds unusable(tasks);
+  for (const pb::Task* task : tasks) {
+    if (!only_traces(task->flow_plan()) && ends_of(map, *task, false).from != kNone &&
+        task->status() != pb::TASK_STATUS_UNSPECIFIED &&
+        !unusable.mark(map, *task, read.unusable_ports)) {
+      add_flows(map, set, *task, read.flows);
+    }
+  }
+  assign_standards(map, tolerance, read);
+  for (RoutedFlow& flow : read.flows) {
+    grade(read.standard_of(flow), flow);
+  }
+  set_aside_collisions(graph, read.flows);
+  set_aside_what_says_nothing(graph, read.flows);
+  return read;
+}
+
+}  // namespace fabricbench
