@@ -13,7 +13,7 @@ build_packages=(
   libmimalloc-dev libpugixml-dev libutfcpp-dev libibverbs-dev
 )
 test_packages=(libgtest-dev libgmock-dev librapidcheck-dev grpc-proto iproute2 openssl python3
-  xz-utils patchelf qemu-user)
+  xz-utils patchelf qemu-user nftables procps)
 
 usage() {
   cat >&2 <<TEXT

@@ -78,7 +78,7 @@ if(WITH_CUDA AND NVML_INCLUDE_DIR)
 endif()
 
 fb_library(fb_scoring
-  SOURCES scoring/ambiguity.cc scoring/published_methods.cc scoring/random_scenario.cc scoring/score.cc
+  SOURCES scoring/ambiguity.cc scoring/cable_names.cc scoring/published_methods.cc scoring/random_scenario.cc scoring/score.cc
   LINK fb_tools_simulate fb_kernels_registry)
 
 fb_library(fb_synthetic SOURCES support/synthetic_node.cc LINK fb_domain fb_common_clock)
@@ -138,7 +138,7 @@ set_target_properties(end_to_end_tests PROPERTIES UNITY_BUILD_BATCH_SIZE 7)
 target_link_options(end_to_end_tests PRIVATE LINKER:--undefined=descriptor_table_proto_2fservices_2eproto)
 target_compile_definitions(end_to_end_tests PRIVATE SOURCE_DIR="${PROJECT_SOURCE_DIR}")
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
-  TEST_FILTER "-RealGpu*:ShapedFabric*:KnownServer*" PROPERTIES LABELS end_to_end TIMEOUT 300)
+  TEST_FILTER "-RealGpu*:ShapedFabric*:RoutedFabric*:SoftRoce*:KnownServer*" PROPERTIES LABELS end_to_end TIMEOUT 300)
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
   TEST_FILTER "RealGpu*" PROPERTIES LABELS gpu RUN_SERIAL ON TIMEOUT 600)
 gtest_discover_tests(end_to_end_tests DISCOVERY_MODE PRE_TEST NO_PRETTY_VALUES
@@ -158,6 +158,10 @@ add_test(NAME ShapedFabric
   COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/shaped_fabric.sh $<TARGET_FILE:end_to_end_tests>
           --gtest_filter=ShapedFabric*)
 set_tests_properties(ShapedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 900)
+add_test(NAME RoutedFabric
+  COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/support/routed_fabric.sh $<TARGET_FILE:end_to_end_tests>
+          --gtest_filter=RoutedFabric*)
+set_tests_properties(RoutedFabric PROPERTIES LABELS fabric SKIP_RETURN_CODE 77 RUN_SERIAL ON TIMEOUT 900)
 
 fb_program(model_tests SOURCES ${model_test_sources}
   LINK fb_engine_plan fb_kernels_registry fb_tools_import fb_tools_sizing fb_test_programs)

@@ -3,6 +3,7 @@
 #include <thread>
 
 #include "agent/workers/task_traits.h"
+#include "domain/flows.h"
 #include "domain/reason.h"
 
 namespace fabricbench {
@@ -32,6 +33,10 @@ class TaskTable::RunningTask {
 
   // Only probes of different rails run side by side.
   bool stands_in_the_way_of(const pb::TaskSpec& next) const {
+    // A trace carries no load, so a rail can have several.
+    if (only_traces(task_.flow_plan()) && only_traces(next.flow_plan())) {
+      return false;
+    }
     const std::string own = pinned_interface(task_, table_.node_->options.name);
     const std::string wanted = pinned_interface(next, table_.node_->options.name);
     return own.empty() || wanted.empty() || own == wanted;

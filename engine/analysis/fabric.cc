@@ -229,7 +229,8 @@ void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
     diagnose_without_routes(analysis, diagnosis, rails, fabric);
   }
   if (needs_library_checks(scope)) {
-    report_library_checks(analysis, map, scope);
+    report_library_checks(analysis, map, scope,
+                          routed ? direct_findings(*routed) : direct_findings(diagnosis));
   }
   if (!fabric.coverage().untested().empty() && !scope.rules.imported) {
     analysis.unmeasured("the diagnosis could not test " +

@@ -5,7 +5,7 @@
 
 #include "engine/analysis/findings.h"
 #include "engine/fabric/blame.h"
-#include "engine/fabric/scope.h"
+#include "engine/fabric/library_checks.h"
 
 namespace fabricbench {
 
@@ -40,6 +40,7 @@ void cover_ports(const FabricMap& map, const std::vector<int>& rails,
 void count_pairs(const FabricMap& map, size_t tested, pb::Coverage& coverage);
 
 // Holds the collective library against what verbs or TCP got through each port.
-void report_library_checks(Analysis& analysis, const FabricMap& map, const DiagnosisScope& scope);
+void report_library_checks(Analysis& analysis, const FabricMap& map, const DiagnosisScope& scope,
+                           const DirectFindings& direct);
 
 }  // namespace fabricbench

@@ -68,8 +68,9 @@ void judge_checks(Analysis& analysis, const FabricMap& map, const DiagnosisScope
 
 }  // namespace
 
-void report_library_checks(Analysis& analysis, const FabricMap& map, const DiagnosisScope& scope) {
-  const std::vector<LibraryRecord> records = read_library_checks(map, scope);
+void report_library_checks(Analysis& analysis, const FabricMap& map, const DiagnosisScope& scope,
+                           const DirectFindings& direct) {
+  const std::vector<LibraryRecord> records = read_library_checks(map, scope, direct);
   const std::string transport = name_of(scope.tasks.front()->controls().transport());
   judge_checks(analysis, map, scope, records);
   // If it was poor everywhere, the cause is in what the nodes have in common.

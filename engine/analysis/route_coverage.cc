@@ -37,43 +37,6 @@ void add_untested_cable(const std::string& name, pb::Coverage& coverage) {
   }
 }
 
-// Those that the topology has between two traced switches, and that no route takes.
-void add_unused_cables(const RouteReport& report, pb::Coverage& coverage) {
-  const RouteGraph& graph = report.diagnosis.graph();
-  std::map<std::pair<int, int>, int> unmatched;
-  std::set<Address> seen;
-  for (const TracedCable& cable : graph.cables()) {
-    ++unmatched[std::minmax(cable.lower, cable.upper)];
-    seen.insert({cable.lower_address, cable.upper_address});
-  }
-  seen.erase(kNoAddress);
-  std::vector<std::pair<const pb::Cable*, std::pair<int, int>>> doubtful;
-  for (const pb::Cable& cable : report.analysis.run().manifest().topology().cables()) {
-    const int one = cable.ends_size() == 2 ? report.names.find_switch(cable.ends(0)) : kNone;
-    const int other = one != kNone ? report.names.find_switch(cable.ends(1)) : kNone;
-    if (other == kNone) {
-      continue;
-    }
-    if (seen.contains(parse_address(cable.ends(0).address()))) {
-      --unmatched[std::minmax(one, other)];
-    } else {
-      doubtful.emplace_back(&cable, std::minmax(one, other));
-    }
-  }
-  for (const auto& [cable, switches] : doubtful) {
-    // Where switches do not say which port answers, one traced cable stands for all between them.
-    const auto stands_for_several = [&, other = switches.second](int link) {
-      const Link& own = graph.links()[link];
-      return own.may_be_several && (own.from == other || own.to == other);
-    };
-    if (unmatched[switches]-- <= 0 &&
-        std::ranges::none_of(graph.switches()[switches.first].links, stands_for_several)) {
-      add_untested_cable(cable_name(cable->ends(0), cable->ends(1)) + " (no route uses it)",
-                         coverage);
-    }
-  }
-}
-
 void cover_cables(const RouteReport& report, pb::Coverage& coverage) {
   const RouteGraph& graph = report.diagnosis.graph();
   for (int number = 0; number < std::ssize(graph.cables()); ++number) {
@@ -83,7 +46,10 @@ void cover_cables(const RouteReport& report, pb::Coverage& coverage) {
       add_untested_cable(report.names.of_part({RoutePartKind::cable, number}).name, coverage);
     }
   }
-  add_unused_cables(report, coverage);
+  for (const UnusedCable& unused : unused_cables(report)) {
+    add_untested_cable(
+        cable_name(unused.cable->ends(0), unused.cable->ends(1)) + " (no route uses it)", coverage);
+  }
   if (const std::uint64_t missing = coverage.cables().total() - coverage.cables().tested();
       missing > 0) {
     std::vector<std::string> names = to_vector(coverage.untested_cables());

@@ -18,7 +18,15 @@ struct RouteReport {
 // A finding for each fault that is confirmed and beyond the tolerance. A suspect that is not rules
 // out a pass, unless it looks like chance.
 void report_route_faults(const RouteReport& report);
-// Switches that have fewer uplinks in use than others like them, as when a cable is down.
+
+// One that the topology has between two traced switches, and that no route takes.
+struct UnusedCable {
+  const pb::Cable* cable = nullptr;
+  int lower = 0;
+};
+std::vector<UnusedCable> unused_cables(const RouteReport& report);
+// Those cables, and switches that have fewer uplinks in use than others like them, as when a cable
+// is down.
 void report_missing_uplinks(const RouteReport& report);
 // Slow flows that were not blamed on anything, and those that other people's work has spoilt.
 void report_strays(const RouteReport& report);

@@ -99,6 +99,12 @@ std::optional<std::string> describe_identity(const RouteReport& report, const Ro
     if (graph.switches()[link.upper()].is_silent) {
       return "the switch at its far end does not answer traces, so it may be one of several cables";
     }
+    const std::vector<pb::CableEnd> ends = report.names.ends_of(part);
+    if (std::ranges::any_of(ends, [](const pb::CableEnd& end) {
+          return !end.has_address() && parse_address(end.device()) != kNoAddress;
+        })) {
+      return "its own addresses are not known, so the name gives another address of its switch";
+    }
     if (link.may_be_several) {
       return "the switches do not say which port it is, so it may be one of several between them";
     }

@@ -64,10 +64,11 @@ void weigh_against_chance(Observations observations, double outlier_rate, Hypoth
                          has_pairs_to_confirm(hypothesis) && chance < tuning::kChanceToConfirm;
   hypothesis.settled = hypothesis.confirmed && chance < tuning::kChanceToSettle &&
                        has_pairs_to_settle(hypothesis, slow_readings);
-  hypothesis.is_promising = hypothesis.part.kind == FabricPartKind::port &&
-                            hypothesis.intermittent && !hypothesis.confirmed &&
-                            has_one_level(observations, hypothesis) &&
-                            chance < tuning::kChanceToProlong;
+  hypothesis.is_promising =
+      hypothesis.part.kind == FabricPartKind::port && hypothesis.intermittent &&
+      !hypothesis.confirmed &&
+      (has_one_level(observations, hypothesis) || slow_readings >= tuning::kFewestSlowReadings) &&
+      chance < tuning::kChanceToProlong;
 }
 
 void weigh_at_face_value(Hypothesis& hypothesis) {

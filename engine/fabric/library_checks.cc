@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "domain/backend.h"
@@ -67,21 +68,18 @@ void read_direct_rates(const FabricMap& map, const DiagnosisScope& scope,
 
 class CheckRound {
  public:
-  CheckRound(const FabricMap& map, const DiagnosisScope& scope, const RoundSetting& setting)
-      : map_(map),
-        setting_(setting),
-        records_(read_library_checks(map, scope)),
-        is_taken_(map.port_count()) {}
+  CheckRound(const FabricMap& map, std::vector<LibraryRecord> records, const RoundSetting& setting)
+      : map_(map), setting_(setting), records_(std::move(records)), is_taken_(map.port_count()) {}
 
   // Nodes that are still open pair off, unless one has been poor: that needs a good partner.
-  void pair_among(const std::vector<int>& nodes, int rail) {
+  void pair_off(const std::vector<int>& nodes, const std::vector<int>& partners, int rail) {
     for (const int node : nodes) {
       if (!is_free(node, rail) || !is_open(node, rail)) {
         continue;
       }
       const LibraryRecord& own = record(node, rail);
       std::optional<std::pair<int, int>> best;
-      for (const int other : nodes) {
+      for (const int other : partners) {
         if (other == node || !is_free(other, rail) ||
             std::ranges::count(own.poor_partners, map_.port_index(other, rail)) > 0) {
           continue;
@@ -135,13 +133,31 @@ class CheckRound {
 
 }  // namespace
 
+DirectFindings direct_findings(const Diagnosis& diagnosis) {
+  const FabricMap& map = diagnosis.map();
+  DirectFindings direct{.leaves = std::vector<int>(map.port_count()),
+                        .is_suspect = std::vector<bool>(map.port_count())};
+  for (int node = 0; node < map.node_count(); ++node) {
+    for (int rail = 0; rail < map.rail_count(); ++rail) {
+      direct.leaves[map.port_index(node, rail)] = map.leaf(node);
+      direct.is_suspect[map.port_index(node, rail)] =
+          diagnosis.suspicion(port_part(node, rail)) != nullptr;
+    }
+  }
+  direct.has_suspect_between_leaves =
+      std::ranges::any_of(diagnosis.explanation().hypotheses,
+                          [](const Hypothesis& one) { return is_shared_part(one.part); });
+  return direct;
+}
+
 bool needs_library_checks(const DiagnosisScope& scope) {
   return scope.variant != nullptr && runs_on_gpus(scope.variant->backend()) &&
          scope.variant->controls().transport() == pb::PROBE_TRANSPORT_AUTO &&
          !scope.tasks.empty() && scope.tasks.front()->has_flow_plan();
 }
 
-std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const DiagnosisScope& scope) {
+std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const DiagnosisScope& scope,
+                                               const DirectFindings& direct) {
   std::vector<LibraryRecord> records(map.port_count());
   read_direct_rates(map, scope, records);
   std::vector<bool> unusable(map.port_count());
@@ -154,7 +170,8 @@ std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const Diagn
     if (slower_gb_per_s(*task) >=
         tuning::kLibraryFloorShare * direct_rate_for(map, records, *task)) {
       records[one].was_good = records[other].was_good = true;
-    } else if (!has_disturbances(*task) && task->status() != pb::TASK_STATUS_CANCELLED) {
+    } else if (!has_disturbances(*task) && task->status() != pb::TASK_STATUS_CANCELLED &&
+               (!direct.has_suspect_between_leaves || direct.leaves[one] == direct.leaves[other])) {
       for (const auto& [port, partner] : {std::pair(one, other), std::pair(other, one)}) {
         records[port].poor_checks.push_back(task);
         records[port].poor_partners.push_back(partner);
@@ -163,6 +180,9 @@ std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const Diagn
   }
   for (size_t port = 0; port < records.size(); ++port) {
     records[port].is_unusable = unusable[port];
+    if (direct.is_suspect[port]) {
+      records[port].direct_gb_per_s = 0;
+    }
   }
   return records;
 }
@@ -177,30 +197,30 @@ double direct_rate_for(const FabricMap& map, const std::vector<LibraryRecord>& r
 }
 
 std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisScope& scope,
-                                         const std::vector<int>& leaves,
+                                         const DirectFindings& direct,
                                          const RoundSetting& setting) {
   std::map<std::uint32_t, std::set<std::uint32_t>> rounds_by_rail;
   for (const pb::Task* task : scope.library_checks) {
     rounds_by_rail[task->rail()].insert(task->round());
   }
-  CheckRound round(map, scope, setting);
+  CheckRound round(map, read_library_checks(map, scope, direct), setting);
   for (const int rail : setting.rails) {
     if (rounds_by_rail[rail].size() >= kCheckRounds) {
       continue;
     }
     std::map<int, std::vector<int>> nodes_by_leaf;
     for (int node = 0; node < map.node_count(); ++node) {
-      nodes_by_leaf[leaves[map.port_index(node, rail)]].push_back(node);
+      nodes_by_leaf[direct.leaves[map.port_index(node, rail)]].push_back(node);
     }
-    // A leaf with fewer than three nodes has no second partner to offer.
-    std::vector<int> of_small_leaves;
     for (const auto& [leaf, nodes] : nodes_by_leaf) {
-      round.pair_among(nodes, rail);
-      if (nodes.size() < 3 || nodes_by_leaf.size() <= 2) {
-        std::ranges::copy(nodes, std::back_inserter(of_small_leaves));
-      }
+      round.pair_off(nodes, nodes, rail);
     }
-    round.pair_among(of_small_leaves, rail);
+    // From the second round on, those whom their leaf cannot help take any partner.
+    if (!rounds_by_rail[rail].empty()) {
+      std::vector<int> all(map.node_count());
+      std::iota(all.begin(), all.end(), 0);
+      round.pair_off(all, all, rail);
+    }
   }
   return std::move(round).finish();
 }

@@ -9,6 +9,17 @@
 
 namespace fabricbench {
 
+// What the probes over verbs or TCP have shown.
+struct DirectFindings {
+  // By FabricMap::port_index(): its leaf by any numbers, or kNone.
+  std::vector<int> leaves;
+  // The same: it is slow, or slow at times, so NCCL would be too.
+  std::vector<bool> is_suspect;
+  // A cable or switch is, so a check between leaves may be slow for that.
+  bool has_suspect_between_leaves = false;
+};
+DirectFindings direct_findings(const Diagnosis& diagnosis);
+
 struct LibraryRecord {
   // The best that verbs or TCP got through the port in its slower direction. It is 0 for a port
   // that is not checked, since it is dead or slow anyway.
@@ -29,16 +40,16 @@ struct LibraryRecord {
 bool needs_library_checks(const DiagnosisScope& scope);
 
 // By FabricMap::port_index().
-std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const DiagnosisScope& scope);
+std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const DiagnosisScope& scope,
+                                               const DirectFindings& direct);
 
 // What a check is held against: the direct rate of its slower port. 0 if it is not of this map.
 double direct_rate_for(const FabricMap& map, const std::vector<LibraryRecord>& records,
                        const pb::Task& check);
 
-// `leaves` gives each port's leaf by any numbers, or kNone. Pairs stay within a leaf where they
-// can, since the library cannot choose its route. None when every port is settled.
+// Pairs stay within a leaf where they can, since the library cannot choose its route. None when
+// every port is settled.
 std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisScope& scope,
-                                         const std::vector<int>& leaves,
-                                         const RoundSetting& setting);
+                                         const DirectFindings& direct, const RoundSetting& setting);
 
 }  // namespace fabricbench

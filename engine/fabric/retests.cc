@@ -26,14 +26,22 @@ void add_probes_that_tell_apart(const Hypothesis& hypothesis, ProbeChooser& choo
   }
 }
 
-void add_probes_for(const Hypothesis& hypothesis, ProbeChooser& chooser) {
+// Repeating a slow pair cannot tell its path from a NIC that is slow at times. So its ends get
+// other partners first, and for good once the pair itself has been fast.
+bool waits_for_other_partners(const Round& round, const Hypothesis& hypothesis) {
+  return hypothesis.part.kind == FabricPartKind::path && !hypothesis.is_dead() &&
+         round.map().node_count() > 2 && !round.diagnosis().rules().exhaustive &&
+         (round.number() <= tuning::kRoundsForEachNic || hypothesis.intermittent);
+}
+
+void add_probes_for(const Round& round, const Hypothesis& hypothesis, ProbeChooser& chooser) {
   const ProbeGoal again{.through = hypothesis.part, .hypothesis = &hypothesis};
   // A port can have only one probe in a round, so it gets that before an alternative's takes it.
   if (hypothesis.part.kind == FabricPartKind::port && !hypothesis.confirmed) {
     chooser.add_probe(again);
   }
   add_probes_that_tell_apart(hypothesis, chooser);
-  if (hypothesis.settled) {
+  if (hypothesis.settled || waits_for_other_partners(round, hypothesis)) {
     return;
   }
   const int probes = is_shared_part(hypothesis.part) ? tuning::kPairsToSettle : 1;
@@ -45,12 +53,12 @@ void add_probes_for(const Hypothesis& hypothesis, ProbeChooser& chooser) {
 // The lowest goes first, and so has the widest choice of ports.
 auto retest_priority(const Hypothesis* hypothesis) {
   // A part that may merely be intermittent gains from the repeats of its pairs as well.
-  const bool gains_from_repeats =
-      hypothesis->intermittent && hypothesis->part.kind != FabricPartKind::path;
+  const bool gains_from_repeats = hypothesis->intermittent && !hypothesis->is_promising &&
+                                  hypothesis->part.kind != FabricPartKind::path;
   // A shared part can be tested from many ports, and a port or path only from its own.
   const bool has_a_choice = is_shared_part(hypothesis->part);
-  return std::tuple(hypothesis->confirmed, gains_from_repeats, has_a_choice,
-                    -std::ssize(hypothesis->support));
+  return std::tuple(!hypothesis->is_promising, hypothesis->confirmed, gains_from_repeats,
+                    has_a_choice, -std::ssize(hypothesis->support));
 }
 
 void add_chosen_retests(Round& round, const std::function<bool(const Hypothesis&)>& is_chosen) {
@@ -63,7 +71,7 @@ void add_chosen_retests(Round& round, const std::function<bool(const Hypothesis&
   std::ranges::stable_sort(open, {}, retest_priority);
   ProbeChooser chooser(round);
   for (const Hypothesis* hypothesis : open) {
-    add_probes_for(*hypothesis, chooser);
+    add_probes_for(round, *hypothesis, chooser);
   }
 }
 
@@ -80,7 +88,7 @@ bool leaves_a_shared_part_in_doubt(const Hypothesis& hypothesis) {
 
 bool is_urgent(const FabricMap& map, const Hypothesis& hypothesis) {
   if (hypothesis.intermittent) {
-    return false;
+    return hypothesis.is_promising;
   }
   if (hypothesis.confirmed) {
     return leaves_a_shared_part_in_doubt(hypothesis);

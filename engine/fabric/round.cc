@@ -24,6 +24,7 @@ bool crosses_switches(const std::vector<FabricPart>& links) {
 
 Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
     : diagnosis_(diagnosis),
+      number_(setting.number),
       screening_(setting.number <= kScreeningRounds || diagnosis.rules().exhaustive),
       uses_gpus_(setting.uses_gpus),
       rails_(setting.rails),

@@ -44,6 +44,8 @@ class Round {
 
   const Diagnosis& diagnosis() const { return diagnosis_; }
   const FabricMap& map() const { return diagnosis_.map(); }
+  // Counts from 1.
+  std::uint32_t number() const { return number_; }
   const std::vector<int>& rails() const { return rails_; }
   const std::vector<Pairing>& pairings() const { return pairings_; }
 
@@ -84,6 +86,7 @@ class Round {
   void take(const Pairing& pairing);
 
   const Diagnosis& diagnosis_;
+  std::uint32_t number_;
   bool screening_;
   bool uses_gpus_;
   std::vector<int> rails_;

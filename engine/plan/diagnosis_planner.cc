@@ -18,6 +18,9 @@
 namespace fabricbench {
 namespace {
 
+// Its checks take one, and a second if ports are left over or poor.
+constexpr std::uint32_t kRoundsLeftToTheLibrary = 2;
+
 absl::flat_hash_map<FabricPart, int> uplink_recency(const FabricMap& map,
                                                     const pb::Manifest& manifest) {
   std::map<std::string, int> places;
@@ -93,7 +96,8 @@ class DiagnosisPlanner {
       round = routed ? with_routes(*routed) : without_routes();
     }
     if (round.empty() && needs_library_checks(scope_)) {
-      round = library_checks(routed ? &routed->graph() : nullptr);
+      round = library_checks(routed ? direct_findings(*routed)
+                                    : direct_findings(Diagnosis(map_, scope_.tasks, scope_.rules)));
     }
     return round;
   }
@@ -123,7 +127,9 @@ class DiagnosisPlanner {
 
   std::vector<pb::Task> with_routes(const RouteDiagnosis& diagnosis) {
     setting_.number = count_rounds(scope_.traces) + count_rounds(scope_.tasks) + 1;
-    setting_.last_number = tuning::kMaxRoutedRounds * static_cast<std::uint32_t>(shifts().size());
+    const std::uint32_t rounds =
+        tuning::kMaxRoutedRounds - (needs_library_checks(scope_) ? kRoundsLeftToTheLibrary : 0);
+    setting_.last_number = rounds * static_cast<std::uint32_t>(shifts().size());
     return as_tasks(next_routed_probes(diagnosis, setting_));
   }
 
@@ -154,14 +160,9 @@ class DiagnosisPlanner {
     return round;
   }
 
-  std::vector<pb::Task> library_checks(const RouteGraph* graph) const {
-    std::vector<int> leaves;
-    leaves.reserve(map_.port_count());
-    for (Port port = 0; std::cmp_less(port, map_.port_count()); ++port) {
-      leaves.push_back(graph != nullptr ? graph->leaf(port) : map_.leaf(node_of_port(map_, port)));
-    }
+  std::vector<pb::Task> library_checks(const DirectFindings& direct) const {
     std::vector<pb::Task> round;
-    for (const Pairing& pairing : next_library_checks(map_, scope_, leaves, setting_)) {
+    for (const Pairing& pairing : next_library_checks(map_, scope_, direct, setting_)) {
       round.emplace_back(tasks_.with_library(pairing)).set_checks_library(true);
     }
     return round;

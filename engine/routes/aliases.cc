@@ -7,7 +7,7 @@
 namespace fabricbench {
 namespace {
 
-// A batch whose last switch gave this many answers, all alike, though the routes to it differed,
+// A batch whose last switch gave this many answers, all alike, though its routes began differently,
 // shows that the address does not depend on the cable.
 constexpr int kAnswersThatShowOneAddress = 8;
 
@@ -51,6 +51,7 @@ class AliasResolver {
     Aliases aliases{.group_limit = ports_ + (2 * addresses_), .problem = find_problem()};
     join_along_routes();
     const std::vector<Address> mates = join_mates();
+    aliases.mate_bits = mate_bits_;
     for (Port port = 0; port < ports_; ++port) {
       aliases.leaves.push_back(find(port));
     }
@@ -135,18 +136,18 @@ class AliasResolver {
 
   void look_for_one_last_address(const TraceBatch& batch) {
     std::vector<int> lasts;
-    std::vector<int> before_lasts;
+    std::vector<int> seconds;
     for (const Trace& trace : std::span(set_.traces()).subspan(batch.first, batch.count)) {
       const auto hops = set_.hops(trace);
-      if (hops.size() > 2 && hops.back() != kNone && hops[hops.size() - 2] != kNone) {
+      if (hops.size() > 2 && hops.back() != kNone && hops[1] != kNone) {
         lasts.push_back(hops.back());
-        before_lasts.push_back(hops[hops.size() - 2]);
+        seconds.push_back(hops[1]);
       }
     }
     const auto varies = [](const std::vector<int>& values) {
       return std::ranges::adjacent_find(values, std::not_equal_to()) != values.end();
     };
-    if (std::ssize(lasts) < kAnswersThatShowOneAddress || !varies(before_lasts)) {
+    if (std::ssize(lasts) < kAnswersThatShowOneAddress || !varies(seconds)) {
       return;
     }
     ++batches_with_a_choice_;
@@ -238,6 +239,7 @@ class AliasResolver {
     if (2 * fitting.size() <= ends.size()) {
       return std::vector<Address>(addresses_, kNoAddress);
     }
+    mate_bits_ = flipped_bits;
     for (const auto& [address, other] : fitting) {
       join(owner(address), neighbour(other));
     }
@@ -250,7 +252,8 @@ class AliasResolver {
   int addresses_;
   boost::disjoint_sets_with_storage<> groups_;
   std::vector<Sighting> sightings_;
-  // Those whose routes differed before the last switch, and of these the ones where that switch
+  Address mate_bits_ = 0;
+  // Those whose routes left their leaf by several cables, and of these the ones where that switch
   // always answered alike.
   size_t batches_with_a_choice_ = 0;
   std::vector<TraceBatch> constant_batches_;

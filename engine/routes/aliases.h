@@ -31,6 +31,8 @@ struct Aliases {
   // In the order of TraceSet::addresses().
   std::vector<AddressFacts> addresses;
   int group_limit = 0;
+  // The bits in which the addresses of a cable's two ends differ; 0 if they follow no such rule.
+  Address mate_bits = 0;
   // Why the traces cannot be made into a map of the fabric.
   std::optional<std::string> problem;
 };

@@ -210,7 +210,7 @@ bool needs_a_flow(const FlowRound& round, int link) {
   const PartRecord& record = round.diagnosis().link(link);
   const int planned = round.planned_flows(link);
   if (record.is_suspected) {
-    return record.flows + planned == 0;
+    return planned == 0 && (record.flows == 0 || record.rounds_owed > 0);
   }
   const bool may_be_several = round.diagnosis().graph().links()[link].may_be_several;
   const int wanted = may_be_several ? tuning::kFlowsForAnUnclearLink : 1;

@@ -5,7 +5,13 @@
 namespace fabricbench {
 namespace {
 
-enum class Showing : std::uint8_t { good, explained, stray };
+enum class Showing : std::uint8_t {
+  good,
+  // As good as the faulty switch or rail that it crosses allows.
+  keeps_up,
+  explained,
+  stray,
+};
 
 void count_flow(std::uint32_t round, Showing showing, PartRecord& record) {
   ++record.flows;
@@ -16,8 +22,8 @@ void count_flow(std::uint32_t round, Showing showing, PartRecord& record) {
   if (showing == Showing::stray) {
     record.rounds_owed = tuning::kRoundsToClearASuspect;
     record.last_owed_round = round;
-  } else if (showing == Showing::good) {
-    ++record.good_flows;
+  } else if (showing != Showing::explained) {
+    record.good_flows += showing == Showing::good ? 1 : 0;
     if (record.rounds_owed > 0 && record.last_owed_round != round) {
       record.last_owed_round = round;
       --record.rounds_owed;
@@ -57,6 +63,10 @@ void RouteDiagnosis::record_flows() {
       continue;
     }
     Showing showing = is_stray(index) ? Showing::stray : Showing::explained;
+    if (const int cause = explanation_.explained_by[index];
+        cause != kNone && explanation_.hypotheses[cause].part.is_composite()) {
+      showing = Showing::keeps_up;
+    }
     if (flow.grade == Grade::good) {
       showing = Showing::good;
       has_sent_[flow.from] = true;
@@ -112,6 +122,18 @@ void RouteDiagnosis::record_hypothesis(const RouteHypothesis& hypothesis) {
       }
     }
   }
+}
+
+DirectFindings direct_findings(const RouteDiagnosis& diagnosis) {
+  DirectFindings direct;
+  for (Port port = 0; std::cmp_less(port, diagnosis.map().port_count()); ++port) {
+    direct.leaves.push_back(diagnosis.graph().leaf(port));
+    direct.is_suspect.push_back(diagnosis.port(port).fault != nullptr);
+  }
+  direct.has_suspect_between_leaves = std::ranges::any_of(
+      diagnosis.explanation().hypotheses,
+      [](const RouteHypothesis& one) { return one.confirmed && !one.part.is_port(); });
+  return direct;
 }
 
 }  // namespace fabricbench

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/fabric/library_checks.h"
 #include "engine/routes/route_explanation.h"
 
 namespace fabricbench {
@@ -73,5 +74,7 @@ class RouteDiagnosis {
   std::vector<bool> has_sent_;
   std::vector<bool> has_received_;
 };
+
+DirectFindings direct_findings(const RouteDiagnosis& diagnosis);
 
 }  // namespace fabricbench

@@ -19,6 +19,8 @@ constexpr double kLevelQuantile = 0.75;
 // A flow belongs to another fault, or speaks against this one, if it differs from that level by
 // more than this factor. A bad cable's own rate scatters, so it is wider than the tolerance.
 constexpr double kOtherLevelFactor = 0.8;
+// A switch or rail holds its flows to one level, and may well have a second fault within it.
+constexpr double kOtherLevelFactorInComposite = 0.9;
 
 // What speaks for and against one part.
 struct Candidate {
@@ -150,7 +152,7 @@ class FlowExplainer {
   int count_good_probes(const RoutePart& part, double level) const {
     return count_probes(through_.at(part), [&](int index) {
       return at(index).grade == Grade::good ||
-             (!is_unexplained(index) && kOtherLevelFactor * at(index).share > level);
+             (!is_unexplained(index) && kOtherLevelFactorInComposite * at(index).share > level);
     });
   }
 
@@ -173,16 +175,32 @@ class FlowExplainer {
     const auto all = [](int /*index*/) { return true; };
     candidate.intermittent = static_cast<size_t>(candidate.good_probes) * tuning::kSlowPerContrary >
                              static_cast<size_t>(count_probes(candidate.support, all));
+    const double other_level =
+        part.is_composite() ? kOtherLevelFactorInComposite : kOtherLevelFactor;
     std::erase_if(candidate.support, [&](int index) {
       // An intermittent fault has no one level, and must show in flows that cross no other fault.
       return candidate.intermittent ? static_cast<bool>(result_.overshadowed[index])
-                                    : at(index).share < kOtherLevelFactor * candidate.level;
+                                    : at(index).share < other_level * candidate.level;
     });
     candidate.slow_probes = count_probes(candidate.support, all);
     if (candidate.slow_probes >= 2 && has_enough_pairs(part, candidate.support)) {
-      candidate.odds = odds_of(part, candidate);
+      candidate.odds = depends_on_the_route(part, candidate) ? 0 : odds_of(part, candidate);
     }
     return candidate;
+  }
+
+  // A NIC that is slow at times is slow on every route then. If most of its slow probes also had a
+  // good flow through it, the cause lies on some of the routes.
+  bool depends_on_the_route(const RoutePart& part, const Candidate& candidate) const {
+    if (!part.is_port() || !candidate.intermittent) {
+      return false;
+    }
+    const int mixed = count_probes(through_.at(part), [&](int index) {
+      return at(index).grade == Grade::good &&
+             std::ranges::any_of(candidate.support,
+                                 [&](int slow) { return at(slow).task == at(index).task; });
+    });
+    return 2 * mixed >= candidate.slow_probes;
   }
 
   static double odds_of(const RoutePart& part, const Candidate& candidate) {
@@ -246,11 +264,11 @@ class FlowExplainer {
     result_.hypotheses.push_back(std::move(hypothesis));
   }
 
-  // The rest of the slow flows through it. A part that drops packets also drops acknowledgements,
-  // and those whose way is not known may have crossed it.
+  // The rest of the slow flows through a port or cable. A part that drops packets also drops
+  // acknowledgements, and those whose way is not known may have crossed it.
   void overshadow_flows(const RouteHypothesis& hypothesis) {
     for (const int index : through_.at(hypothesis.part)) {
-      result_.overshadowed[index] = is_unexplained(index);
+      result_.overshadowed[index] = is_unexplained(index) && !hypothesis.part.is_composite();
     }
     const bool drops_packets =
         hypothesis.is_dead() ||

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 namespace fabricbench {
 namespace {
@@ -35,6 +36,9 @@ class RouteGraphBuilder {
       }
     }
     pair_links_into_cables();
+    for (const RecordedRoute& route : set_.recorded_routes()) {
+      take_addresses_from(route);
+    }
     graph_.problem_ = find_problem();
   }
 
@@ -130,7 +134,9 @@ class RouteGraphBuilder {
     graph_.links_.push_back(link);
     graph_.switches_[link.from].links.push_back(number);
     graph_.switches_[link.to].links.push_back(number);
-    (link.is_vague ? vague_links_ : exact_links_)[{link.from, link.to}].push_back(number);
+    if (!link.is_presumed) {
+      (link.is_vague ? vague_links_ : exact_links_)[{link.from, link.to}].push_back(number);
+    }
     return number;
   }
 
@@ -143,6 +149,20 @@ class RouteGraphBuilder {
     link.is_vague = link.may_be_several = true;
     const auto found = vague_links_.find(std::pair(link.from, link.to));
     return found != vague_links_.end() ? found->second.front() : add_link(link);
+  }
+
+  int presumed_link(Link link) {
+    link.is_presumed = true;
+    const auto [entry, is_new] = presumed_links_.try_emplace({link.from, link.to});
+    if (is_new) {
+      entry->second = add_link(link);
+    }
+    return entry->second;
+  }
+
+  // One more cable has been seen the other way.
+  bool lacks_a_link(int from, int to) const {
+    return exact_links(from, to).size() + 1 == exact_links(to, from).size();
   }
 
   Link link_at(const Trace& trace, size_t hop) const {
@@ -188,6 +208,8 @@ class RouteGraphBuilder {
       const size_t cables = std::max(known.size(), exact_links(link.to, link.from).size());
       if (graph_.switches_[link.to].is_silent) {
         number = vague_link(link);
+      } else if (cables > 1 && lacks_a_link(link.from, link.to) && hop + 1 == hops.size()) {
+        number = presumed_link(link);
       } else if (cables > 1) {
         number = trace.rationed ? kNone : vague_link(link);
       } else if (!known.empty()) {
@@ -199,19 +221,20 @@ class RouteGraphBuilder {
     }
   }
 
-  // The one switch that sends to `from` against this direction, and that no trace reaches from it.
+  // The one switch that sends to `from` against this direction, by a cable that no trace takes
+  // back.
   int only_unreached_neighbour(int from, bool is_upward) {
     const auto [entry, is_new] = unreached_.try_emplace({from, is_upward}, kNone);
     if (is_new) {
-      std::vector<int> neighbours;
+      std::set<int> neighbours;
       for (const int index : graph_.switches_[from].links) {
         const Link& back = graph_.links_[index];
         if (back.to == from && back.is_upward != is_upward && !back.is_vague &&
-            !graph_.switches_[back.from].is_silent && exact_links(from, back.from).empty()) {
-          neighbours.push_back(back.from);
+            !graph_.switches_[back.from].is_silent && lacks_a_link(from, back.from)) {
+          neighbours.insert(back.from);
         }
       }
-      entry->second = neighbours.size() == 1 ? neighbours.front() : kNone;
+      entry->second = neighbours.size() == 1 ? *neighbours.begin() : kNone;
     }
     return entry->second;
   }
@@ -231,8 +254,7 @@ class RouteGraphBuilder {
     link.to = only_unreached_neighbour(link.from, link.is_upward);
     int& number = graph_.link_by_hop_[trace.first_hop + hop];
     if (link.to != kNone) {
-      const auto known = exact_links(link.from, link.to);
-      number = known.empty() ? add_link(link) : known.front();
+      number = presumed_link(link);
     } else if (!trace.rationed) {
       link.to = silent_switch(level_at(hop, trace.length));
       number = vague_link(link);
@@ -245,7 +267,8 @@ class RouteGraphBuilder {
   void finish_route(const Trace& trace) {
     const auto number = static_cast<int>(graph_.is_complete_.size());
     const auto route = graph_.route(number);
-    const bool is_complete = trace.length < 2 || route.size() + 1 == trace.length;
+    const bool is_complete = trace.length < 2 || (route.size() + 1 == trace.length &&
+                                                  !graph_.links_[route.back()].is_presumed);
     graph_.is_complete_.push_back(is_complete);
     if (trace.is_retrace) {
       return;
@@ -327,6 +350,38 @@ class RouteGraphBuilder {
     }
   }
 
+  int owner_of(Address address) const {
+    const int number = set_.find_address(address);
+    return number == kNone ? kNone : switch_by_group_[aliases_.addresses[number].owner];
+  }
+
+  // Gives addresses to a cable that has none, if it is the only one between its switches.
+  void take_addresses_from(const RecordedRoute& route) {
+    const Hops& exits = route.exits;
+    if (aliases_.mate_bits == 0 || exits.size() < 3) {
+      return;
+    }
+    std::vector<int> switches = {graph_.leaf(route.ends.from)};
+    for (size_t hop = 1; hop + 1 < exits.size(); ++hop) {
+      switches.push_back(
+          std::max(owner_of(exits[hop]), owner_of(exits[hop - 1] ^ aliases_.mate_bits)));
+    }
+    switches.push_back(graph_.leaf(route.ends.to));
+    for (size_t hop = 0; hop + 1 < exits.size(); ++hop) {
+      const auto links = exact_links(switches[hop], switches[hop + 1]);
+      if (links.size() != 1 || graph_.links_[links.front()].cable == kNone) {
+        continue;
+      }
+      const Link& link = graph_.links_[links.front()];
+      TracedCable& cable = graph_.cables_[link.cable];
+      if (cable.lower_address == kNoAddress && cable.upper_address == kNoAddress) {
+        (link.is_upward ? cable.lower_address : cable.upper_address) = exits[hop];
+        (link.is_upward ? cable.upper_address : cable.lower_address) =
+            exits[hop] ^ aliases_.mate_bits;
+      }
+    }
+  }
+
   std::optional<std::string> find_problem() const {
     if (4 * set_.unstable_batches() > set_.batches().size()) {
       return "one flow's packets take different routes, as under adaptive routing or spraying";
@@ -363,6 +418,7 @@ class RouteGraphBuilder {
   std::vector<int> switch_by_hop_;
   LinksBySwitches exact_links_;
   LinksBySwitches vague_links_;
+  absl::flat_hash_map<std::pair<int, int>, int> presumed_links_;
   absl::flat_hash_map<std::pair<int, bool>, int> unreached_;
   bool has_contradiction_ = false;
   size_t longest_ = 0;

@@ -144,6 +144,16 @@ void add_links(FlowRound& round) {
   }
 }
 
+// While NICs are being probed again anyway, they may as well cross cables, so that a cable which is
+// slow at times has more than one chance to show.
+void add_links_again(FlowRound& round) {
+  for (const int link : in_random_order(round.diagnosis().graph().links().size(), round)) {
+    if (round.planned_flows(link) == 0 && !round.diagnosis().link(link).is_suspected) {
+      add_flow_for(round, {.through = {RoutePartKind::link, link}});
+    }
+  }
+}
+
 }  // namespace
 
 std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
@@ -164,9 +174,13 @@ std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
     return record.rounds_owed > 0 || (record.rounds == 0 && !diagnosis.is_proven(port));
   });
   add_links(round);
+  const bool is_limited = diagnosis.rules().cross_switch_flows.has_value();
+  if (!is_limited &&
+      setting.number <= diagnosis.traces().trace_rounds() + tuning::kRoundsForEachNic) {
+    add_links_again(round);
+  }
   // A job that limits its traffic gives each NIC two partners, as it does without routes.
-  const int rounds = diagnosis.rules().cross_switch_flows ? static_cast<int>(kScreeningRounds)
-                                                          : tuning::kRoundsForEachNic;
+  const int rounds = is_limited ? static_cast<int>(kScreeningRounds) : tuning::kRoundsForEachNic;
   add_ports(round, [&](Port port, const PartRecord& record) {
     return record.rounds < rounds || (!diagnosis.is_proven(port) && !record.is_suspected);
   });

@@ -13,6 +13,8 @@ namespace {
 // A small fabric needs more partners for each port, so that a cable can be retested between others.
 constexpr size_t kMostPortsOfSmallRail = 64;
 constexpr int kRingsOfSmallRail = 3;
+// Each takes a worker on the port's node.
+constexpr int kMostPartners = 6;
 // A rail gets about this many traces, within the bounds for each pair and direction. With two
 // partners, 16 labels put 32 traces on each cable of a fabric that is not oversubscribed.
 constexpr size_t kTracesForSmallRail = 1024;
@@ -48,6 +50,7 @@ std::vector<std::pair<Port, Port>> pair_in_rings(const std::vector<AddressedPort
   std::iota(order.begin(), order.end(), 0);
   std::vector<std::pair<Port, Port>> pairs;
   absl::flat_hash_set<std::pair<Port, Port>> known;
+  absl::flat_hash_map<Port, int> partners;
   const int rings = ports.size() <= kMostPortsOfSmallRail ? kRingsOfSmallRail : 1;
   for (int ring = 0; ring < rings; ++ring) {
     shuffle_by_seed(order, random());
@@ -59,7 +62,10 @@ std::vector<std::pair<Port, Port>> pair_in_rings(const std::vector<AddressedPort
         ++next;
       }
       const Port partner = ports[order[next % order.size()]].port;
-      if (known.insert(std::minmax(own.port, partner)).second) {
+      if (std::max(partners[own.port], partners[partner]) < kMostPartners &&
+          known.insert(std::minmax(own.port, partner)).second) {
+        ++partners[own.port];
+        ++partners[partner];
         pairs.emplace_back(own.port, partner);
       }
     }

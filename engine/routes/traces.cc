@@ -62,11 +62,24 @@ TraceSet::TraceSet(const FabricMap& map, std::span<const pb::Task* const> tasks)
       }
     }
   }
+  spread_rationing();
   for (const auto& [round, tally] : tallies) {
     if (tally.rerouted >= kFewestReroutedFlows &&
         static_cast<double>(tally.rerouted) >=
             kLeastReroutedShare * static_cast<double>(tally.flows)) {
       rerouted_in_round_ = round;
+    }
+  }
+}
+
+// Where switches limit their answers, a task may get none in time for others that were quicker, and
+// never notice. A cable that drops a few answers makes only a few tasks ask again.
+void TraceSet::spread_rationing() {
+  const auto rationed = std::ranges::count_if(
+      batches_, [&](const TraceBatch& batch) { return traces_[batch.first].rationed; });
+  if (4 * rationed > std::ssize(batches_)) {
+    for (Trace& trace : traces_) {
+      trace.rationed = true;
     }
   }
 }
@@ -78,6 +91,9 @@ void TraceSet::add_batch(const PortEnds& ends, std::uint32_t round, const pb::Tr
   }
   if (traces.routes().empty()) {
     return;
+  }
+  for (const std::string& route : traces.recorded_routes()) {
+    parse_hops(route, recorded_routes_.emplace_back(RecordedRoute{.ends = ends}).exits);
   }
   const TraceBatch batch{.first = static_cast<int>(traces_.size()), .count = traces.routes_size()};
   std::uint32_t label = traces.first_label();

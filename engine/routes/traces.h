@@ -49,6 +49,12 @@ struct TraceBatch {
   int count = 0;
 };
 
+// The address by which a packet left each switch.
+struct RecordedRoute {
+  PortEnds ends;
+  Hops exits;
+};
+
 // Indices of traces; kNone where there is none.
 struct FlowTraces {
   int data = kNone;
@@ -62,6 +68,7 @@ class TraceSet {
 
   const std::vector<Trace>& traces() const { return traces_; }
   const std::vector<TraceBatch>& batches() const { return batches_; }
+  const std::vector<RecordedRoute>& recorded_routes() const { return recorded_routes_; }
   // Indices into addresses(); kNone for a switch that did not answer.
   std::span<const int> hops(const Trace& trace) const {
     return std::span(hops_).subspan(trace.first_hop, trace.length);
@@ -88,12 +95,14 @@ class TraceSet {
   void add_batch(const PortEnds& ends, std::uint32_t round, const pb::Traces& traces);
   void add_flow(const PortEnds& ends, const pb::Task& task, const pb::Flow& flow,
                 RoundTally& tally);
+  void spread_rationing();
   int add(Trace trace, const Hops& hops);
   int planned_trace(const PortEnds& ends, std::uint32_t label) const;
   Hops addresses_of(const Trace& trace) const;
 
   std::vector<Trace> traces_;
   std::vector<TraceBatch> batches_;
+  std::vector<RecordedRoute> recorded_routes_;
   std::vector<int> hops_;
   std::vector<Address> addresses_;
   absl::flat_hash_map<Address, int> numbers_;

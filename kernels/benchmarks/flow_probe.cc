@@ -102,8 +102,12 @@ class FlowProbe {
     if (tracer_ && !tracer_->meet(peer, static_cast<std::uint16_t>(other_.tracer_port))) {
       tracer_.reset();
     }
-    // Neither may send before both have connected their queue pairs.
-    if (transport_ && uses_verbs()) {
+    if (plan_.routed()) {
+      retrace();
+    }
+    // Neither may send before both have connected their queue pairs, or while the other's traces
+    // have the ports of a flow.
+    if (transport_ && (uses_verbs() || plan_.routed())) {
       context.gather("connected");
     }
   }
@@ -112,9 +116,6 @@ class FlowProbe {
     if (only_traces(plan_)) {
       report_traces();
       return;
-    }
-    if (plan_.routed() && !has_retraced_) {
-      retrace();
     }
     const std::string& direction = params.at(param_key::kDirection).text();
     const bool is_round_trip = direction == probe_direction::kRoundTrip;
@@ -182,14 +183,21 @@ class FlowProbe {
   }
 
   void report_traces() {
+    const std::int64_t started_unix_ms = now_unix_ms();
     pb::Point own;
-    for (const pb::Flow& flow : plan_.flows()) {
-      if (sends(flow)) {
-        *own.add_traces() = trace_labels(flow);
+    *own.add_traces() =
+        trace_labels(*std::ranges::find(plan_.flows(), !is_first_, &pb::Flow::reverse));
+    own.MergeFrom(exchange(own));
+    // Only the first rank's point is kept, so it is told what the other has received.
+    pb::Point received;
+    pb::Traces& recorded = *received.add_traces();
+    if (tracer_) {
+      for (const Hops& hops : tracer_->take_recorded_routes()) {
+        recorded.add_recorded_routes(format_hops(hops));
       }
     }
-    const std::int64_t started_unix_ms = now_unix_ms();
-    own.MergeFrom(exchange(own));
+    own.mutable_traces(0)->MergeFrom(exchange(received).traces(0));
+    own.mutable_traces(1)->MergeFrom(recorded);
     report(own, {}, started_unix_ms);
   }
 
@@ -212,6 +220,11 @@ class FlowProbe {
       traced = tracer_->trace(ports, patience);
       traces.set_unstable(!have_kept_their_routes(ports, traced));
     }
+    if (std::ranges::any_of(traced.routes, [](const Hops& hops) {
+          return std::ranges::count(hops, kNoAddress) > 0;
+        })) {
+      tracer_->send_recording_packets();
+    }
     traces.set_rationed(traced.rationed);
     for (const Hops& hops : traced.routes) {
       traces.add_routes(format_hops(hops));
@@ -227,7 +240,6 @@ class FlowProbe {
 
   // Before any flow of the round starts, while no queue is full.
   void retrace() {
-    has_retraced_ = true;
     if (!tracer_) {
       return;
     }
@@ -342,7 +354,6 @@ class FlowProbe {
   std::unique_ptr<FlowTransport> transport_;
   // Absent where no route is wanted, or none can be had.
   std::optional<Tracer> tracer_;
-  bool has_retraced_ = false;
   // Of the flows that this rank sends.
   std::map<std::uint32_t, std::string> routes_by_turn_;
   // Of the flows that it receives, as it tells them to their sender.

@@ -47,8 +47,36 @@ void draw_cluster(Dice& dice, const ScenarioMix& mix, Scenario& scenario) {
   scenario.oversubscription = dice.one_of<double>({1, 1, 2, 4});
   scenario.longer_path_loss = dice.between(0.05, 0.10);
   scenario.topology = dice.chance(0.5) ? Disclosure::full : Disclosure::switches;
+  if (mix.is_varied) {
+    scenario.noise = dice.between(0.005, 0.025);
+    scenario.longer_path_loss = dice.between(0, 0.15);
+    scenario.misplaced_nodes = dice.chance(0.1) ? 2 : 0;
+  }
   if (!mix.with_topology) {
     scenario.topology = Disclosure::none;
+  }
+}
+
+void draw_cabling(Dice& dice, Scenario& scenario) {
+  scenario.rails = dice.one_of<int>({2, 4, 8});
+  // A leaf has 64 ports, half of them for hosts.
+  scenario.rail_optimised |= scenario.nodes_per_leaf * scenario.rails > 32;
+  scenario.parallel_cables = dice.chance(0.25) ? 2 : 1;
+  if (scenario.parallel_cables == 1 && scenario.top_level() == 1 && dice.chance(0.2)) {
+    scenario.trace_answer = TraceAnswer::one_address;
+  }
+  scenario.reroute_round = dice.chance(0.1) ? 3 : 0;
+}
+
+// On any cable or switch of the fabric.
+void draw_place_among_cables(Dice& dice, const Scenario& scenario, PlantedFault& fault) {
+  const Wiring wiring(scenario);
+  const SimulatedCable cable = wiring.cable(dice.below(wiring.cable_count()));
+  fault.place = cable.lower;
+  fault.uplink = cable.uplink;
+  fault.rail = scenario.rail_optimised ? std::optional(cable.plane) : std::nullopt;
+  if (fault.kind == pb::FINDING_KIND_SWITCH && dice.chance(0.6)) {
+    fault.place = wiring.upper_end(cable);
   }
 }
 
@@ -62,18 +90,36 @@ void draw_path(Dice& dice, Scenario scenario, PlantedFault& fault) {
   fault.rail = dice.chance(0.5) ? std::optional(flow.rail) : std::nullopt;
 }
 
-PlantedFault draw_fault(Dice& dice, const Scenario& scenario) {
-  std::vector<pb::FindingKind> kinds = {pb::FINDING_KIND_NIC,  pb::FINDING_KIND_NIC,
-                                        pb::FINDING_KIND_NODE, pb::FINDING_KIND_GPU_LINK,
-                                        pb::FINDING_KIND_RAIL, pb::FINDING_KIND_PATH};
+std::vector<pb::FindingKind> kinds_to_draw(const Scenario& scenario, const ScenarioMix& mix) {
+  std::vector<pb::FindingKind> kinds = {pb::FINDING_KIND_NIC, pb::FINDING_KIND_NIC,
+                                        pb::FINDING_KIND_NODE, pb::FINDING_KIND_GPU_LINK};
+  if (mix.only_faults_in_nodes) {
+    return kinds;
+  }
+  kinds.push_back(pb::FINDING_KIND_RAIL);
+  if (scenario.has_cables()) {
+    // What is a path in a tree is a cable here.
+    if (scenario.top_level() > 0) {
+      kinds.push_back(pb::FINDING_KIND_SWITCH);
+      kinds.insert(kinds.end(), 6, pb::FINDING_KIND_CABLE);
+    }
+    return kinds;
+  }
+  kinds.push_back(pb::FINDING_KIND_PATH);
   if (scenario.top_level() > 0 && scenario.topology != Disclosure::none) {
     kinds.insert(kinds.end(),
                  {pb::FINDING_KIND_SWITCH, pb::FINDING_KIND_UPLINK, pb::FINDING_KIND_UPLINK});
   }
-  PlantedFault fault{.kind = dice.one_of(kinds), .node = dice.below(scenario.nodes)};
-  fault.rail = dice.below(scenario.rails);
-  fault.loss = dice.chance(0.5) ? dice.between(0.1, 0.3) : dice.between(0.3, 0.9);
-  if (fault.kind == pb::FINDING_KIND_SWITCH || fault.kind == pb::FINDING_KIND_UPLINK) {
+  return kinds;
+}
+
+void draw_place(Dice& dice, const Scenario& scenario, const ScenarioMix& mix, PlantedFault& fault) {
+  const bool is_between_nodes = fault.kind == pb::FINDING_KIND_SWITCH ||
+                                fault.kind == pb::FINDING_KIND_UPLINK ||
+                                fault.kind == pb::FINDING_KIND_CABLE;
+  if (is_between_nodes && scenario.has_cables()) {
+    draw_place_among_cables(dice, scenario, fault);
+  } else if (is_between_nodes) {
     const int levels = scenario.top_level() + (fault.kind == pb::FINDING_KIND_SWITCH ? 1 : 0);
     fault.place.level = dice.below(levels);
     fault.place.index = scenario.switch_above(fault.node, fault.place.level);
@@ -83,14 +129,36 @@ PlantedFault draw_fault(Dice& dice, const Scenario& scenario) {
     fault.under_load = fault.kind == pb::FINDING_KIND_UPLINK && dice.chance(0.5);
   } else if (fault.kind == pb::FINDING_KIND_NODE) {
     fault.rail.reset();
+  } else if (fault.kind == pb::FINDING_KIND_PATH && mix.is_varied) {
+    fault.peer = (fault.node + 1 + dice.below(scenario.nodes - 1)) % scenario.nodes;
   } else if (fault.kind == pb::FINDING_KIND_PATH) {
     draw_path(dice, scenario, fault);
   }
+}
+
+PlantedFault draw_fault(Dice& dice, const Scenario& scenario, const ScenarioMix& mix) {
+  PlantedFault fault{.kind = dice.one_of(kinds_to_draw(scenario, mix)),
+                     .node = dice.below(scenario.nodes)};
+  fault.rail = dice.below(scenario.rails);
+  fault.loss = dice.chance(0.5) ? dice.between(0.1, 0.3) : dice.between(0.3, 0.9);
+  draw_place(dice, scenario, mix, fault);
+  const bool is_a_link = fault.kind == pb::FINDING_KIND_NIC || fault.kind == pb::FINDING_KIND_CABLE;
   if (fault.kind != pb::FINDING_KIND_GPU_LINK && !fault.under_load && dice.chance(0.15)) {
     fault.loss = 1;
-  } else if (fault.kind == pb::FINDING_KIND_NIC && dice.chance(0.3)) {
+  } else if (is_a_link && dice.chance(0.3)) {
     fault.direction = dice.one_of<Direction>({Direction::send, Direction::receive});
   }
+  if (!is_a_link || !mix.is_varied) {
+    return fault;
+  }
+  if (fault.loss == 1 && fault.kind == pb::FINDING_KIND_CABLE) {
+    fault.direction =
+        dice.one_of<Direction>({Direction::both, Direction::send, Direction::receive});
+  } else if (fault.loss < 1 && scenario.has_cables() && dice.chance(0.2)) {
+    fault.loss = 0;
+    fault.drops = dice.between(0.001, 0.02);
+  }
+  fault.active = dice.chance(0.15) ? dice.between(0.5, 0.9) : 1;
   return fault;
 }
 
@@ -98,10 +166,13 @@ PlantedFault draw_fault(Dice& dice, const Scenario& scenario) {
 
 Scenario random_scenario(std::uint32_t seed, const ScenarioMix& mix) {
   Dice dice(seed);
-  Scenario scenario{.seed = seed};
+  Scenario scenario{.routing = mix.routing, .seed = seed};
   draw_cluster(dice, mix, scenario);
+  if (scenario.has_cables()) {
+    draw_cabling(dice, scenario);
+  }
   for (int faults = dice.below(mix.most_faults + 1); faults > 0; --faults) {
-    scenario.faults.push_back(draw_fault(dice, scenario));
+    scenario.faults.push_back(draw_fault(dice, scenario, mix));
   }
   return scenario;
 }
@@ -116,19 +187,30 @@ Simulation diagnose(const Scenario& scenario, const std::vector<std::string>& ov
 
 std::string to_yaml(const Scenario& scenario) {
   const std::vector<std::string> disclosures = {"none", "switches", "full"};
-  const std::vector<std::string> directions = {"both", "send", "receive"};
+  const std::vector<std::string> routings = {"tree", "ecmp", "static", "adaptive"};
   std::string yaml = fmt::format(
       "{{seed: {}, nodes: {}, nodes_per_leaf: {}, {}layout: {}, oversubscription: {}, "
-      "longer_path_loss: {:.4f}%, topology: {}, faults: [",
+      "longer_path_loss: {:.4f}%, topology: {},\n rails: {}, noise: {:.4f}%, misplaced_nodes: {}, "
+      "routing: {}, "
+      "parallel_cables: {}, trace_answers: {}, reroute_round: {}, faults: [",
       scenario.seed, scenario.nodes, scenario.nodes_per_leaf,
       scenario.leaves_per_pod > 0 ? fmt::format("leaves_per_pod: {}, ", scenario.leaves_per_pod)
                                   : "",
       scenario.rail_optimised ? "rail_optimised" : "fat_tree", scenario.oversubscription,
-      100 * scenario.longer_path_loss, disclosures[static_cast<int>(scenario.topology)]);
+      100 * scenario.longer_path_loss, disclosures[static_cast<int>(scenario.topology)],
+      scenario.rails, 100 * scenario.noise, scenario.misplaced_nodes,
+      routings[static_cast<int>(scenario.routing)], scenario.parallel_cables,
+      scenario.trace_answer == TraceAnswer::port ? "port" : "one_address", scenario.reroute_round);
   for (const PlantedFault& fault : scenario.faults) {
     yaml += fmt::format("\n  {{kind: {}, loss: {:.4f}%", name_of(fault.kind), 100 * fault.loss);
-    if (fault.kind == pb::FINDING_KIND_SWITCH || fault.kind == pb::FINDING_KIND_UPLINK) {
-      yaml += ", switch: " + scenario.switch_name(fault.place);
+    const bool is_cable = fault.kind == pb::FINDING_KIND_CABLE;
+    if (is_cable) {
+      yaml += fmt::format(", uplink: {}", fault.uplink + 1);
+    }
+    if (fault.kind == pb::FINDING_KIND_SWITCH || fault.kind == pb::FINDING_KIND_UPLINK ||
+        is_cable) {
+      yaml += ", switch: " + (scenario.has_cables() ? Wiring::name_in_plane(fault.place)
+                                                    : scenario.switch_name(fault.place));
     } else if (fault.kind != pb::FINDING_KIND_RAIL) {
       yaml += ", node: " + Scenario::node_name(fault.node);
     }
@@ -138,8 +220,16 @@ std::string to_yaml(const Scenario& scenario) {
     if (fault.rail) {
       yaml += fmt::format(", rail: {}", *fault.rail);
     }
-    if (fault.direction != Direction::both) {
-      yaml += ", direction: " + directions[static_cast<int>(fault.direction)];
+    if (fault.direction == Direction::send) {
+      yaml += is_cable ? ", direction: up" : ", direction: send";
+    } else if (fault.direction == Direction::receive) {
+      yaml += is_cable ? ", direction: down" : ", direction: receive";
+    }
+    if (fault.drops > 0) {
+      yaml += fmt::format(", drops: {:.4f}%", 100 * fault.drops);
+    }
+    if (fault.active < 1) {
+      yaml += fmt::format(", active: {:.4f}%", 100 * fault.active);
     }
     if (fault.under_load) {
       yaml += ", under_load: true";

@@ -11,6 +11,12 @@ struct ScenarioMix {
   int most_faults = 5;
   // Without one, no fault is planted in a switch or uplink, since those then have no name.
   bool with_topology = true;
+  Routing routing = Routing::tree;
+  // Noise, the cost of a level and the topology's mistakes vary, some faults are intermittent, and
+  // a path is planted on any pair. Otherwise it is planted on one that a healthy run probes.
+  bool is_varied = true;
+  // Only those that every published method could name: of NICs, GPU links and nodes.
+  bool only_faults_in_nodes = false;
 };
 
 Scenario random_scenario(std::uint32_t seed, const ScenarioMix& mix);

@@ -5,11 +5,33 @@
 #include <algorithm>
 
 #include "domain/part.h"
+#include "tests/scoring/cable_names.h"
 #include "tools/simulate/simulator.h"
 
 namespace fabricbench {
+namespace {
+
+bool is_among_cables(const Scenario& scenario, const PlantedFault& fault) {
+  return scenario.has_cables() &&
+         (fault.kind == pb::FINDING_KIND_CABLE || fault.kind == pb::FINDING_KIND_SWITCH);
+}
+
+// That of the planted fault which it means, if there is one.
+std::string name_of_part(const Scenario& scenario, pb::FindingKind kind, const std::string& part) {
+  for (const PlantedFault& fault : scenario.faults) {
+    if (is_among_cables(scenario, fault) && names_planted_fault(scenario, fault, kind, part)) {
+      return name_of_fault(scenario, fault);
+    }
+  }
+  return fmt::format("{} {}", name_of(kind), part);
+}
+
+}  // namespace
 
 std::string name_of_fault(const Scenario& scenario, const PlantedFault& fault) {
+  if (is_among_cables(scenario, fault)) {
+    return name_of(fault.kind) + " " + name_among_cables(scenario, fault);
+  }
   const std::string node = Scenario::node_name(fault.node);
   const std::string rail = fault.rail ? "/" + Scenario::rail_name(*fault.rail) : "";
   switch (fault.kind) {
@@ -35,9 +57,10 @@ Answer answer_of(const Scenario& scenario, const pb::Run& run) {
                 .inconclusive = !run.unmeasured().empty()};
   for (const pb::Finding& finding : run.findings()) {
     if (finding.severity() != pb::SEVERITY_INFO) {
-      answer.parts.insert(fmt::format("{} {}", name_of(finding.kind()), finding.part()));
+      const std::string name = name_of_part(scenario, finding.kind(), finding.part());
+      answer.parts.insert(name);
       for (const pb::Alternative& rival : finding.alternatives()) {
-        answer.alternatives.insert(fmt::format("{} {}", name_of(rival.kind()), rival.part()));
+        answer.alternatives[name].insert(name_of_part(scenario, rival.kind(), rival.part()));
       }
     }
   }
@@ -66,17 +89,29 @@ std::string Score::add(const Scenario& scenario, const Answer& answer) {
     const std::string name = name_of_fault(scenario, fault);
     const bool named = answer.parts.contains(name);
     wrong.erase(name);
-    if (fault.kind == pb::FINDING_KIND_PATH && !named && !answer.probed_paths.contains(name)) {
+    bool was_offered = named;
+    for (const auto& [part, others] : answer.alternatives) {
+      if (!named && others.contains(name)) {
+        was_offered = true;
+        wrong.erase(part);
+      }
+    }
+    if (fault.kind == pb::FINDING_KIND_PATH && !counts_every_path && !named &&
+        !answer.probed_paths.contains(name)) {
       continue;
     }
     ++planted;
     found += named ? 1 : 0;
-    offered += named || answer.alternatives.contains(name) ? 1 : 0;
+    offered += was_offered ? 1 : 0;
+    if (fault.active < 1) {
+      ++intermittent;
+      intermittent_offered += was_offered ? 1 : 0;
+    }
     if (fault.kind <= pb::FINDING_KIND_NODE) {
       ++planted_in_nodes;
       found_in_nodes += named ? 1 : 0;
     }
-    if (!named) {
+    if (!was_offered) {
       mistakes += fmt::format("missed {}; ", name);
     }
   }

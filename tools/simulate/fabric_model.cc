@@ -23,18 +23,24 @@ bool is_on_rail(const PlantedFault& fault, int rail) { return fault.rail.value_o
 
 }  // namespace
 
+double uniform_share(std::mt19937_64& random) {
+  return static_cast<double>(random() >> 11U) * 0x1p-53;
+}
+
+double noisy_reading(double value, const Scenario& scenario, std::mt19937_64& random) {
+  const double deviation = boost::random::normal_distribution<>()(random);
+  return value * std::max(0.01, 1 + (scenario.noise * deviation));
+}
+
+double draw_luck(const Scenario& scenario, std::mt19937_64& random) {
+  const bool is_outlier = uniform_share(random) < scenario.outliers;
+  return is_outlier ? kOutlierLeastShare + (kOutlierShareRange * uniform_share(random)) : 1;
+}
+
 FabricModel::FabricModel(const Scenario& scenario) : scenario_(scenario), random_(scenario.seed) {}
 
 double FabricModel::best_gb_per_s() const {
   return kWireEfficiency * scenario_.link_gbit_per_s / 8;
-}
-
-// The standard library's distributions differ between platforms, and a seed must mean one thing.
-double FabricModel::uniform() { return static_cast<double>(random_() >> 11U) * 0x1p-53; }
-
-double FabricModel::noisy(double value) {
-  const double deviation = boost::random::normal_distribution<>()(random_);
-  return value * std::max(0.01, 1 + (scenario_.noise * deviation));
 }
 
 int FabricModel::meeting_level(const Flow& flow) const {
@@ -174,8 +180,7 @@ std::vector<FlowReading> FabricModel::measure(std::span<const Flow> flows) {
   std::vector<FlowReading> readings;
   readings.reserve(flows.size());
   for (size_t i = 0; i < flows.size(); ++i) {
-    const bool is_outlier = uniform() < scenario_.outliers;
-    const double luck = is_outlier ? kOutlierLeastShare + (kOutlierShareRange * uniform()) : 1;
+    const double luck = draw_luck(scenario_, random_);
     readings.push_back(
         {.forward_gb_per_s = noisy(forward[i] * luck),
          .reverse_gb_per_s = noisy(reverse[i] * luck),

@@ -23,6 +23,15 @@ struct FlowReading {
   double latency_us = 0;
 };
 
+// From 0 up to 1. The standard library's distributions differ between platforms, and a seed must
+// mean one thing.
+double uniform_share(std::mt19937_64& random);
+// With the scenario's noise.
+double noisy_reading(double value, const Scenario& scenario, std::mt19937_64& random);
+// What a probe keeps of its rate: 1, unless it is one of the scenario's outliers.
+double draw_luck(const Scenario& scenario, std::mt19937_64& random);
+
+// For a scenario without cables.
 class FabricModel {
  public:
   // The scenario must outlast it.
@@ -43,8 +52,8 @@ class FabricModel {
   double capacity_gb_per_s(const SwitchPlace& place, int rail) const;
   void share_uplinks(std::span<const Flow> flows, std::vector<double>& rates);
   void share_link(double capacity, const std::vector<size_t>& users, std::vector<double>& rates);
-  double uniform();
-  double noisy(double value);
+  double uniform() { return uniform_share(random_); }
+  double noisy(double value) { return noisy_reading(value, scenario_, random_); }
 
   const Scenario& scenario_;
   std::vector<const PlantedFault*> active_;

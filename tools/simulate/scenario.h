@@ -9,7 +9,8 @@
 
 namespace fabricbench {
 
-// Level 0 is a leaf and level 1 the spine above it. A tree with pods has a core above those.
+// Level 0 is a leaf and level 1 the spine above it. A tree with pods has a core above those. Where
+// there are cables, each of those levels has many switches.
 struct SwitchPlace {
   int level = 0;
   int index = 0;
@@ -17,7 +18,22 @@ struct SwitchPlace {
   bool operator==(const SwitchPlace&) const = default;
 };
 
+// For a cable, `send` is upward.
 enum class Direction : std::uint8_t { both, send, receive };
+
+enum class Routing : std::uint8_t {
+  // Each switch has one uplink of any capacity, and probes use NCCL.
+  tree,
+  // The other three have cables, and probes use verbs. RoCE hashes each flow onto them.
+  ecmp,
+  // InfiniBand chooses by the destination.
+  by_destination,
+  // Each flow's packets spread over all of them.
+  adaptive,
+};
+
+// Which address a switch answers a trace from.
+enum class TraceAnswer : std::uint8_t { port, one_address, none };
 
 struct PlantedFault {
   pb::FindingKind kind = pb::FINDING_KIND_NIC;
@@ -29,7 +45,11 @@ struct PlantedFault {
   std::optional<int> rail;
   // The share of the rate that is lost. At 1, probes hang.
   double loss = 0;
-  // For a NIC.
+  // The share of the packets that a NIC or cable drops, whatever their rate.
+  double drops = 0;
+  // For a cable: which of the uplinks of `place` it is, counting from 0.
+  int uplink = 0;
+  // For a NIC or a cable.
   Direction direction = Direction::both;
   // For an uplink: some of its links are down, which costs capacity but slows no lone flow.
   bool under_load = false;
@@ -58,9 +78,24 @@ struct Scenario {
   // What each further level of switches costs a healthy path.
   double longer_path_loss = 0.05;
   Disclosure topology = Disclosure::full;
+  // The topology has so many nodes on the wrong leaf, in pairs that have changed places.
+  int misplaced_nodes = 0;
+
+  Routing routing = Routing::tree;
+  // Between each leaf and each of its spines.
+  int parallel_cables = 1;
+  TraceAnswer trace_answer = TraceAnswer::port;
+  // So many spines never answer, from the first on.
+  int silent_spines = 0;
+  // Of each switch.
+  double answers_per_s = 100;
+  // From this round on, switches hash otherwise. 0 is never.
+  int reroute_round = 0;
+
   std::uint32_t seed = 1;
   std::vector<PlantedFault> faults;
 
+  bool has_cables() const { return routing != Routing::tree; }
   int top_level() const;
   int nodes_per_switch(int level) const;
   int switch_count(int level) const { return ((nodes - 1) / nodes_per_switch(level)) + 1; }

@@ -4,14 +4,11 @@
 
 #include "common/clock/clock.h"
 #include "common/error.h"
-#include "common/units.h"
 #include "common/version.h"
 #include "domain/params.h"
-#include "domain/result_keys.h"
 #include "domain/topology/topology.h"
 #include "engine/analysis/analysis.h"
 #include "engine/plan/planner.h"
-#include "tools/simulate/fabric_model.h"
 
 namespace fabricbench {
 namespace {
@@ -39,7 +36,26 @@ void describe_node(const Scenario& scenario, int index, pb::Node& node) {
     pb::Rail& entry = *inventory.add_rails();
     entry.set_interface(nic.name());
     entry.set_gpu(rail);
+    if (scenario.has_cables()) {
+      inventory.set_follows_flow_plans(true);
+      inventory.add_verbs_ports(nic.name());
+    }
+    if (scenario.has_cables() && scenario.routing != Routing::by_destination) {
+      nic.set_kind("roce");
+      entry.set_address(Wiring(scenario).host_address(index, rail));
+    }
   }
+}
+
+// The node that the topology has in this one's place. The last node of each of the first few leaves
+// has changed places with the first of the next.
+int disclosed_node(const Scenario& scenario, int node) {
+  const int size = scenario.nodes_per_leaf;
+  const int swaps = size > 2 ? (scenario.misplaced_nodes + 1) / 2 : 0;
+  if (node % size == size - 1 && node / size < swaps && node + 1 < scenario.nodes) {
+    return node + 1;
+  }
+  return node % size == 0 && node > 0 && node / size <= swaps ? node - 1 : node;
 }
 
 pb::Topology disclosed_topology(const Scenario& scenario) {
@@ -58,60 +74,24 @@ pb::Topology disclosed_topology(const Scenario& scenario) {
       const int step = level == 0 ? 1 : scenario.nodes_per_switch(level - 1);
       for (int node = first; node < first + scenario.nodes_beneath({level, index}); node += step) {
         if (level == 0) {
-          entry.add_nodes(Scenario::node_name(node));
+          entry.add_nodes(Scenario::node_name(disclosed_node(scenario, node)));
         } else {
           entry.add_switches(scenario.switch_name({level - 1, node / step}));
         }
       }
     }
   }
+  if (scenario.has_cables() && scenario.topology == Disclosure::full) {
+    const Wiring wiring(scenario);
+    for (int number = 0; number < wiring.cable_count(); ++number) {
+      *topology.add_cables() = wiring.describe(wiring.cable(number));
+    }
+  }
   complete_topology(topology);
   return topology;
 }
 
-// Gives the new point's metrics.
-auto& add_point(const char* direction, pb::Task& task) {
-  pb::Point& point = *task.add_points();
-  point.set_case_index(task.points_size() - 1);
-  (*point.mutable_params())[param_key::kDirection] = text_value(direction);
-  point.set_wrong(0);
-  return *point.mutable_metrics();
-}
-
-void add_stream(FabricModel& model, const char* direction, const Flow& flow, double gb_per_s,
-                pb::Task& task) {
-  auto& metrics = add_point(direction, task);
-  metrics[metric_key::kBandwidth] = gb_per_s;
-  metrics[metric_key::kSenderHostBandwidth] = model.host_gb_per_s(flow.from, flow.rail);
-  metrics[metric_key::kReceiverHostBandwidth] = model.host_gb_per_s(flow.to, flow.rail);
-}
-
-// Completes the task as its agents would.
-void answer(FabricModel& model, const FlowReading& reading, pb::Task& task) {
-  const bool hangs = reading.forward_gb_per_s == 0;
-  task.set_status(hangs ? pb::TASK_STATUS_TIMEOUT : pb::TASK_STATUS_OK);
-  for (pb::Rank& rank : *task.mutable_rank_details()) {
-    rank.set_status(task.status());
-    rank.set_elapsed_s(hangs ? task.controls().start_timeout_s() : 2 * task.controls().budget_s());
-  }
-  if (hangs) {
-    task.set_reason("the start_timeout passed while connecting to the other rank");
-    return;
-  }
-  add_point(probe_direction::kRoundTrip, task)[metric_key::kLatency] = reading.latency_us;
-  const Flow flow = flow_of(task);
-  add_stream(model, probe_direction::kForward, flow, reading.forward_gb_per_s, task);
-  add_stream(model, probe_direction::kReverse, flow.reversed(), reading.reverse_gb_per_s, task);
-}
-
 }  // namespace
-
-Flow flow_of(const pb::Task& task) {
-  const auto number = [&](int end) {
-    return static_cast<int>(to_integer(task.nodes(end).substr(1)).value_or(0)) - 1;
-  };
-  return {.from = number(0), .to = number(1), .rail = static_cast<int>(task.rail())};
-}
 
 Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Catalog& catalog) {
   Simulation simulation;
@@ -138,6 +118,10 @@ Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Cata
   }
 
   FabricModel model(scenario);
+  std::optional<CableModel> cables;
+  if (scenario.has_cables()) {
+    cables.emplace(scenario);
+  }
   while (true) {
     const auto start = Clock::now();
     std::vector<pb::Task> round = next_round(run);
@@ -148,13 +132,14 @@ Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Cata
       return simulation;
     }
     simulation.thinking_s.push_back(seconds_since(start));
-    std::vector<Flow> flows;
-    std::ranges::transform(round, std::back_inserter(flows), flow_of);
-    const std::vector<FlowReading> readings = model.measure(flows);
     run.set_rounds(round.front().round());
-    for (size_t i = 0; i < round.size(); ++i) {
-      answer(model, readings[i], round[i]);
-      *run.add_tasks() = std::move(round[i]);
+    if (cables) {
+      simulation.probing_s += answer_round(scenario, *cables, round);
+    } else {
+      answer_round(model, round);
+    }
+    for (pb::Task& task : round) {
+      *run.add_tasks() = std::move(task);
     }
   }
 }

@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "tools/simulate/fabric_model.h"
+#include "tools/simulate/answers.h"
 
 namespace fabricbench {
 
@@ -11,13 +11,12 @@ struct Simulation {
   pb::Run run;
   // How long the planner took over each round, and the analysis after the last.
   std::vector<double> thinking_s;
+  // How long the rounds themselves would have taken. It is modelled only where there are cables.
+  double probing_s = 0;
 };
 
 // Runs a job of fabric probes through the planner and the analysis that a controller uses,
 // with a model of the fabric in the agents' place.
 Simulation simulate(const Scenario& scenario, const pb::Job& job, const pb::Catalog& catalog);
-
-// The nodes and rail of one of a simulation's tasks.
-Flow flow_of(const pb::Task& task);
 
 }  // namespace fabricbench

@@ -13,6 +13,7 @@
 #include <array>
 #include <cstring>
 #include <list>
+#include <set>
 
 #include "common/clock/clock.h"
 
@@ -28,6 +29,10 @@ constexpr double kGreetingPatienceS = 1;
 constexpr double kAnswerPatienceS = 0.15;
 constexpr size_t kMostOpenQueries = 16;
 constexpr auto kPauseBetweenPasses = std::chrono::milliseconds(100);
+
+// IP's option: its kind, length and next free place, room for nine addresses, and a byte to pad it.
+using RecordRoute = std::array<std::uint8_t, 40>;
+constexpr size_t kMostRecorded = 9;
 
 // One datagram, with its control messages.
 class Reception {
@@ -80,7 +85,7 @@ class Reception {
 struct Query {
   size_t flow = 0;
   size_t hop = 0;
-  FileDescriptor socket;
+  FileDescriptor socket = FileDescriptor();
   Clock::time_point sent;
 };
 
@@ -138,17 +143,48 @@ bool is_complete(const std::vector<Hops>& routes) {
 Tracer::Tracer(RailEnd own)
     : own_(std::move(own)), socket_(open_socket({.address = own_.address}, SOCK_DGRAM, 0)) {
   set_option(socket_, IPPROTO_IP, IP_RECVTTL, 1);
+  set_option(socket_, IPPROTO_IP, IP_RECVOPTS, 1);
+}
+
+void Tracer::greet(std::span<const std::uint8_t> ip_options) const {
+  for (int i = 0; i < kGreetings; ++i) {
+    const FileDescriptor socket = open_socket(own_, SOCK_DGRAM, 0);
+    set_option(socket, IPPROTO_IP, IP_TTL, kFirstTtl);
+    if (::setsockopt(socket.get(), IPPROTO_IP, IP_OPTIONS, ip_options.data(),
+                     static_cast<socklen_t>(ip_options.size())) == 0 &&
+        start_connecting(socket, peer_, peer_port_)) {
+      ::send(socket.get(), "", 1, 0);
+    }
+  }
+}
+
+void Tracer::send_recording_packets() const {
+  greet(RecordRoute{IPOPT_RR, sizeof(RecordRoute) - 1, IPOPT_MINOFF});
+}
+
+std::vector<Hops> Tracer::take_recorded_routes() const {
+  std::set<Hops> routes;
+  for (int i = 0; i < 2 * kGreetings; ++i) {
+    Reception reception(socket_, 0);
+    const auto option = reception.control<RecordRoute>(IP_RECVOPTS);
+    // The sender records itself first, and the receiver may have recorded itself last.
+    const size_t recorded = option ? ((*option)[IPOPT_OFFSET] - IPOPT_MINOFF) / sizeof(Address) : 0;
+    if (reception.sender() != peer_ || recorded <= switches_ || recorded > kMostRecorded) {
+      continue;
+    }
+    Hops hops(switches_);
+    std::memcpy(hops.data(), &(*option)[IPOPT_MINOFF - 1 + sizeof(Address)],
+                switches_ * sizeof(Address));
+    std::ranges::transform(hops, hops.begin(), [](Address address) { return ntohl(address); });
+    routes.insert(hops);
+  }
+  return {routes.begin(), routes.end()};
 }
 
 bool Tracer::meet(Address peer, std::uint16_t peer_port) {
   peer_ = peer;
-  for (int i = 0; i < kGreetings; ++i) {
-    const FileDescriptor socket = open_socket(own_, SOCK_DGRAM, 0);
-    set_option(socket, IPPROTO_IP, IP_TTL, kFirstTtl);
-    if (start_connecting(socket, peer, peer_port)) {
-      ::send(socket.get(), "", 1, 0);
-    }
-  }
+  peer_port_ = peer_port;
+  greet({});
   const auto ttl = receive_ttl();
   if (!ttl || *ttl > kFirstTtl || kFirstTtl - *ttl > kMostSwitches) {
     return false;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <optional>
+#include <span>
 #include <vector>
 
 #include "kernels/transports/flows/sockets.h"
@@ -34,7 +35,14 @@ class Tracer {
   // Only after meet() has succeeded.
   TracedRoutes trace(const std::vector<PortPair>& flows, const TracePatience& patience) const;
 
+  // A switch whose answers are lost on a dead cable cannot tell its address on that cable. Packets
+  // that record their route carry it to the peer instead, along the direction that works.
+  void send_recording_packets() const;
+  // Those of the peer's that have come: the address by which they left each switch.
+  std::vector<Hops> take_recorded_routes() const;
+
  private:
+  void greet(std::span<const std::uint8_t> ip_options) const;
   std::optional<int> receive_ttl() const;
   // Asks once for each missing hop. Returns how many answered.
   int ask_for_missing_hops(const std::vector<PortPair>& flows, double limit_s,
@@ -43,6 +51,7 @@ class Tracer {
   RailEnd own_;
   FileDescriptor socket_;
   Address peer_ = kNoAddress;
+  std::uint16_t peer_port_ = 0;
   size_t switches_ = 0;
 };
 

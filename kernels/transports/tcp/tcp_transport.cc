@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <list>
+#include <mutex>
 #include <random>
 #include <thread>
 
@@ -29,10 +30,10 @@ class Receiver {
 
   bool has_ended() const { return has_ended_; }
 
-  Mismatches stop() {
-    ::shutdown(socket_.get(), SHUT_RDWR);
-    thread_.join();
-    return wrong_;
+  // What it has found since the last call.
+  Mismatches take_mismatches() {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(wrong_, {});
   }
 
  private:
@@ -52,12 +53,14 @@ class Receiver {
       if (greeting.wants_echo != 0) {
         ::send(socket_.get(), buffer.data(), size, MSG_NOSIGNAL);
       }
+      const std::scoped_lock lock(mutex_);
       data.check(offset, std::span(buffer).first(size), wrong_);
       offset += size;
     }
   }
 
   FileDescriptor socket_;
+  std::mutex mutex_;
   Mismatches wrong_;
   std::atomic<bool> has_ended_ = false;
   // Last, since it uses the others.
@@ -89,24 +92,17 @@ class TcpTransport final : public FlowTransport {
 
   Mismatches serve(const std::function<bool()>& is_done) override {
     Mismatches wrong;
-    std::list<Receiver> receivers;
-    while (!is_done()) {
+    do {
       if (FileDescriptor socket = accept_from_peer()) {
         prepare_connection(socket);
-        receivers.emplace_back(std::move(socket), sending_.data, secret_);
+        receivers_.emplace_back(std::move(socket), sending_.data, secret_);
       }
-      for (auto receiver = receivers.begin(); receiver != receivers.end();) {
-        if (receiver->has_ended()) {
-          wrong.add(receiver->stop());
-          receiver = receivers.erase(receiver);
-        } else {
-          ++receiver;
-        }
-      }
-    }
-    for (Receiver& receiver : receivers) {
-      wrong.add(receiver.stop());
-    }
+      receivers_.remove_if([&](Receiver& receiver) {
+        const bool has_ended = receiver.has_ended();
+        wrong.add(receiver.take_mismatches());
+        return has_ended;
+      });
+    } while (!is_done());
     return wrong;
   }
 
@@ -136,6 +132,8 @@ class TcpTransport final : public FlowTransport {
   FileDescriptor listener_;
   std::uint16_t port_;
   std::uint64_t secret_ = random_secret();
+  // They outlast serve(), since the sender may connect for its next case before that has returned.
+  std::list<Receiver> receivers_;
 };
 
 }  // namespace

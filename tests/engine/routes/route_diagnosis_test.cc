@@ -1,0 +1,183 @@
+// The production planner and analysis, against the model of a fabric with cables.
+#include <set>
+
+#include "domain/flows.h"
+#include "engine/analysis/analysis.h"
+#include "engine/analysis/route_clearance.h"
+#include "tests/scoring/random_scenario.h"
+#include "tests/scoring/score.h"
+#include "tests/support/runs.h"
+
+namespace fabricbench {
+namespace {
+
+using ::testing::IsEmpty;
+
+pb::Run diagnose_cables(const std::string& settings, const std::string& faults = "") {
+  return diagnose(parse_scenario("s.yaml", fmt::format("{{nodes: 32, rails: 1, nodes_per_leaf: 4, "
+                                                       "routing: ecmp, {} faults: [{}]}}",
+                                                       settings, faults)))
+      .run;
+}
+
+constexpr const char* kSlowCable = "{kind: cable, switch: leaf2, uplink: 3, loss: 20}";
+
+TEST(RoutedDiagnosis, AHealthyFabricPassesWithEveryCableTestedAndNoneShared) {
+  const pb::Run run = diagnose_cables("leaves_per_pod: 4, parallel_cables: 2, outliers: 0,");
+  EXPECT_EQ(run.verdict(), pb::VERDICT_PASS);
+  EXPECT_THAT(run.findings(), IsEmpty());
+  EXPECT_EQ(run.fabrics(0).coverage().cables().tested(), 64);
+  EXPECT_EQ(run.fabrics(0).coverage().cables().total(), 64);
+  std::set<std::tuple<std::uint32_t, bool, std::uint32_t, Address>> used;
+  for (const pb::Task& task : run.tasks()) {
+    for (const pb::Point& point : task.points()) {
+      for (const pb::FlowResult& flow : point.flows()) {
+        Hops hops;
+        parse_hops(flow.route(), hops);
+        for (size_t hop = 1; hop < hops.size(); ++hop) {
+          EXPECT_TRUE(used.emplace(task.round(), flow.reverse(), flow.turn(), hops[hop]).second);
+        }
+      }
+    }
+  }
+  EXPECT_GE(used.size(), 128);
+}
+
+TEST(RoutedDiagnosis, EachKindOfPartIsNamedAlone) {
+  const std::map<std::string, std::string> parts_by_fault = {
+      {kSlowCable, "cable leaf2:up3 - spine3:down2"},
+      {"{kind: cable, switch: leaf2, uplink: 3, drops: 0.3%}", "cable leaf2:up3 - spine3:down2"},
+      {"{kind: cable, switch: leaf2, uplink: 3, loss: 100, direction: up}",
+       "cable leaf2:up3 - spine3:down2"},
+      {"{kind: cable, switch: leaf2, uplink: 3, loss: 100, direction: down}",
+       "cable leaf2:up3 - spine3:down2"},
+      {"{kind: cable, switch: leaf2, uplink: 3, loss: 100}", "cable leaf2:up3 - spine3:down2"},
+      {"{kind: cable, switch: spine6, uplink: 2, loss: 50}", "cable spine6:up2 - core2:down6"},
+      {"{kind: switch, switch: spine2, loss: 30}", "switch spine2"},
+      {"{kind: switch, switch: leaf5, loss: 30}", "switch leaf5"},
+      {"{kind: uplink, switch: leaf5, loss: 30}", "uplink leaf5/uplink"},
+      {"{kind: nic, node: n7, rail: 0, loss: 15}", "nic n7/mlx5_0:1"},
+      {"{kind: nic, node: n7, rail: 0, loss: 100}", "nic n7/mlx5_0:1"},
+      {"{kind: gpu_link, node: n7, rail: 0, loss: 30}", "gpu_link n7/gpu0"},
+      {"{kind: rail, rail: 0, loss: 50}", "rail mlx5_0:1"}};
+  for (const auto& [fault, part] : parts_by_fault) {
+    const bool needs_cores = fault.find("spine6") != std::string::npos;
+    const pb::Run run = diagnose_cables(needs_cores ? "leaves_per_pod: 4," : "", fault);
+    EXPECT_THAT(faults_of(run), ElementsAre(part)) << fault;
+    EXPECT_LE(run.rounds(), 12);
+  }
+}
+
+TEST(RoutedDiagnosis, ALeafThatIsCutOffNeverPasses) {
+  const pb::Run run = diagnose_cables("", "{kind: uplink, switch: leaf5, loss: 100}");
+  EXPECT_THAT(faults_of(run), ElementsAre("uplink leaf5/uplink"));
+}
+
+TEST(RoutedDiagnosis, AFindingCarriesItsEndsDirectionAndFigures) {
+  const pb::Finding finding =
+      diagnose_cables("topology: switches,",
+                      "{kind: cable, switch: leaf2, uplink: 3, loss: 75, direction: down}")
+          .findings(0);
+  EXPECT_EQ(finding.part(), "leaf2:10.128.0.25 - 10.128.0.26");
+  EXPECT_TRUE(finding.one_way());
+  EXPECT_EQ(finding.ends(0).address(), "10.128.0.26");
+  EXPECT_EQ(finding.ends(1).device(), "leaf2");
+  EXPECT_NEAR(finding.measured_gb_per_s() / finding.expected_gb_per_s(), 0.25, 0.02);
+  EXPECT_THAT(finding.summary(), HasSubstr("fine on other routes"));
+}
+
+TEST(RoutedDiagnosis, TheCableIsNamedHoweverTheSwitchesAnswer) {
+  for (const char* settings : {"trace_answers: one_address,", "silent_spines: 1,",
+                               "answers_per_s: 5,", "reroute_round: 3,", "misplaced_nodes: 4,"}) {
+    EXPECT_THAT(faults_of(diagnose_cables(settings, kSlowCable)),
+                ElementsAre("cable leaf2:up3 - spine3:down2"))
+        << settings;
+    EXPECT_THAT(faults_of(diagnose_cables(settings)), IsEmpty()) << settings;
+  }
+}
+
+TEST(RoutedDiagnosis, WithoutAnswersTheBundleIsNamedWithTheShareThatSuffersAndTheReason) {
+  const pb::Run run = diagnose_cables("trace_answers: none,", kSlowCable);
+  ASSERT_THAT(faults_of(run), ElementsAre("uplink leaf2/uplink"));
+  EXPECT_NEAR(run.findings(0).slow_flows_percent(), 25, 20);
+  EXPECT_THAT(run.findings(0).summary(), HasSubstr("do not answer traces"));
+  EXPECT_THAT(diagnose_cables("trace_answers: none,").findings(), IsEmpty());
+}
+
+TEST(RoutedDiagnosis, UnderAdaptiveRoutingNoRouteIsBelieved) {
+  const pb::Run run =
+      diagnose(parse_scenario("s.yaml", "{nodes: 32, rails: 1, routing: adaptive}")).run;
+  EXPECT_THAT(run.fabrics(0).why_routes_are_unknown(), HasSubstr("adaptive"));
+  EXPECT_EQ(run.fabrics(0).coverage().cables().total(), 0);
+}
+
+TEST(RoutedDiagnosis, ANicThatIsSlowInHalfOfTheRoundsIsMostlyNamedAndNothingElseIs) {
+  for (const Routing routing : {Routing::tree, Routing::ecmp}) {
+    Score score;
+    for (std::uint32_t seed = 1; seed <= 30; ++seed) {
+      const Scenario scenario{.rails = 2,
+                              .routing = routing,
+                              .seed = seed,
+                              .faults = {{.node = 16, .rail = 1, .loss = 0.5, .active = 0.5}}};
+      score.add(scenario, answer_of(scenario, diagnose(scenario).run));
+    }
+    EXPECT_GE(score.found, 22);
+    EXPECT_LE(score.false_findings, 1);
+  }
+}
+
+// The run as it was before its analysis, after `change` has been made to each task.
+pb::Run analyzed_again(pb::Run run, const std::function<void(pb::Task&)>& change) {
+  run.clear_findings();
+  run.clear_unmeasured();
+  run.clear_fabrics();
+  std::ranges::for_each(*run.mutable_tasks(), change);
+  analyze(run);
+  return run;
+}
+
+TEST(RoutedDiagnosis, NcclThatIsSlowWhereVerbsAreFastIsAFaultOfTheConfiguration) {
+  const pb::Run run = analyzed_again(diagnose_cables("outliers: 0,"), [](pb::Task& task) {
+    for (pb::Point& point : *task.mutable_points()) {
+      if (task.checks_library() && point.metrics().contains("bandwidth_gb_per_s")) {
+        (*point.mutable_metrics())["bandwidth_gb_per_s"] /= 2;
+      }
+    }
+  });
+  EXPECT_THAT(faults_of(run), ElementsAre("config nccl"));
+}
+
+TEST(RoutedDiagnosis, CablesThatNoFlowCrossedAreListedAndRuleOutAPass) {
+  const pb::Run run = analyzed_again(diagnose_cables("outliers: 0,"), [](pb::Task& task) {
+    if (task.flow_plan().routed()) {
+      task.set_status(pb::TASK_STATUS_CANCELLED);
+    }
+  });
+  EXPECT_EQ(run.verdict(), pb::VERDICT_INCONCLUSIVE);
+  EXPECT_EQ(run.fabrics(0).coverage().untested_cables_size(), 32);
+}
+
+TEST(RoutedDiagnosis, OnlyGoodFlowsThroughItClearACableWhateverItIsCalled) {
+  const pb::Run faulty = diagnose_cables("", kSlowCable);
+  const pb::Finding& cable = faulty.findings(0);
+  EXPECT_FALSE(RouteClearance(faulty).tolerance_percent(cable));
+  EXPECT_FALSE(RouteClearance(diagnose_cables("trace_answers: none,")).tolerance_percent(cable));
+  EXPECT_NEAR(RouteClearance(diagnose_cables("topology: none, outliers: 0,"))
+                  .tolerance_percent(cable)
+                  .value_or(0),
+              7, 1e-9);
+}
+
+TEST(RoutedDiagnosis, SeededScenariosAreDiagnosed) {
+  Score score;
+  for (std::uint32_t seed = 1; seed <= 60; ++seed) {
+    const Scenario scenario = random_scenario(seed, {.most_nodes = 64, .routing = Routing::ecmp});
+    score.add(scenario, answer_of(scenario, diagnose(scenario).run));
+  }
+  EXPECT_GE(score.recall(), 0.9);
+  EXPECT_GE(score.precision(), 0.95);
+  EXPECT_EQ(score.healthy_with_finding, 0);
+}
+
+}  // namespace
+}  // namespace fabricbench
