@@ -42,8 +42,13 @@ void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
     }
   }
   for (const auto& [node, ports] : by_node) {
+    // A faulty rail or leaf may hide what the node does to its port there.
+    const auto hidden = std::ranges::count_if(report.rails, [&, own = node](int rail) {
+      const RouteHypothesis* fault = report.diagnosis.port(port_on(map, own, rail)).fault;
+      return fault != nullptr && fault->part.is_composite();
+    });
     if (ports.size() < 2 ||
-        100 * ports.size() < tuning::kWholePartPercentOfRails * report.rails.size()) {
+        100 * ports.size() < tuning::kWholePartPercentOfRails * (report.rails.size() - hidden)) {
       continue;
     }
     RouteBlame& whole = *ports.front();

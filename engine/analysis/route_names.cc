@@ -113,10 +113,19 @@ std::vector<std::string> RouteNames::nodes_on(int number) const {
 pb::CableEnd RouteNames::end_at(int own, Address address, int other) const {
   pb::CableEnd end;
   const auto devices = std::pair(names_[own], other == kNone ? "" : names_[other]);
+  // Of the topology's cables between the two, those whose address no other cable has shown.
+  std::vector<const pb::CableEnd*> candidates;
+  const auto [first, last] = declared_by_devices_.equal_range(devices);
+  for (auto entry = first; entry != last; ++entry) {
+    if (std::next(first) == last ||
+        !switch_by_address_.contains(parse_address(entry->second->address()))) {
+      candidates.push_back(entry->second);
+    }
+  }
   if (const auto declared = lookup(declared_by_address_, address); declared && other != kNone) {
     end = **declared;
-  } else if (declared_by_devices_.count(devices) == 1) {
-    end = *declared_by_devices_.find(devices)->second;
+  } else if (candidates.size() == 1) {
+    end = *candidates.front();
   } else if (is_named_[own] || address == kNoAddress) {
     end.set_device(names_[own]);
   }

@@ -4,7 +4,6 @@
 #include <array>
 #include <map>
 #include <numeric>
-#include <set>
 
 #include "domain/backend.h"
 #include "engine/fabric/excuses.h"
@@ -14,8 +13,10 @@
 namespace fabricbench {
 namespace {
 
-// For each rail: one for all ports, one for those that were left over or poor, and one to confirm.
-constexpr size_t kCheckRounds = 3;
+// Enough for the three that show a fault, and one that says nothing.
+constexpr size_t kMostChecksOfAPort = 4;
+// Two checks that share a cable get this much each.
+constexpr double kCollidedShare = 0.5;
 // A port under this share of its rail's rate has a fault of its own, and would hide its partner's.
 constexpr double kHealthyPortShare = 0.85;
 
@@ -71,37 +72,28 @@ class CheckRound {
   CheckRound(const FabricMap& map, std::vector<LibraryRecord> records, const RoundSetting& setting)
       : map_(map), setting_(setting), records_(std::move(records)), is_taken_(map.port_count()) {}
 
-  // Nodes that are still open pair off, unless one has been poor: that needs a good partner.
-  void pair_off(const std::vector<int>& nodes, const std::vector<int>& partners, int rail) {
-    for (const int node : nodes) {
-      if (!is_free(node, rail) || !is_open(node, rail)) {
-        continue;
-      }
-      const LibraryRecord& own = record(node, rail);
-      std::optional<std::pair<int, int>> best;
-      for (const int other : partners) {
-        if (other == node || !is_free(other, rail) ||
-            std::ranges::count(own.poor_partners, map_.port_index(other, rail)) > 0) {
-          continue;
-        }
-        const LibraryRecord& partner = record(other, rail);
-        const bool fits = own.poor_checks.empty() ? !partner.was_good && partner.poor_checks.empty()
-                                                  : partner.was_good;
-        const auto cost =
-            std::pair(fits ? 0 : 1 + static_cast<int>(partner.poor_checks.size()), other);
-        best = std::min(best.value_or(cost), cost);
-        if (fits) {
-          break;
-        }
-      }
-      if (best) {
-        take(node, rail);
-        take(best->second, rail);
-        pairings_.push_back({.a = node, .b = best->second, .rail = rail});
+  void take(int node, int rail) {
+    for (const int other : setting_.rails) {
+      if (other == rail || map_.share_a_gpu(node, rail, other)) {
+        is_taken_[map_.port_index(node, other)] = true;
       }
     }
   }
 
+  void pair_off(const std::vector<int>& nodes, int rail) {
+    for (const int node : nodes) {
+      if (!is_free(node, rail) || !is_open(record(node, rail))) {
+        continue;
+      }
+      if (const auto partner = choose_partner(node, nodes, rail)) {
+        take(node, rail);
+        take(*partner, rail);
+        pairings_.push_back({.a = node, .b = *partner, .rail = rail});
+      }
+    }
+  }
+
+  bool is_empty() const { return pairings_.empty(); }
   std::vector<Pairing> finish() && { return std::move(pairings_); }
 
  private:
@@ -112,16 +104,28 @@ class CheckRound {
     return setting_.available[node] && !is_taken_[map_.port_index(node, rail)] &&
            record(node, rail).direct_gb_per_s > 0 && !record(node, rail).is_unusable;
   }
-  bool is_open(int node, int rail) const {
-    const LibraryRecord& own = record(node, rail);
-    return !own.was_good && !own.is_at_fault();
+  static bool is_open(const LibraryRecord& own) {
+    return !own.was_good && !own.is_at_fault() && own.partners.size() < kMostChecksOfAPort;
   }
-  void take(int node, int rail) {
-    for (const int other : setting_.rails) {
-      if (other == rail || map_.share_a_gpu(node, rail, other)) {
-        is_taken_[map_.port_index(node, other)] = true;
+
+  // Ports that have had no check pair off. One that has needs a new partner that is good.
+  std::optional<int> choose_partner(int node, const std::vector<int>& nodes, int rail) const {
+    const LibraryRecord& own = record(node, rail);
+    std::optional<std::pair<size_t, int>> best;
+    for (const int other : nodes) {
+      if (other == node || !is_free(other, rail)) {
+        continue;
       }
+      const LibraryRecord& partner = record(other, rail);
+      const bool fits = own.partners.empty() ? partner.partners.empty() : partner.was_good;
+      const size_t drawbacks = (fits ? 0 : 2) + (partner.was_good ? 0 : partner.partners.size()) +
+                               std::ranges::count(own.partners, map_.port_index(other, rail));
+      if (drawbacks == 0) {
+        return other;
+      }
+      best = std::min(best.value_or(std::pair(drawbacks, other)), std::pair(drawbacks, other));
     }
+    return best ? std::optional(best->second) : std::nullopt;
   }
 
   const FabricMap& map_;
@@ -136,17 +140,21 @@ class CheckRound {
 DirectFindings direct_findings(const Diagnosis& diagnosis) {
   const FabricMap& map = diagnosis.map();
   DirectFindings direct{.leaves = std::vector<int>(map.port_count()),
+                        .is_faulty = std::vector<bool>(map.port_count()),
                         .is_suspect = std::vector<bool>(map.port_count())};
   for (int node = 0; node < map.node_count(); ++node) {
     for (int rail = 0; rail < map.rail_count(); ++rail) {
       direct.leaves[map.port_index(node, rail)] = map.leaf(node);
-      direct.is_suspect[map.port_index(node, rail)] =
+      direct.is_faulty[map.port_index(node, rail)] =
           diagnosis.suspicion(port_part(node, rail)) != nullptr;
     }
   }
-  direct.has_suspect_between_leaves =
-      std::ranges::any_of(diagnosis.explanation().hypotheses,
-                          [](const Hypothesis& one) { return is_shared_part(one.part); });
+  for (const Hypothesis& hypothesis : diagnosis.explanation().hypotheses) {
+    direct.has_suspect_between_leaves |= is_shared_part(hypothesis.part);
+    if (hypothesis.part.kind == FabricPartKind::port) {
+      direct.is_suspect[map.port_index(hypothesis.part.a, hypothesis.part.rail)] = true;
+    }
+  }
   return direct;
 }
 
@@ -162,25 +170,45 @@ std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const Diagn
   read_direct_rates(map, scope, records);
   std::vector<bool> unusable(map.port_count());
   const UnusableEnds unusable_ends(scope.library_checks);
-  for (const pb::Task* task : scope.library_checks) {
-    if (!is_on_map(map, *task) || unusable_ends.mark(map, *task, unusable)) {
-      continue;
-    }
+  const auto crosses = [&](size_t one, size_t other) {
+    return direct.leaves[one] != direct.leaves[other];
+  };
+  // By round and leaf.
+  std::map<std::pair<std::uint32_t, int>, int> crossings;
+  std::vector<const pb::Task*> checks = scope.library_checks;
+  std::erase_if(checks, [&](const pb::Task* task) {
+    return !is_on_map(map, *task) || (task->status() != pb::TASK_STATUS_UNSPECIFIED &&
+                                      unusable_ends.mark(map, *task, unusable));
+  });
+  for (const pb::Task* task : checks) {
     const auto [one, other] = ports_of_task(map, *task);
-    if (slower_gb_per_s(*task) >=
-        tuning::kLibraryFloorShare * direct_rate_for(map, records, *task)) {
-      records[one].was_good = records[other].was_good = true;
-    } else if (!has_disturbances(*task) && task->status() != pb::TASK_STATUS_CANCELLED &&
-               (!direct.has_suspect_between_leaves || direct.leaves[one] == direct.leaves[other])) {
-      for (const auto& [port, partner] : {std::pair(one, other), std::pair(other, one)}) {
+    for (const size_t port : {one, other}) {
+      crossings[{task->round(), direct.leaves[port]}] += crosses(one, other) ? 1 : 0;
+    }
+  }
+  for (const pb::Task* task : checks) {
+    const auto [one, other] = ports_of_task(map, *task);
+    const bool may_have_collided =
+        crosses(one, other) && std::max(crossings.at({task->round(), direct.leaves[one]}),
+                                        crossings.at({task->round(), direct.leaves[other]})) > 1;
+    const bool is_good = slower_gb_per_s(*task) >= (may_have_collided ? kCollidedShare : 1) *
+                                                       tuning::kLibraryFloorShare *
+                                                       direct_rate_for(map, records, *task);
+    const bool has_an_excuse = may_have_collided || has_disturbances(*task) ||
+                               task->status() == pb::TASK_STATUS_CANCELLED ||
+                               direct.is_suspect[one] || direct.is_suspect[other] ||
+                               (crosses(one, other) && direct.has_suspect_between_leaves);
+    for (const auto& [port, partner] : {std::pair(one, other), std::pair(other, one)}) {
+      records[port].partners.push_back(partner);
+      records[port].was_good |= is_good;
+      if (!is_good && !has_an_excuse) {
         records[port].poor_checks.push_back(task);
-        records[port].poor_partners.push_back(partner);
       }
     }
   }
   for (size_t port = 0; port < records.size(); ++port) {
     records[port].is_unusable = unusable[port];
-    if (direct.is_suspect[port]) {
+    if (direct.is_faulty[port]) {
       records[port].direct_gb_per_s = 0;
     }
   }
@@ -197,29 +225,31 @@ double direct_rate_for(const FabricMap& map, const std::vector<LibraryRecord>& r
 }
 
 std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisScope& scope,
-                                         const DirectFindings& direct,
-                                         const RoundSetting& setting) {
-  std::map<std::uint32_t, std::set<std::uint32_t>> rounds_by_rail;
-  for (const pb::Task* task : scope.library_checks) {
-    rounds_by_rail[task->rail()].insert(task->round());
-  }
+                                         const DirectFindings& direct, const RoundSetting& setting,
+                                         const std::vector<pb::Task>& probes) {
   CheckRound round(map, read_library_checks(map, scope, direct), setting);
-  for (const int rail : setting.rails) {
-    if (rounds_by_rail[rail].size() >= kCheckRounds) {
-      continue;
+  for (const pb::Task& probe : probes) {
+    for (const std::string& node : probe.nodes()) {
+      round.take(map.find_node(node), static_cast<int>(probe.rail()));
     }
+  }
+  std::vector<int> all(map.node_count());
+  std::iota(all.begin(), all.end(), 0);
+  for (const int rail : setting.rails) {
     std::map<int, std::vector<int>> nodes_by_leaf;
-    for (int node = 0; node < map.node_count(); ++node) {
+    for (const int node : all) {
       nodes_by_leaf[direct.leaves[map.port_index(node, rail)]].push_back(node);
     }
     for (const auto& [leaf, nodes] : nodes_by_leaf) {
-      round.pair_off(nodes, nodes, rail);
+      if (leaf != kNone || probes.empty()) {
+        round.pair_off(nodes, rail);
+      }
     }
-    // From the second round on, those whom their leaf cannot help take any partner.
-    if (!rounds_by_rail[rail].empty()) {
-      std::vector<int> all(map.node_count());
-      std::iota(all.begin(), all.end(), 0);
-      round.pair_off(all, all, rail);
+  }
+  // A port that is merely left over in its leaf has a partner there in the next round.
+  if (probes.empty() && (!scope.library_checks.empty() || round.is_empty())) {
+    for (const int rail : setting.rails) {
+      round.pair_off(all, rail);
     }
   }
   return std::move(round).finish();

@@ -9,13 +9,15 @@
 
 namespace fabricbench {
 
-// What the probes over verbs or TCP have shown.
+// What the probes over verbs or TCP have shown. The vectors are by FabricMap::port_index().
 struct DirectFindings {
-  // By FabricMap::port_index(): its leaf by any numbers, or kNone.
+  // By any numbers; kNone where it is not known.
   std::vector<int> leaves;
-  // The same: it is slow, or slow at times, so NCCL would be too.
+  // The port is at fault, so NCCL would be slow too.
+  std::vector<bool> is_faulty;
+  // It may be slow at times, so a slow check may be no fault of NCCL's.
   std::vector<bool> is_suspect;
-  // A cable or switch is, so a check between leaves may be slow for that.
+  // The same for a cable or a switch, and so for any check between leaves.
   bool has_suspect_between_leaves = false;
 };
 DirectFindings direct_findings(const Diagnosis& diagnosis);
@@ -25,15 +27,16 @@ struct LibraryRecord {
   // that is not checked, since it is dead or slow anyway.
   double direct_gb_per_s = 0;
   bool was_good = false;
-  // The checks that fell short or failed, though both nodes were quiet.
+  // The other end of each of its checks.
+  std::vector<size_t> partners;
+  // The checks that fell short or failed, with nothing but NCCL to blame.
   std::vector<const pb::Task*> poor_checks;
-  // The other ends of those.
-  std::vector<size_t> poor_partners;
   // A check said nothing of the library, and nor would another.
   bool is_unusable = false;
 
-  // It was poor with two different partners, and never good.
-  bool is_at_fault() const { return !was_good && poor_checks.size() >= 2; }
+  bool is_at_fault() const {
+    return !was_good && static_cast<double>(poor_checks.size()) >= tuning::kFewestSlowReadings;
+  }
 };
 
 // Whether the job and the tasks so far call for them.
@@ -47,9 +50,11 @@ std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const Diagn
 double direct_rate_for(const FabricMap& map, const std::vector<LibraryRecord>& records,
                        const pb::Task& check);
 
-// Pairs stay within a leaf where they can, since the library cannot choose its route. None when
-// every port is settled.
+// On the ports that `probes`, the round's other tasks, leave free. The library cannot choose its
+// route, so a check leaves its leaf only in a round with no such probes. None when every port is
+// settled.
 std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisScope& scope,
-                                         const DirectFindings& direct, const RoundSetting& setting);
+                                         const DirectFindings& direct, const RoundSetting& setting,
+                                         const std::vector<pb::Task>& probes);
 
 }  // namespace fabricbench

@@ -18,8 +18,8 @@
 namespace fabricbench {
 namespace {
 
-// Its checks take one, and a second if ports are left over or poor.
-constexpr std::uint32_t kRoundsLeftToTheLibrary = 2;
+// For the ports that were still being probed in the rounds before.
+constexpr std::uint32_t kRoundsLeftToTheLibrary = 1;
 
 absl::flat_hash_map<FabricPart, int> uplink_recency(const FabricMap& map,
                                                     const pb::Manifest& manifest) {
@@ -57,8 +57,8 @@ bool may_have_worked(const pb::Task* task) {
          (!points.empty() && std::ranges::all_of(points, has_a_live_flow));
 }
 
-// Plans one round of one diagnosis: it traces, then probes with routes or without, and last checks
-// the collective library.
+// Plans one round of one diagnosis: it traces, probes with routes or without, and checks the
+// collective library.
 class DiagnosisPlanner {
  public:
   DiagnosisPlanner(const pb::Run& run, std::uint32_t step, pb::Backend backend,
@@ -84,22 +84,14 @@ class DiagnosisPlanner {
         return traces;
       }
     }
-    std::optional<RouteDiagnosis> routed;
     if (scope_.may_have_routes() && is_direct(setting_.transport)) {
-      routed.emplace(map_, scope_.traces_and_tasks(), scope_.rules);
-      if (routed->graph().problem()) {
-        routed.reset();
+      const RouteDiagnosis diagnosis(map_, scope_.traces_and_tasks(), scope_.rules);
+      if (!diagnosis.graph().problem()) {
+        return with_library_checks(diagnosis, with_routes(diagnosis));
       }
     }
-    std::vector<pb::Task> round;
-    if (scope_.library_checks.empty()) {
-      round = routed ? with_routes(*routed) : without_routes();
-    }
-    if (round.empty() && needs_library_checks(scope_)) {
-      round = library_checks(routed ? direct_findings(*routed)
-                                    : direct_findings(Diagnosis(map_, scope_.tasks, scope_.rules)));
-    }
-    return round;
+    const Diagnosis diagnosis(map_, scope_.tasks, scope_.rules);
+    return with_library_checks(diagnosis, without_routes(diagnosis));
   }
 
  private:
@@ -133,10 +125,9 @@ class DiagnosisPlanner {
     return as_tasks(next_routed_probes(diagnosis, setting_));
   }
 
-  std::vector<pb::Task> without_routes() {
+  std::vector<pb::Task> without_routes(const Diagnosis& diagnosis) {
     // A round that traced in vain counts among the diagnosis's own.
     setting_.last_number = tuning::kMaxDiagnosisRounds - (scope_.traces.empty() ? 0 : 1);
-    const Diagnosis diagnosis(map_, scope_.tasks, scope_.rules);
     std::vector<Pairing> pairings;
     for (const Shift& shift : shifts()) {
       RoundSetting own = setting_;
@@ -160,10 +151,18 @@ class DiagnosisPlanner {
     return round;
   }
 
-  std::vector<pb::Task> library_checks(const DirectFindings& direct) const {
-    std::vector<pb::Task> round;
-    for (const Pairing& pairing : next_library_checks(map_, scope_, direct, setting_)) {
-      round.emplace_back(tasks_.with_library(pairing)).set_checks_library(true);
+  // Once every NIC has had its rounds, the checks take the ports that the probes leave free.
+  template <typename AnyDiagnosis>
+  std::vector<pb::Task> with_library_checks(const AnyDiagnosis& diagnosis,
+                                            std::vector<pb::Task> round) const {
+    const bool has_room =
+        round.empty() || (count_rounds(scope_.tasks) >= tuning::kRoundsForEachNic &&
+                          !only_traces(round.front().flow_plan()));
+    if (has_room && needs_library_checks(scope_)) {
+      for (const Pairing& pairing :
+           next_library_checks(map_, scope_, direct_findings(diagnosis), setting_, round)) {
+        round.emplace_back(tasks_.with_library(pairing)).set_checks_library(true);
+      }
     }
     return round;
   }

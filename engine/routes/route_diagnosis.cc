@@ -128,7 +128,8 @@ DirectFindings direct_findings(const RouteDiagnosis& diagnosis) {
   DirectFindings direct;
   for (Port port = 0; std::cmp_less(port, diagnosis.map().port_count()); ++port) {
     direct.leaves.push_back(diagnosis.graph().leaf(port));
-    direct.is_suspect.push_back(diagnosis.port(port).fault != nullptr);
+    direct.is_faulty.push_back(diagnosis.port(port).fault != nullptr);
+    direct.is_suspect.push_back(diagnosis.port(port).is_suspected);
   }
   direct.has_suspect_between_leaves = std::ranges::any_of(
       diagnosis.explanation().hypotheses,

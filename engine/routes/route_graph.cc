@@ -4,6 +4,8 @@
 #include <map>
 #include <set>
 
+#include "common/statistics.h"
+
 namespace fabricbench {
 namespace {
 
@@ -27,14 +29,17 @@ class RouteGraphBuilder {
   void build() {
     graph_.link_by_hop_.assign(set_.hop_count(), kNone);
     add_switches();
-    for (const auto pass :
-         {&RouteGraphBuilder::place_hops, &RouteGraphBuilder::link_answered_hops,
-          &RouteGraphBuilder::link_across_gaps, &RouteGraphBuilder::link_into_silence,
-          &RouteGraphBuilder::finish_route}) {
+    const auto for_each_trace = [&](auto pass) {
       for (const Trace& trace : set_.traces()) {
         (this->*pass)(trace);
       }
-    }
+    };
+    for_each_trace(&RouteGraphBuilder::place_hops);
+    for_each_trace(&RouteGraphBuilder::link_answered_hops);
+    count_parallel_cables();
+    for_each_trace(&RouteGraphBuilder::link_across_gaps);
+    for_each_trace(&RouteGraphBuilder::link_into_silence);
+    for_each_trace(&RouteGraphBuilder::finish_route);
     pair_links_into_cables();
     for (const RecordedRoute& route : set_.recorded_routes()) {
       take_addresses_from(route);
@@ -160,9 +165,26 @@ class RouteGraphBuilder {
     return entry->second;
   }
 
-  // One more cable has been seen the other way.
+  // The usual number of cables between two switches, by the level of the lower one.
+  void count_parallel_cables() {
+    std::map<int, std::vector<size_t>> counts;
+    for (const auto& [switches, links] : exact_links_) {
+      counts[graph_.switches_[graph_.links_[links.front()].lower()].level].push_back(links.size());
+    }
+    for (const auto& [level, of_level] : counts) {
+      parallel_cables_[level] = most_common(of_level);
+    }
+  }
+
+  // As many as have been seen either way, or as switches like these usually have.
+  size_t cables_between(int from, int to) const {
+    const int level = std::min(graph_.switches_[from].level, graph_.switches_[to].level);
+    return std::max({exact_links(from, to).size(), exact_links(to, from).size(),
+                     lookup(parallel_cables_, level).value_or(0)});
+  }
+
   bool lacks_a_link(int from, int to) const {
-    return exact_links(from, to).size() + 1 == exact_links(to, from).size();
+    return exact_links(from, to).size() + 1 == cables_between(from, to);
   }
 
   Link link_at(const Trace& trace, size_t hop) const {
@@ -205,17 +227,17 @@ class RouteGraphBuilder {
       }
       int& number = graph_.link_by_hop_[trace.first_hop + hop];
       const auto known = exact_links(link.from, link.to);
-      const size_t cables = std::max(known.size(), exact_links(link.to, link.from).size());
+      const size_t cables = cables_between(link.from, link.to);
       if (graph_.switches_[link.to].is_silent) {
         number = vague_link(link);
-      } else if (cables > 1 && lacks_a_link(link.from, link.to) && hop + 1 == hops.size()) {
+      } else if (cables > 1 && lacks_a_link(link.from, link.to)) {
         number = presumed_link(link);
       } else if (cables > 1) {
         number = trace.rationed ? kNone : vague_link(link);
       } else if (!known.empty()) {
         number = known.front();
       } else if (!trace.is_retrace) {
-        link.may_be_several = cables == 0;
+        link.may_be_several = exact_links(link.to, link.from).empty();
         number = add_link(link);
       }
     }
@@ -267,8 +289,9 @@ class RouteGraphBuilder {
   void finish_route(const Trace& trace) {
     const auto number = static_cast<int>(graph_.is_complete_.size());
     const auto route = graph_.route(number);
+    const auto is_presumed = [&](int link) { return graph_.links_[link].is_presumed; };
     const bool is_complete = trace.length < 2 || (route.size() + 1 == trace.length &&
-                                                  !graph_.links_[route.back()].is_presumed);
+                                                  std::ranges::none_of(route, is_presumed));
     graph_.is_complete_.push_back(is_complete);
     if (trace.is_retrace) {
       return;
@@ -413,6 +436,7 @@ class RouteGraphBuilder {
   Aliases aliases_;
   std::vector<int> switch_by_group_;
   std::map<int, int> silent_by_level_;
+  std::map<int, size_t> parallel_cables_;
   std::vector<int> link_by_address_;
   // Laid out as the set's hops.
   std::vector<int> switch_by_hop_;

@@ -35,7 +35,7 @@ struct Link {
   bool is_vague = false;
   // It may stand for several cables. A vague link may too.
   bool may_be_several = false;
-  // No trace has crossed it. Traces end in silence here, and its other direction has been seen.
+  // No trace has crossed it. Traces fall silent here, where a cable is missing from them.
   bool is_presumed = false;
   // kNone for a vague link that may only be another name for one of its neighbours.
   int cable = kNone;

@@ -43,10 +43,9 @@ def set_rate(rate: str) -> None:
 
 def probe_mbit_per_s(program: str, *settings: str) -> float:
     arguments = [part for setting in settings for part in ("--set", setting)]
-    run = json.loads(
-        output_of(program, "run", "fabric", "--nodes", "h[1-2]", "--wait-for-nodes", "2m",
-                  "--format", "json", *arguments, *CONTROLLER)
-    )
+    while output_of(program, "nodes", *CONTROLLER).count(" ready ") < 2:
+        time.sleep(1)
+    run = json.loads(output_of(program, "run", "fabric", "--format", "json", *arguments, *CONTROLLER))
     rates = [point["metrics"].get("bandwidth_gb_per_s") for point in run["tasks"][0]["points"]]
     return float(8e3 * statistics.mean(rate for rate in rates if rate is not None))
 

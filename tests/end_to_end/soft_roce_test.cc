@@ -11,7 +11,7 @@ using ::testing::IsEmpty;
 
 // An emulated CPU fills a link of 20 Mbit/s, and takes seconds to start a worker.
 constexpr const char* kForGuests =
-    " --nodes h[1-3,5] --wait-for-nodes 3m --set budget=2s --set start_timeout=60s --set size=2M";
+    " --nodes h[1-3,5] --set budget=2s --set start_timeout=60s --set size=2M";
 
 class SoftRoce : public RoutedCluster {
  protected:
@@ -30,6 +30,16 @@ class SoftRoce : public RoutedCluster {
     start_controller("10.62.0.254:0");
   }
 
+  // A guest takes longer to boot than eventually() waits.
+  void wait_for_guests(const std::string& state, int count) {
+    const auto is_so = [&] {
+      return std::ranges::count(
+                 run_json("nodes" + client(), 0).at("nodes").get<std::vector<Json>>(), state,
+                 [](const Json& node) { return node.value("state", ""); }) == count;
+    };
+    ASSERT_TRUE(eventually(is_so) || eventually(is_so) || eventually(is_so));
+  }
+
   Process& boot(int host, const std::string& options = "", const Variables& variables = {}) {
     return start_agent(fmt::format("h{}", host), "--interface rxe0 " + options, variables,
                        fmt::format(SOURCE_DIR "/tests/support/roce_guest.sh {} {}",
@@ -42,6 +52,7 @@ TEST_F(SoftRoce, ASlowCableASlowNicAndACorruptedBufferAreNamed) {
   const Process& second = boot(2);
   boot(3);
   boot(5);
+  wait_for_guests("ready", 4);
   const std::string options = slurm_topology() + kForGuests;
   EXPECT_THAT(diagnose(options, 0), IsEmpty());
   EXPECT_EQ(result()["fabrics"][0]["transport"], "verbs");
@@ -56,10 +67,10 @@ TEST_F(SoftRoce, ASlowCableASlowNicAndACorruptedBufferAreNamed) {
   mend();
 
   second.signal(SIGKILL);
+  wait_for_guests("offline", 1);
   boot(2, "--worker-dir " + (build_directory() / "tests/faulty").string(),
        {{"FAULT", "flip fill all"}});
-  ASSERT_TRUE(
-      eventually([&] { return run("nodes" + client()).out.find("offline") != std::string::npos; }));
+  wait_for_guests("ready", 4);
   EXPECT_THAT(diagnose(options, 1), ElementsAre("nic h2/rxe0:1"));
   EXPECT_EQ(result()["verdict"], "fail");
   EXPECT_THAT(finding("nic").value("summary", ""), HasSubstr("wrong data"));
