@@ -1,8 +1,10 @@
 #include "agent/rails/rail_ends.h"
 
+#include <arpa/inet.h>
 #include <ifaddrs.h>
 #include <netinet/in.h>
 
+#include <algorithm>
 #include <bit>
 #include <memory>
 
@@ -23,38 +25,30 @@ Address address_in(const sockaddr* address) {
   return ntohl(reinterpret_cast<const sockaddr_in*>(address)->sin_addr.s_addr);
 }
 
-// The first IPv4 address of each interface, as in 10.78.1.3/24.
-std::map<std::string, std::string> addresses_by_interface() {
+InterfaceAddresses addresses_of_host() {
   ifaddrs* entries = nullptr;
   if (::getifaddrs(&entries) != 0) {
     return {};
   }
   const std::unique_ptr<ifaddrs, decltype(&freeifaddrs)> owner(entries, freeifaddrs);
-  std::map<std::string, std::string> addresses;
+  InterfaceAddresses addresses;
   for (const ifaddrs* entry = entries; entry != nullptr; entry = entry->ifa_next) {
     if (entry->ifa_addr != nullptr && entry->ifa_addr->sa_family == AF_INET) {
-      addresses.try_emplace(entry->ifa_name,
-                            fmt::format("{}/{}", format_address(address_in(entry->ifa_addr)),
-                                        std::popcount(address_in(entry->ifa_netmask))));
+      addresses.push_back({.netdev = entry->ifa_name,
+                           .address = address_in(entry->ifa_addr),
+                           .prefix_bits = std::popcount(address_in(entry->ifa_netmask))});
     }
   }
   return addresses;
 }
 
-// Of a RoCE port's interfaces, which are its own and its VLANs', the first that has an address.
-std::optional<std::string> netdev_of_port(const fs::path& host_root, const std::string& port,
-                                          const std::map<std::string, std::string>& addresses) {
-  const auto names = split(port, ":");
-  const fs::path folder = host_root / "sys/class/infiniband" / names.front() / "ports" /
-                          names.back() / "gid_attrs/ndevs";
-  constexpr int kGidsSearched = 16;
-  for (int gid = 0; gid < kGidsSearched; ++gid) {
-    auto netdev = read_attribute(folder / std::to_string(gid));
-    if (netdev && addresses.contains(*netdev)) {
-      return netdev;
-    }
+// kNoAddress unless the GID maps an IPv4 address.
+Address address_in_gid(const std::string& text) {
+  in6_addr gid{};
+  if (::inet_pton(AF_INET6, text.c_str(), &gid) != 1 || !IN6_IS_ADDR_V4MAPPED(&gid)) {
+    return kNoAddress;
   }
-  return std::nullopt;
+  return ntohl(gid.s6_addr32[3]);
 }
 
 std::map<std::string, pb::CableEnd> ask_lldpd() {
@@ -105,22 +99,50 @@ std::map<std::string, pb::CableEnd> parse_lldp_neighbours(const std::string& tex
   return neighbours;
 }
 
+std::optional<NetdevAddress> address_of_roce_port(const fs::path& folder,
+                                                  std::optional<std::uint64_t> gid_index,
+                                                  const InterfaceAddresses& addresses) {
+  constexpr std::uint64_t kGidsSearched = 16;
+  constexpr Address kLinkLocalNetwork = 0xa9fe;
+  std::optional<NetdevAddress> found;
+  for (std::uint64_t gid = gid_index.value_or(0);
+       gid < (gid_index ? *gid_index + 1 : kGidsSearched); ++gid) {
+    const Address address =
+        address_in_gid(read_attribute(folder / "gids" / std::to_string(gid)).value_or(""));
+    const auto own = std::ranges::find(addresses, address, &NetdevAddress::address);
+    if (own != addresses.end() && (!found || found->address >> 16U == kLinkLocalNetwork)) {
+      found = *own;
+    }
+  }
+  return found;
+}
+
 void describe_rail_ends(const fs::path& host_root, pb::Inventory& inventory) {
-  const auto addresses = addresses_by_interface();
+  const InterfaceAddresses addresses = addresses_of_host();
+  const auto gid_index =
+      to_count(lookup(inventory.environment(), "NCCL_IB_GID_INDEX").value_or(""));
   std::optional<std::map<std::string, pb::CableEnd>> neighbours;
   for (pb::Rail& rail : *inventory.mutable_rails()) {
-    const auto netdev = is_rdma_port(inventory, rail.interface())
-                            ? netdev_of_port(host_root, rail.interface(), addresses)
-                            : rail.interface();
-    if (!netdev || !addresses.contains(*netdev)) {
+    std::optional<NetdevAddress> own;
+    if (is_rdma_port(inventory, rail.interface())) {
+      const auto names = split(rail.interface(), ":");
+      own = address_of_roce_port(
+          host_root / "sys/class/infiniband" / names.front() / "ports" / names.back(), gid_index,
+          addresses);
+    } else if (const auto first =
+                   std::ranges::find(addresses, rail.interface(), &NetdevAddress::netdev);
+               first != addresses.end()) {
+      own = *first;
+    }
+    if (!own) {
       continue;
     }
-    rail.set_netdev(*netdev);
-    rail.set_address(addresses.at(*netdev));
+    rail.set_netdev(own->netdev);
+    rail.set_address(fmt::format("{}/{}", format_address(own->address), own->prefix_bits));
     if (!neighbours) {
       neighbours = ask_lldpd();
     }
-    if (const auto neighbour = lookup(*neighbours, *netdev)) {
+    if (const auto neighbour = lookup(*neighbours, own->netdev)) {
       *rail.mutable_switch_port() = *neighbour;
     }
   }

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "controller/history/part_state.h"
+#include "domain/inventory_terms.h"
 #include "engine/analysis/health_gaps.h"
 #include "engine/analysis/retests.h"
 #include "engine/analysis/standard.h"
@@ -49,10 +50,11 @@ bool goes_through(const pb::Task& probe, const std::string& node, const std::str
   });
 }
 
-// The agent, by its own choice, takes that port for no rail.
+// The agent, by its own choice, takes that port for no rail, and does not suspect a dead one.
 bool leaves_out(const pb::Node& node, const std::string& port) {
   const pb::Inventory& inventory = node.inventory();
   return inventory.interfaces().empty() &&
+         std::ranges::count(ports_in_doubt(inventory, pb::PORT_DOUBT_DEAD_OR_SPARE), port) == 0 &&
          std::ranges::count(inventory.left_out_ports(), port, &pb::LeftOutPort::name) > 0;
 }
 
@@ -158,11 +160,18 @@ Clearer::Outcome Clearer::on_its_cables(const pb::Fault& fault, const Limits& li
   if (!routes_) {
     routes_.emplace(run_);
   }
-  const auto tolerance_percent = routes_->tolerance_percent(fault.finding());
-  if (!tolerance_percent) {
+  const auto test = routes_->test_of(fault.finding());
+  if (!test) {
     return {};
   }
-  const auto unmet = unmet_limit(limits, {{pb::FIGURE_KIND_TOLERANCE_PERCENT, *tolerance_percent}});
+  Figures figures = {{pb::FIGURE_KIND_TOLERANCE_PERCENT, test->tolerance_percent},
+                     {pb::FIGURE_KIND_BANDWIDTH_GB_PER_S, test->best_gb_per_s},
+                     {good_flows_figure(), test->good_flows}};
+  if (test->has_counted_losses) {
+    // A good flow's losses are too few to count.
+    figures[pb::FIGURE_KIND_PACKET_LOSS_PERCENT] = 0;
+  }
+  const auto unmet = unmet_limit(limits, figures);
   return {.passed = !unmet, .objection = unmet};
 }
 
@@ -197,7 +206,7 @@ Clearer::Outcome Clearer::on_node(const pb::Fault& fault, const Check& check, co
                                   const pb::Node& node) {
   switch (check->kind()) {
     case pb::CHECK_KIND_DRIFT:
-      return {.passed = trends_.is_steady(fault.part_identity(), *check, run_)};
+      return drift_of_part(fault, check);
     case pb::CHECK_KIND_RAIL_COUNT:
       return {.passed = rails_probed_ >= check->count()};
     case pb::CHECK_KIND_GPU_COUNT:
@@ -213,6 +222,16 @@ Clearer::Outcome Clearer::on_node(const pb::Fault& fault, const Check& check, co
     default:
       return measurement_on_node(fault, check, limits, node);
   }
+}
+
+Clearer::Outcome Clearer::drift_of_part(const pb::Fault& fault, const Check& check) const {
+  const Trends::Steadiness series = trends_.steadiness(fault.part_identity(), *check, run_);
+  if (series.is_steady && series.unrepeated_fall) {
+    return {.objection = fmt::format("it fell with '{}', which this run did not measure. To accept "
+                                     "the present level, run: fabricbench baseline add {}",
+                                     *series.unrepeated_fall, run_.id())};
+  }
+  return {.passed = series.is_steady};
 }
 
 Clearer::Outcome Clearer::measurement_on_node(const pb::Fault& fault, const Check& check,

@@ -43,6 +43,7 @@ class Clearer {
   Outcome on_enough_nodes(const pb::Fault& fault, const Check& check, const Limits& limits);
   Outcome on_node(const pb::Fault& fault, const Check& check, const Limits& limits,
                   const pb::Node& node);
+  Outcome drift_of_part(const pb::Fault& fault, const Check& check) const;
   Outcome measurement_on_node(const pb::Fault& fault, const Check& check, const Limits& limits,
                               const pb::Node& node);
   Outcome telemetry_on_node(const pb::Fault& fault, const Check& check, const Limits& limits,

@@ -196,6 +196,8 @@ class DriftTracker {
     const auto pinned = baseline_value(reading);
     if (pinned) {
       start_from_baseline(*pinned, series);
+      trends_.accept_earlier_falls(reading.identity, reading,
+                                   to_integer(earlier_.baseline->id()).value_or(0));
     }
     // The oldest readings go, but never the baseline's.
     const int first = pinned ? 1 : 0;

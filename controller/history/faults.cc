@@ -81,13 +81,16 @@ bool record_sighting(const RunIndex& index, pb::Finding& finding, pb::Fault& fau
     fault.set_since_unix_ms(run.finished_unix_ms());
     fault.set_episodes(fault.episodes() + 1);
     fault.clear_resolved_run();
+  } else {
+    demands.add(Demands(fault));
+  }
+  // A whole node's fault may still demand a probe on a port that is no longer a rail.
+  if (is_new || finding.kind() == pb::FINDING_KIND_NIC) {
     fault.clear_predates_rail_choice();
     const pb::Node* node = finding.nodes_size() == 1 ? index.node(finding.nodes(0)) : nullptr;
     if (node != nullptr && takes_every_rdma_port(*node)) {
       fault.set_predates_rail_choice(true);
     }
-  } else {
-    demands.add(Demands(fault));
   }
 
   demands.store_in(fault);

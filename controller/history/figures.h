@@ -35,6 +35,8 @@ inline Figure ceiling_of(const std::string& metric) {
   return {pb::FIGURE_KIND_METRIC_CEILING, metric};
 }
 Figure duration_figure();
+// Through a cable, in its direction that has fewer.
+inline Figure good_flows_figure() { return value_of("good_flows"); }
 
 // "tolerance_percent", or "the minimum for tflops".
 std::string describe(const Figure& figure);

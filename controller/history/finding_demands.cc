@@ -4,6 +4,7 @@
 #include <cmath>
 
 #include "controller/history/part_state.h"
+#include "domain/blame_tuning.h"
 #include "domain/result_keys.h"
 #include "engine/analysis/gpu_pairs.h"
 #include "engine/analysis/standard.h"
@@ -61,11 +62,7 @@ class DemandGatherer {
   Demands gather() {
     std::vector<const pb::Task*> tasks = index_.cited_by(finding_);
     if (!finding_.ends().empty() && finding_.kind() != pb::FINDING_KIND_NIC) {
-      demands_.add(routes_check());
-      for (const pb::Task* task : tasks) {
-        demands_.at_most(routes_check(), pb::FIGURE_KIND_TOLERANCE_PERCENT,
-                         task->controls().tolerance_percent());
-      }
+      add_routes(tasks);
       return demands_;
     }
     Figures state = state_wanted(index_, finding_);
@@ -105,6 +102,26 @@ class DemandGatherer {
   }
 
  private:
+  void add_routes(const std::vector<const pb::Task*>& tasks) {
+    const Check check = routes_check();
+    demands_.add(check);
+    for (const pb::Task* task : tasks) {
+      demands_.at_most(check, pb::FIGURE_KIND_TOLERANCE_PERCENT,
+                       task->controls().tolerance_percent());
+    }
+    // A transport that fills less of the cable, as TCP after verbs, would not show the fault.
+    if (finding_.has_expected_gb_per_s()) {
+      demands_.at_least(check, pb::FIGURE_KIND_BANDWIDTH_GB_PER_S,
+                        tuning::kLinkFloorShare * finding_.expected_gb_per_s());
+    }
+    if (finding_.has_loss_percent()) {
+      demands_.at_most(check, pb::FIGURE_KIND_PACKET_LOSS_PERCENT, 0);
+    }
+    if (finding_.intermittent()) {
+      demands_.at_least(check, good_flows_figure(), tuning::kFewestSlowReadings);
+    }
+  }
+
   bool has_a_bad_result(const pb::Task& task) const {
     return std::ranges::any_of(points_about(finding_, task), [](const pb::Point* point) {
       return point->wrong() > 0 || falls_short(*point);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <set>
 
+#include "common/error.h"
 #include "common/text.h"
 #include "controller/history/drift.h"
 #include "controller/history/older_faults.h"
@@ -142,6 +143,14 @@ pb::NodeHistory node_history(const StoreReader& store, const std::string& node,
         std::ranges::count(fault.finding().nodes(), node) > 0) {
       *history.add_faults() = std::move(fault);
     }
+  }
+  if (history.entries().empty() && history.faults().empty() && history.trends().empty()) {
+    std::string problem = fmt::format("no result of a node named '{}' is stored", history.node());
+    if (history.has_dropped_through_run()) {
+      problem +=
+          "; retention has dropped the results of runs up to " + history.dropped_through_run();
+    }
+    throw Error(ErrorKind::not_found, problem);
   }
   return history;
 }

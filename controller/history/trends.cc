@@ -1,5 +1,7 @@
 #include "controller/history/trends.h"
 
+#include <algorithm>
+
 namespace fabricbench {
 
 pb::Series& Trends::series_for(const pb::PartIdentity& identity, const Reading& reading) {
@@ -20,26 +22,43 @@ pb::Series& Trends::series_for(const pb::PartIdentity& identity, const Reading& 
   return series;
 }
 
-bool Trends::is_steady(const pb::PartIdentity& identity, const pb::Check& check,
-                       const pb::Run& run) const {
+void Trends::accept_earlier_falls(const pb::PartIdentity& identity, const Reading& reading,
+                                  std::int64_t baseline_run) {
+  for (pb::Series& series : *entry_for(identity).trend.mutable_series()) {
+    if (series.has_drift() && series.benchmark() == reading.benchmark &&
+        series.metric() == reading.metric->name() &&
+        std::ranges::all_of(series.runs(), [&](auto run) { return run <= baseline_run; })) {
+      series.clear_drift();
+    }
+  }
+}
+
+Trends::Steadiness Trends::steadiness(const pb::PartIdentity& identity, const pb::Check& check,
+                                      const pb::Run& run) const {
   std::set<std::string> keys = {key_of(identity)};
   if (!by_key_.contains(*keys.begin())) {
     keys = lookup(keys_by_part_, check.part()).value_or(std::set<std::string>());
   }
-  bool was_measured = false;
+  Steadiness found;
   for (const std::string& key : keys) {
-    for (const pb::Series& series : by_key_.at(key).trend.series()) {
+    const Entry& entry = by_key_.at(key);
+    for (int i = 0; i < entry.trend.series_size(); ++i) {
+      const pb::Series& series = entry.trend.series(i);
       if (series.benchmark() != check.benchmark() || series.metric() != check.metric() ||
-          series.runs().empty() || std::to_string(*series.runs().rbegin()) != run.id()) {
+          series.runs().empty()) {
         continue;
       }
-      if (series.has_drift()) {
-        return false;
+      const bool was_extended = std::to_string(*series.runs().rbegin()) == run.id();
+      if (was_extended && series.has_drift()) {
+        return {};
       }
-      was_measured = true;
+      found.is_steady |= was_extended;
+      if (series.has_drift()) {
+        found.unrepeated_fall = describe(**entry.settings[i]);
+      }
     }
   }
-  return was_measured;
+  return found;
 }
 
 void Trends::for_each_record(const std::function<void(const pb::Trend&)>& visit) const {

@@ -27,10 +27,20 @@ class Trends {
   // lacks its setting.
   pb::Series& series_for(const pb::PartIdentity& identity, const Reading& reading);
 
-  // The run has added to the series of a drift check, and none of them has drifted. `identity` is
-  // the fault's. If the run did not measure that part, whatever has taken its place is judged.
-  bool is_steady(const pb::PartIdentity& identity, const pb::Check& check,
-                 const pb::Run& run) const;
+  // Ends the drift of the part's series of that metric which stopped by the baseline's run.
+  void accept_earlier_falls(const pb::PartIdentity& identity, const Reading& reading,
+                            std::int64_t baseline_run);
+
+  struct Steadiness {
+    // The run has added to the series of the check, and none of those has drifted.
+    bool is_steady = false;
+    // The setting of a series that has drifted, and that the run has not added to.
+    std::optional<std::string> unrepeated_fall;
+  };
+  // `identity` is the fault's. If the run did not measure that part, whatever has taken its place
+  // is judged.
+  Steadiness steadiness(const pb::PartIdentity& identity, const pb::Check& check,
+                        const pb::Run& run) const;
 
   // Each trend that series_for() has touched, as the store keeps it.
   void for_each_record(const std::function<void(const pb::Trend&)>& visit) const;

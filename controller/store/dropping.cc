@@ -88,9 +88,9 @@ class TaskEraser {
   TaskEraser(const Database& database, std::int64_t run)
       : database_(database),
         run_(run),
-        first_task_(database.prepare("SELECT id, status = 'ok' AND (SELECT origin = 'measured' "
-                                     "FROM runs WHERE id = ?1) FROM tasks WHERE run_id = ?1 "
-                                     "ORDER BY id LIMIT 1")),
+        first_task_(database.prepare(
+            "SELECT id, status IN ('ok', 'failed', 'timeout') AND (SELECT origin = 'measured' FROM "
+            "runs WHERE id = ?1), status = 'ok' FROM tasks WHERE run_id = ?1 ORDER BY id LIMIT 1")),
         nodes_(database.prepare("SELECT node FROM task_nodes WHERE run_id = ? AND task_id = ?")),
         later_result_(database.prepare(
             "SELECT 1 FROM last_results WHERE node = ?1 AND run_id > ?2 UNION ALL "
@@ -113,10 +113,11 @@ class TaskEraser {
     }
     const std::int64_t task = first_task_.integer(0).value_or(0);
     const bool was_measured = first_task_.integer(1) == 1;
+    const bool was_ok = first_task_.integer(2) == 1;
     first_task_.reset();
     int rows = kRowsPerTask;
     if (was_measured) {
-      rows += set_last_results_aside(task);
+      rows += set_last_results_aside(task, was_ok);
     }
     for (Statement& deletion : deletions_) {
       deletion.with(run_, task).step();
@@ -126,8 +127,8 @@ class TaskEraser {
   }
 
  private:
-  // Returns how many it has set aside.
-  int set_last_results_aside(std::int64_t task) {
+  // Returns how many it has set aside. A failure is kept beside the last results that were ok.
+  int set_last_results_aside(std::int64_t task, bool replaces_earlier_runs) {
     int count = 0;
     for (nodes_.with(run_, task); nodes_.step();) {
       const std::string node = nodes_.bytes(0);
@@ -136,9 +137,11 @@ class TaskEraser {
       }
       pb::NodeHistory results;
       results_.add(node, run_, task, results);
-      database_.prepare("DELETE FROM last_results WHERE node = ? AND run_id < ?")
-          .with(node, run_)
-          .step();
+      if (replaces_earlier_runs) {
+        database_.prepare("DELETE FROM last_results WHERE node = ? AND run_id < ?")
+            .with(node, run_)
+            .step();
+      }
       database_.prepare("INSERT INTO last_results VALUES (?, ?, ?, ?)")
           .with(node, run_, task, Blob{results.SerializeAsString()})
           .step();

@@ -2,7 +2,6 @@
 
 #include <vector>
 
-#include "common/error.h"
 #include "common/text.h"
 #include "common/units.h"
 #include "controller/store/markers.h"
@@ -108,14 +107,7 @@ pb::NodeHistory StoreReader::history(const std::string& node, std::uint32_t runs
       history.set_dropped_through_run(std::to_string(*dropped));
     }
   });
-  if (!history.entries().empty()) {
-    return history;
-  }
-  std::string problem = fmt::format("no result of a node named '{}' is stored", history.node());
-  if (history.has_dropped_through_run()) {
-    problem += "; retention has dropped the results of runs up to " + history.dropped_through_run();
-  }
-  throw Error(ErrorKind::not_found, problem);
+  return history;
 }
 
 }  // namespace fabricbench

@@ -52,7 +52,7 @@ class StoreReader {
   // Oldest first.
   std::vector<std::string> unfinished_runs() const;
   std::vector<pb::Node> nodes() const;
-  // The node's results in its latest `runs` runs; in all if that is 0. Throws not_found.
+  // The node's results in its latest `runs` runs; in all if that is 0.
   pb::NodeHistory history(const std::string& node, std::uint32_t runs) const;
   pb::AuditLog audit(std::uint32_t limit) const;
 

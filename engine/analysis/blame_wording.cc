@@ -199,8 +199,8 @@ std::string summarize_evidence(const BlameEvidence& evidence) {
   const FabricPartKind kind = evidence.blame().part.kind;
   std::vector<std::string> clauses = {describe_loss(evidence) + " " + describe_extent(evidence)};
   if (const auto percent = evidence.typical(&ProbeResult::slow_flows_percent); percent > 0) {
-    clauses.push_back(
-        fmt::format("that is the worst of many flows, of which {:.0f}% suffer", *percent));
+    clauses.push_back(fmt::format(
+        "{:.0f}% of the ECMP flows tried were slow or lossy, and that is the worst", *percent));
   }
   if (evidence.is_intermittent()) {
     clauses.push_back(describe_intermittence(evidence));

@@ -199,6 +199,22 @@ void report_transport(Analysis& analysis, const DiagnosisScope& scope, pb::Fabri
   }
 }
 
+// For a diagnosis in which nothing worked. A dead flow does not fail its task, so no task says it.
+void report_dead_flows(Analysis& analysis, const DiagnosisScope& scope) {
+  const auto dead = std::ranges::find_if(
+      scope.tasks, [](const pb::Task* task) { return read_probe_result(*task).has_dead_flow; });
+  if (dead == scope.tasks.end()) {
+    return;
+  }
+  const pb::ProbeTransport transport = (*dead)->controls().transport();
+  analysis.unmeasured(fmt::format(
+      "no probe over {} got full-size packets through, so no part could be named; check the MTU "
+      "of the NICs and switches, and any filter on {}",
+      name_of(transport),
+      transport == pb::PROBE_TRANSPORT_TCP ? fmt::format("TCP port {}", kProbePort)
+                                           : "RDMA traffic"));
+}
+
 void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
   const FabricMap map(scope.nodes, analysis.run().manifest().topology());
   const std::vector<int> rails = map.rails(scope.rail);
@@ -227,6 +243,9 @@ void diagnose_scope(Analysis& analysis, const DiagnosisScope& scope) {
     diagnose_with_routes(analysis, *routed, rails, fabric);
   } else {
     diagnose_without_routes(analysis, diagnosis, rails, fabric);
+  }
+  if (routed ? routed->nothing_worked() : diagnosis.nothing_worked()) {
+    report_dead_flows(analysis, scope);
   }
   if (needs_library_checks(scope)) {
     report_library_checks(analysis, map, scope,

@@ -40,10 +40,53 @@ UplinkCount count_uplinks(const RouteGraph& graph, int number) {
   return count;
 }
 
-// Switches are alike if they have the same level and, as leaves, the same number of nodes cabled.
-std::pair<int, size_t> likeness_of(const FabricMap& map, const TracedSwitch& entry) {
-  const int group = entry.ports.empty() ? kNone : map.leaf(node_of_port(map, entry.ports.front()));
-  return {entry.level, group == kNone ? entry.ports.size() : map.switches()[group].cabled_nodes};
+// Switches that agree in all of this should have as many uplinks.
+struct SwitchBuild {
+  int level = 0;
+  size_t cabled_nodes = 0;
+  double nic_gbit_per_s = 0;
+
+  auto operator<=>(const SwitchBuild&) const = default;
+};
+
+SwitchBuild build_of(const FabricMap& map, const TracedSwitch& entry) {
+  if (entry.ports.empty()) {
+    return {.level = entry.level};
+  }
+  const int group = map.leaf(node_of_port(map, entry.ports.front()));
+  return {.cabled_nodes = group == kNone ? entry.ports.size() : map.switches()[group].cabled_nodes,
+          .nic_gbit_per_s =
+              map.rail(rail_of_port(map, entry.ports.front())).link_gbit_per_s.value_or(0)};
+}
+
+// By name, how many cables the topology has from each leaf to a spine. A spine is a device that
+// has no node and is cabled to several leaves. These count even if no trace has seen that spine.
+std::map<std::string, int> declared_uplinks(const pb::Topology& topology) {
+  std::set<std::string> leaves;
+  std::set<std::string> nodes;
+  for (const pb::Switch& entry : topology.switches()) {
+    nodes.insert(entry.nodes().begin(), entry.nodes().end());
+    if (!entry.nodes().empty()) {
+      leaves.insert(entry.name());
+    }
+  }
+  std::map<std::string, std::multiset<std::string>> leaves_by_spine;
+  for (const pb::Cable& cable : topology.cables()) {
+    for (int side = 0; side < 2 && cable.ends_size() == 2; ++side) {
+      const std::string& own = cable.ends(side).device();
+      const std::string& other = cable.ends(1 - side).device();
+      if (leaves.contains(own) && !leaves.contains(other) && !nodes.contains(other)) {
+        leaves_by_spine[other].insert(own);
+      }
+    }
+  }
+  std::map<std::string, int> uplinks;
+  for (const auto& [spine, beneath] : leaves_by_spine) {
+    for (const std::string& leaf : beneath) {
+      uplinks[leaf] += *beneath.begin() != *beneath.rbegin() ? 1 : 0;
+    }
+  }
+  return uplinks;
 }
 
 // The traces would hardly have missed one more cable that is in use.
@@ -92,7 +135,8 @@ std::vector<UnusedCable> unused_cables(const RouteReport& report) {
   for (const pb::Cable& cable : report.analysis.run().manifest().topology().cables()) {
     const int one = cable.ends_size() == 2 ? report.names.find_switch(cable.ends(0)) : kNone;
     const int other = one != kNone ? report.names.find_switch(cable.ends(1)) : kNone;
-    if (other == kNone) {
+    // A cable within a level, such as an MLAG peer link, is on no route.
+    if (other == kNone || graph.switches()[one].level == graph.switches()[other].level) {
       continue;
     }
     if (seen.contains(parse_address(cable.ends(0).address()))) {
@@ -121,15 +165,16 @@ std::vector<UnusedCable> unused_cables(const RouteReport& report) {
 void report_missing_uplinks(const RouteReport& report) {
   const std::set<int> explained = blame_unused_cables(report);
   const RouteGraph& graph = report.diagnosis.graph();
-  std::map<std::pair<int, size_t>, std::vector<std::pair<int, UplinkCount>>> alike;
+  const auto declared = declared_uplinks(report.analysis.run().manifest().topology());
+  std::map<SwitchBuild, std::vector<std::pair<int, UplinkCount>>> alike;
   for (int number = 0; number < std::ssize(graph.switches()); ++number) {
     const TracedSwitch& entry = graph.switches()[number];
     if (const UplinkCount count = count_uplinks(graph, number);
         count.cables > 0 && count.is_exact && !entry.is_silent) {
-      alike[likeness_of(report.diagnosis.map(), entry)].emplace_back(number, count);
+      alike[build_of(report.diagnosis.map(), entry)].emplace_back(number, count);
     }
   }
-  for (const auto& [likeness, switches] : alike) {
+  for (const auto& [build, switches] : alike) {
     std::vector<int> counts;
     counts.reserve(switches.size());
     for (const auto& [number, count] : switches) {
@@ -137,13 +182,18 @@ void report_missing_uplinks(const RouteReport& report) {
     }
     const int usual = most_common(counts);
     for (const auto& [number, count] : switches) {
-      if (count.cables >= usual || explained.contains(number)) {
+      // A file that lists fewer cables than are in use says nothing of the rest.
+      const int listed = lookup(declared, report.names.of_switch(number)).value_or(0);
+      const bool is_listed = listed >= count.cables;
+      const int expected = is_listed ? listed : usual;
+      if (count.cables >= expected || explained.contains(number)) {
         continue;
       }
       const RoutePart uplinks{RoutePartKind::uplinks, number};
       const Part part = report.names.of_part(uplinks);
-      const std::string summary = fmt::format(
-          "routes use {} of its cables, and {} on switches like it", count.cables, usual);
+      const std::string summary =
+          fmt::format("traffic takes only {}; {} {}", count_of(count.cables, "uplink"),
+                      is_listed ? "the topology has" : "comparable switches have", expected);
       if (!is_sure(count)) {
         report.analysis.unmeasured(fmt::format(
             "uplink {}: {}; but too few routes were traced to be sure", part.name, summary));
@@ -151,7 +201,7 @@ void report_missing_uplinks(const RouteReport& report) {
       }
       pb::Finding& finding =
           report.analysis.blame(part, {.summary = summary, .action = kMissingUplinkAction});
-      finding.set_expected_uplinks(usual);
+      finding.set_expected_uplinks(expected);
       finding.clear_ends();
       *finding.add_ends() = report.names.ends_of(uplinks).front();
     }

@@ -1,6 +1,7 @@
 #include "engine/analysis/route_clearance.h"
 
 #include <algorithm>
+#include <limits>
 #include <set>
 
 namespace fabricbench {
@@ -49,6 +50,22 @@ bool is_good_both_ways(const RouteDiagnosis& diagnosis, const TracedCable& cable
   });
 }
 
+CableTest weakest_test(const RouteDiagnosis& diagnosis, const std::set<int>& cables) {
+  CableTest test{.tolerance_percent = 100 * diagnosis.rules().tolerance,
+                 .best_gb_per_s = std::numeric_limits<double>::max(),
+                 .good_flows = std::numeric_limits<int>::max(),
+                 .has_counted_losses = true};
+  for (const int cable : cables) {
+    for (const int link : links_of(diagnosis.graph(), {RoutePartKind::cable, cable})) {
+      const PartRecord& record = diagnosis.link(link);
+      test.best_gb_per_s = std::min(test.best_gb_per_s, record.best_gb_per_s);
+      test.good_flows = std::min(test.good_flows, record.good_flows);
+      test.has_counted_losses &= record.has_counted_losses;
+    }
+  }
+  return test;
+}
+
 }  // namespace
 
 RouteClearance::Traced::Traced(const pb::Run& run, const DiagnosisScope& scope)
@@ -65,7 +82,7 @@ RouteClearance::RouteClearance(const pb::Run& run) {
   }
 }
 
-std::optional<double> RouteClearance::tolerance_percent(const pb::Finding& finding) const {
+std::optional<CableTest> RouteClearance::test_of(const pb::Finding& finding) const {
   for (const Traced& traced : diagnoses_) {
     const RouteGraph& graph = traced.diagnosis.graph();
     const std::set<int> cables =
@@ -74,7 +91,7 @@ std::optional<double> RouteClearance::tolerance_percent(const pb::Finding& findi
         std::ranges::all_of(cables, [&](int cable) {
           return is_good_both_ways(traced.diagnosis, graph.cables()[cable]);
         })) {
-      return 100 * traced.diagnosis.rules().tolerance;
+      return weakest_test(traced.diagnosis, cables);
     }
   }
   return std::nullopt;

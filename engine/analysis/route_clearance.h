@@ -9,14 +9,22 @@
 
 namespace fabricbench {
 
+// How well some cables were tested. Each figure is that of the cable and direction that has least.
+struct CableTest {
+  double tolerance_percent = 0;
+  double best_gb_per_s = 0;
+  int good_flows = 0;
+  bool has_counted_losses = false;
+};
+
 class RouteClearance {
  public:
   // The run must outlast it.
   explicit RouteClearance(const pb::Run& run);
 
-  // The tolerance of a diagnosis in which flows were good both ways through each cable of the
-  // finding's `ends`, and none was in doubt. Nothing if the run has no such diagnosis.
-  std::optional<double> tolerance_percent(const pb::Finding& finding) const;
+  // By a diagnosis in which flows were good both ways through each cable of the finding's `ends`,
+  // and none was in doubt. Nothing if the run has no such diagnosis.
+  std::optional<CableTest> test_of(const pb::Finding& finding) const;
 
  private:
   struct Traced {

@@ -75,7 +75,7 @@ void cover_traced_switches(const RouteReport& report, pb::Coverage& coverage) {
     if (is_unreached(diagnosis, entry)) {
       count_part(false, *coverage.mutable_uplinks());
       coverage.add_uncrossed_uplinks(uplinks.name);
-      coverage.add_untested(uplinks.name + ", through which no trace got");
+      coverage.add_untested(uplinks.name + ", which no traceroute crossed");
     }
     if (entry.links.empty()) {
       continue;
@@ -114,6 +114,18 @@ void cover_flow_pairs(const RouteDiagnosis& diagnosis, pb::Coverage& coverage) {
   count_pairs(map, pairs.size(), coverage);
 }
 
+bool has_cable_faster_than_nics(const RouteReport& report) {
+  double fastest_gbit_per_s = 0;
+  for (const int rail : report.rails) {
+    fastest_gbit_per_s =
+        std::max(fastest_gbit_per_s, report.diagnosis.map().rail(rail).link_gbit_per_s.value_or(0));
+  }
+  return fastest_gbit_per_s > 0 &&
+         std::ranges::any_of(
+             report.analysis.run().manifest().topology().cables(),
+             [&](const pb::Cable& cable) { return cable.gbit_per_s() > fastest_gbit_per_s; });
+}
+
 // What this diagnosis could not have found, though it has tested every cable that it knows.
 void report_route_limits(const RouteReport& report) {
   const RouteDiagnosis& diagnosis = report.diagnosis;
@@ -136,6 +148,11 @@ void report_route_limits(const RouteReport& report) {
       })) {
     analysis.note("cables were tested one by one, so the declared oversubscription was not judged");
   }
+  if (has_cable_faster_than_nics(report)) {
+    analysis.unmeasured_if_strict(
+        "the topology has cables that are faster than the NICs; they were tested only up to one "
+        "NIC's rate");
+  }
   if (diagnosis.flows().empty()) {
     return;
   }
@@ -150,7 +167,7 @@ void report_route_limits(const RouteReport& report) {
   if (std::ranges::none_of(diagnosis.flows(), [](const RoutedFlow& flow) {
         return flow.is_broken || flow.found.result->packets_sent() > 0;
       })) {
-    analysis.note("these NICs have no unreliable connections, so loss shows only as a lower rate");
+    analysis.note("packet loss was not counted, since the NICs have no UC queue pairs");
   }
   const auto was_quiet = [](const RoutedFlow& flow) { return !shares_its_nics(*flow.task); };
   if (std::ranges::none_of(diagnosis.flows(), was_quiet)) {

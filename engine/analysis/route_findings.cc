@@ -17,13 +17,27 @@
 namespace fabricbench {
 namespace {
 
+// A NIC under this share of its slow node's level has a fault of its own as well.
+constexpr double kOwnFaultFactor = 0.85;
+
+bool is_beyond_tolerance(const RouteDiagnosis& diagnosis, const RouteHypothesis& hypothesis) {
+  const RoutedFlow& flow = diagnosis.flows()[hypothesis.support.front()];
+  return hypothesis.share < 1 - diagnosis.read().standard_of(flow).tolerance;
+}
+
+// The flows of the worst sort stand for the part, so that a marginal direction hides no bad one.
 void collect_flows(const RouteDiagnosis& diagnosis, RouteBlame& blame) {
-  std::ranges::stable_sort(blame.hypotheses, std::greater(), [](const RouteHypothesis* one) {
-    return std::tuple(one->confirmed, one->is_dead(), one->slow_probes);
+  const auto sort_of = [&](const RouteHypothesis* one) {
+    return std::tuple(is_beyond_tolerance(diagnosis, *one), one->confirmed, one->is_dead());
+  };
+  std::ranges::stable_sort(blame.hypotheses, std::greater(), [&](const RouteHypothesis* one) {
+    return std::pair(sort_of(one), one->slow_probes);
   });
   blame.flows.clear();
   for (const RouteHypothesis* hypothesis : blame.hypotheses) {
-    if (hypothesis->is_dead() != blame.is_dead()) {
+    if (hypothesis->is_dead() != blame.is_dead() ||
+        is_beyond_tolerance(diagnosis, *hypothesis) !=
+            is_beyond_tolerance(diagnosis, blame.best())) {
       continue;
     }
     for (const int index : hypothesis->support) {
@@ -41,7 +55,7 @@ void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
       by_node[node_of_port(map, blame.part.index)].push_back(&blame);
     }
   }
-  for (const auto& [node, ports] : by_node) {
+  for (auto& [node, ports] : by_node) {
     // A faulty rail or leaf may hide what the node does to its port there.
     const auto hidden = std::ranges::count_if(report.rails, [&, own = node](int rail) {
       const RouteHypothesis* fault = report.diagnosis.port(port_on(map, own, rail)).fault;
@@ -49,6 +63,16 @@ void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
     });
     if (ports.size() < 2 ||
         100 * ports.size() < tuning::kWholePartPercentOfRails * (report.rails.size() - hidden)) {
+      continue;
+    }
+    std::vector<double> shares;
+    std::ranges::transform(ports, std::back_inserter(shares),
+                           [](const RouteBlame* port) { return port->best().share; });
+    const double level = quantile(shares, tuning::kWholePartLevelQuantile);
+    std::erase_if(ports, [&](const RouteBlame* port) {
+      return port->best().share < kOwnFaultFactor * level;
+    });
+    if (ports.size() < 2) {
       continue;
     }
     RouteBlame& whole = *ports.front();
@@ -65,8 +89,8 @@ std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
   std::map<RoutePart, RouteBlame> by_part;
   for (const RouteHypothesis& hypothesis : report.diagnosis.explanation().hypotheses) {
     // Any part of a large fabric may have met an outlier or two among its good probes.
-    const bool looks_like_chance =
-        hypothesis.intermittent && hypothesis.slow_probes < tuning::kFewestSlowReadings;
+    const bool looks_like_chance = hypothesis.intermittent && !hypothesis.is_dead() &&
+                                   hypothesis.slow_probes < tuning::kFewestSlowReadings;
     if (!hypothesis.confirmed && (hypothesis.is_overshadowed || looks_like_chance)) {
       continue;
     }
@@ -192,7 +216,7 @@ void report_route_blame(const RouteReport& report, const RouteBlame& blame) {
     report.analysis.unmeasured(fmt::format("{}; but {}", suspect, why));
     report.fabric.add_suspects(part.name);
   };
-  if (blame.best().share >= figures_of(report.diagnosis, blame).fault_below) {
+  if (!is_beyond_tolerance(report.diagnosis, blame.best())) {
     report.analysis.note(suspect + "; that is within the tolerance");
   } else if (!blame.best().confirmed) {
     leave_in_doubt("that could be neither confirmed nor cleared; try: " +

@@ -59,7 +59,10 @@ std::string describe_symptom(const RouteBlame& blame, const BlameFigures& figure
   if (figures.loss_percent) {
     symptoms.push_back(fmt::format("drops {:.2g}% of its packets", *figures.loss_percent));
   }
-  if (figures.is_slow() || !figures.loss_percent) {
+  if (figures.latency_us) {
+    symptoms.push_back(fmt::format("has a latency of {:.0f} us", *figures.latency_us));
+  }
+  if (figures.is_slow() || symptoms.empty()) {
     symptoms.push_back(fmt::format("carries {} of {} {}", unit.number(figures.measured_gb_per_s),
                                    unit.number(figures.expected_gb_per_s), unit.name()));
   }
@@ -129,6 +132,9 @@ std::string describe_outcome(const RoutedFlow& flow) {
   }
   const LinkUnit unit(flow.gb_per_s);
   std::string text = fmt::format("{} {}", unit.number(flow.gb_per_s), unit.name());
+  if (flow.high_latency_us) {
+    text += fmt::format(", and a latency of {:.0f} us", *flow.high_latency_us);
+  }
   if (flow.is_lossy) {
     text +=
         fmt::format(", and {} of {} packets lost", result->packets_lost(), result->packets_sent());
@@ -141,11 +147,15 @@ std::string describe_outcome(const RoutedFlow& flow) {
 BlameFigures figures_of(const RouteDiagnosis& diagnosis, const RouteBlame& blame) {
   std::vector<double> measured;
   std::vector<double> expected;
+  std::vector<double> high_latencies_us;
   double sent = 0;
   double lost = 0;
   for (const RoutedFlow* flow : blame.flows) {
     measured.push_back(flow->gb_per_s);
     expected.push_back(diagnosis.read().standard_of(*flow).expected_gb_per_s.value_or(0));
+    if (flow->high_latency_us) {
+      high_latencies_us.push_back(*flow->high_latency_us);
+    }
     if (!flow->is_broken) {
       sent += flow->found.result->packets_sent();
       lost += flow->found.result->packets_lost();
@@ -157,6 +167,9 @@ BlameFigures figures_of(const RouteDiagnosis& diagnosis, const RouteBlame& blame
       .fault_below = 1 - diagnosis.read().standard_of(*blame.flows.front()).tolerance};
   if (2 * std::ranges::count_if(blame.flows, &RoutedFlow::is_lossy) >= std::ssize(blame.flows)) {
     figures.loss_percent = 100 * lost / sent;
+  }
+  if (2 * high_latencies_us.size() >= blame.flows.size()) {
+    figures.latency_us = median(high_latencies_us);
   }
   return figures;
 }
@@ -184,7 +197,7 @@ void cite_flows(const RouteReport& report, const RouteBlame& blame, pb::Finding&
                     report.names.of_port(flow->to), describe_outcome(*flow));
     if (const pb::FlowResult* result = flow->found.result;
         result != nullptr && !result->route().empty()) {
-      text += fmt::format(", from port {} through {}", source_port_of(result->label()),
+      text += fmt::format(", with source port {}, through {}", source_port_of(result->label()),
                           result->route());
     }
     add_evidence(text, flow->task->id(), finding);
@@ -197,8 +210,7 @@ std::string route_action(const RouteReport& report, const RouteBlame& blame, con
   }
   if (blame.is_dead()) {
     return "Shut down its ports, so that traffic takes the other cables. Then check their ACLs, "
-           "MTU "
-           "and forwarding entries, and replace the cable. The nodes need no repair.";
+           "MTU and forwarding entries, and replace the cable. The nodes need no repair.";
   }
   return "Check the speed and errors of its two ports, and reseat or replace the cable and its "
          "transceivers. The nodes need no repair.";

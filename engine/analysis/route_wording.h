@@ -30,6 +30,8 @@ struct BlameFigures {
   double fault_below = 0;
   // Over all of its flows, if most of them were lossy.
   std::optional<double> loss_percent;
+  // If that was too high in most of them.
+  std::optional<double> latency_us;
 
   bool is_slow() const { return measured_gb_per_s < fault_below * expected_gb_per_s; }
 };

@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "domain/blame_tuning.h"
+#include "engine/fabric/standards.h"
 
 namespace fabricbench {
 namespace {
@@ -15,8 +16,7 @@ bool has_high_latency(const FabricMap& map, const PathStandard& standard, const 
     return false;
   }
   return standard.latency_us && probe.result.latency_us &&
-         *probe.result.latency_us >
-             (tuning::kHighLatencyFactor * *standard.latency_us) + tuning::kHighLatencyMarginUs;
+         is_high_latency(*probe.result.latency_us, *standard.latency_us);
 }
 
 void grade_probe(const FabricMap& map, const PathStandard& standard, Probe& probe) {

@@ -80,8 +80,12 @@ class CheckRound {
     }
   }
 
-  void pair_off(const std::vector<int>& nodes, int rail) {
+  // Until the round has `most_checks` in all.
+  void pair_off(const std::vector<int>& nodes, int rail, size_t most_checks = SIZE_MAX) {
     for (const int node : nodes) {
+      if (pairings_.size() >= most_checks) {
+        return;
+      }
       if (!is_free(node, rail) || !is_open(record(node, rail))) {
         continue;
       }
@@ -93,7 +97,7 @@ class CheckRound {
     }
   }
 
-  bool is_empty() const { return pairings_.empty(); }
+  size_t size() const { return pairings_.size(); }
   std::vector<Pairing> finish() && { return std::move(pairings_); }
 
  private:
@@ -247,9 +251,11 @@ std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisSc
     }
   }
   // A port that is merely left over in its leaf has a partner there in the next round.
-  if (probes.empty() && (!scope.library_checks.empty() || round.is_empty())) {
+  if (probes.empty() && (!scope.library_checks.empty() || round.size() == 0)) {
+    const size_t most_checks =
+        round.size() + scope.rules.cross_switch_flows.value_or(map.port_count());
     for (const int rail : setting.rails) {
-      round.pair_off(all, rail);
+      round.pair_off(all, rail, most_checks);
     }
   }
   return std::move(round).finish();

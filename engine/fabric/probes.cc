@@ -64,8 +64,10 @@ class ProbeReader {
 
 bool measured_only_round_trips(const std::vector<Probe>& probes) {
   const auto has_latency = [](const Probe& probe) { return probe.result.latency_us.has_value(); };
-  const auto has_rate = [](const Probe& probe) { return probe.gb_per_s() > 0; };
-  return std::ranges::any_of(probes, has_latency) && std::ranges::none_of(probes, has_rate);
+  const auto has_streamed = [](const Probe& probe) {
+    return probe.gb_per_s() > 0 || probe.result.has_dead_flow;
+  };
+  return std::ranges::any_of(probes, has_latency) && std::ranges::none_of(probes, has_streamed);
 }
 
 }  // namespace

@@ -222,6 +222,10 @@ PathStandard standard_of_rates(const std::vector<double>& rates, const RateRefer
   return standard;
 }
 
+bool is_high_latency(double latency_us, double usual_us) {
+  return latency_us > (tuning::kHighLatencyFactor * usual_us) + tuning::kHighLatencyMarginUs;
+}
+
 void assign_standards(const FabricMap& map, ProbeSet& set) {
   std::map<PathKind, std::map<int, std::vector<Probe*>>> by_kind_and_length;
   for (Probe& probe : set.probes) {

@@ -19,4 +19,6 @@ PathStandard standard_of_rates(const std::vector<double>& rates, const RateRefer
 // Finds what each kind of path should give, and points every probe to its standard.
 void assign_standards(const FabricMap& map, ProbeSet& set);
 
+bool is_high_latency(double latency_us, double usual_us);
+
 }  // namespace fabricbench

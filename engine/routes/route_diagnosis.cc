@@ -13,17 +13,22 @@ enum class Showing : std::uint8_t {
   stray,
 };
 
-void count_flow(std::uint32_t round, Showing showing, PartRecord& record) {
+void count_flow(const RoutedFlow& flow, Showing showing, PartRecord& record) {
+  const std::uint32_t round = flow.task->round();
   ++record.flows;
   if (record.last_round != round) {
     record.last_round = round;
     ++record.rounds;
   }
+  if (showing == Showing::good) {
+    ++record.good_flows;
+    record.best_gb_per_s = std::max(record.best_gb_per_s, flow.gb_per_s);
+    record.has_counted_losses |= flow.found.result->packets_sent() > 0;
+  }
   if (showing == Showing::stray) {
     record.rounds_owed = tuning::kRoundsToClearASuspect;
     record.last_owed_round = round;
   } else if (showing != Showing::explained) {
-    record.good_flows += showing == Showing::good ? 1 : 0;
     if (record.rounds_owed > 0 && record.last_owed_round != round) {
       record.last_owed_round = round;
       --record.rounds_owed;
@@ -72,12 +77,11 @@ void RouteDiagnosis::record_flows() {
       has_sent_[flow.from] = true;
       has_received_[flow.to] = true;
     }
-    const std::uint32_t round = flow.task->round();
-    count_flow(round, showing, ports_[flow.from]);
-    count_flow(round, showing, ports_[flow.to]);
+    count_flow(flow, showing, ports_[flow.from]);
+    count_flow(flow, showing, ports_[flow.to]);
     if (flow.is_broken || graph_.is_complete(flow.traces.data)) {
       for (const int number : graph_.route(flow.traces.data)) {
-        count_flow(round, showing, links_[number]);
+        count_flow(flow, showing, links_[number]);
       }
     }
   }

@@ -16,6 +16,9 @@ struct PartRecord {
   int flows = 0;
   int rounds = 0;
   int good_flows = 0;
+  // Of the good ones.
+  double best_gb_per_s = 0;
+  bool has_counted_losses = false;
   // It lay on a slow flow that nothing explains, and must be good in this many more rounds.
   int rounds_owed = 0;
   // The steady hypothesis that names it, or a switch or rail that has it; null if none does.

@@ -135,8 +135,30 @@ void add_unreached_leaves(FlowRound& round) {
   }
 }
 
-void add_links(FlowRound& round) {
-  for (const int link : in_random_order(round.diagnosis().graph().links().size(), round)) {
+// A job with a traffic limit may not reach every cable. So those of the leaves that earlier runs
+// tested longest ago go first. A cable above the leaves counts with one leaf that sends through it.
+std::vector<int> links_by_age(FlowRound& round, const RoundSetting& setting) {
+  const RouteDiagnosis& diagnosis = round.diagnosis();
+  const FabricMap& map = diagnosis.map();
+  std::vector<int> links = in_random_order(diagnosis.graph().links().size(), round);
+  if (setting.uplink_recency.empty()) {
+    return links;
+  }
+  std::ranges::stable_sort(links, {}, [&](int link) {
+    if (round.traces_through(link).empty()) {
+      return 0;
+    }
+    const Trace& trace = diagnosis.traces().traces()[round.traces_through(link).front()];
+    const Port port = diagnosis.graph().links()[link].is_upward ? trace.from : trace.to;
+    return lookup(setting.uplink_recency,
+                  uplink_part(map.leaf(node_of_port(map, port)), rail_of_port(map, port)))
+        .value_or(0);
+  });
+  return links;
+}
+
+void add_links(FlowRound& round, const RoundSetting& setting) {
+  for (const int link : links_by_age(round, setting)) {
     bool was_added = true;
     while (was_added && needs_a_flow(round, link)) {
       was_added = add_flow_for(round, {.through = {RoutePartKind::link, link}});
@@ -173,7 +195,7 @@ std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
   add_ports(round, [&](Port port, const PartRecord& record) {
     return record.rounds_owed > 0 || (record.rounds == 0 && !diagnosis.is_proven(port));
   });
-  add_links(round);
+  add_links(round, setting);
   const bool is_limited = diagnosis.rules().cross_switch_flows.has_value();
   if (!is_limited &&
       setting.number <= diagnosis.traces().trace_rounds() + tuning::kRoundsForEachNic) {

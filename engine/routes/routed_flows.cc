@@ -4,7 +4,9 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 
+#include "common/statistics.h"
 #include "domain/blame_tuning.h"
 #include "engine/fabric/excuses.h"
 #include "engine/fabric/standards.h"
@@ -94,6 +96,30 @@ void assign_standards(const FabricMap& map, double tolerance, RoutedFlows& read)
   }
 }
 
+// Without an RDMA NIC's hardware, latency shows the host's scheduling and not the path.
+void mark_high_latencies(const FabricMap& map, RoutedFlows& read) {
+  std::map<int, std::vector<std::pair<RoutedFlow*, double>>> by_standard;
+  for (RoutedFlow& flow : read.flows) {
+    if (flow.task->controls().transport() != pb::PROBE_TRANSPORT_VERBS ||
+        !map.rail(rail_of_port(map, flow.from)).link_gbit_per_s) {
+      continue;
+    }
+    if (const auto latency_us = read_probe_result(*flow.task).latency_us) {
+      by_standard[flow.standard].emplace_back(&flow, *latency_us);
+    }
+  }
+  for (const auto& [standard, flows] : by_standard) {
+    const auto latencies_us = std::views::values(flows);
+    const double usual_us =
+        quantile({latencies_us.begin(), latencies_us.end()}, tuning::kUsualLatencyQuantile);
+    for (const auto& [flow, latency_us] : flows) {
+      if (is_high_latency(latency_us, usual_us)) {
+        flow->high_latency_us = latency_us;
+      }
+    }
+  }
+}
+
 void grade(const PathStandard& standard, RoutedFlow& flow) {
   if (flow.is_broken) {
     flow.grade = Grade::slow;
@@ -102,6 +128,9 @@ void grade(const PathStandard& standard, RoutedFlow& flow) {
   flow.share = flow.gb_per_s / standard.expected_gb_per_s.value_or(flow.gb_per_s);
   if (flow.is_lossy) {
     flow.share = std::min(flow.share, tuning::kLossyShare);
+  }
+  if (flow.high_latency_us) {
+    flow.share = std::min(flow.share, tuning::kHighLatencyShare);
   }
   const double suspect_below = 1 - (tuning::kSuspectShareOfTolerance * standard.tolerance);
   flow.grade = flow.share < suspect_below ? Grade::slow : Grade::good;
@@ -178,6 +207,7 @@ RoutedFlows read_flows(const FabricMap& map, const TraceSet& set, const RouteGra
     }
   }
   assign_standards(map, tolerance, read);
+  mark_high_latencies(map, read);
   for (RoutedFlow& flow : read.flows) {
     grade(read.standard_of(flow), flow);
   }

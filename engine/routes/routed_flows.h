@@ -29,6 +29,8 @@ struct RoutedFlow {
   // Nothing got through, its data was wrong, or its task hung or crashed.
   bool is_broken = false;
   bool is_lossy = false;
+  // Its probe's latency, if that is far above the usual one.
+  std::optional<double> high_latency_us;
   // It was slow while other people's work disturbed one of its nodes, and so is unclear.
   bool is_excused = false;
 

@@ -126,7 +126,7 @@ build_network() {
 }
 
 if [[ -z ${ROUTED_FABRIC:-} ]]; then
-  command -v tc nft sysctl >/dev/null || skip "iproute2, nftables or procps is not installed"
+  hash tc nft sysctl 2>/dev/null || skip "iproute2, nftables or procps is not installed"
   namespaces=(--net --mount)
   ((EUID == 0)) || namespaces+=(--user --map-root-user)
   refusal=$(unshare "${namespaces[@]}" true 2>&1) || skip "namespaces are not allowed here: $refusal"

@@ -82,6 +82,7 @@ Offer VerbsLink::offer() const {
                  own.gid[1],
                  own.lid,
                  static_cast<std::uint64_t>(own.mtu),
+                 static_cast<std::uint64_t>(own.needs_global_header),
                  memory_.ring().address,
                  memory_.ring().key,
                  memory_.packet_places().address,
@@ -99,7 +100,8 @@ void VerbsLink::connect(const Offer& offer) {
   const auto next_32 = [&] { return static_cast<std::uint32_t>(next()); };
   peer_ = {.gid = {next(), next()},
            .lid = static_cast<std::uint16_t>(next()),
-           .mtu = static_cast<ibv_mtu>(next())};
+           .mtu = static_cast<ibv_mtu>(next()),
+           .needs_global_header = next() != 0};
   peer_ring_ = {.address = next(), .key = next_32()};
   peer_packet_places_ = {.address = next(), .key = next_32()};
   peer_slot_bytes_ = next();

@@ -85,7 +85,8 @@ VerbsPort::VerbsPort(const std::string& name)
               verbs().destroy_cq, "a completion queue")),
       number_(static_cast<std::uint8_t>(to_count(split(name, ":").back()).value_or(1))),
       traffic_class_(site_setting("NCCL_IB_TC").value_or(0)),
-      service_level_(site_setting("NCCL_IB_SL").value_or(0)) {
+      service_level_(site_setting("NCCL_IB_SL").value_or(0)),
+      partition_index_(site_setting("NCCL_IB_PKEY").value_or(0)) {
   ibv_port_attr attributes{};
   if (const int error = verbs().query_port(context_.get(), number_, &attributes); error != 0) {
     fail(ErrorKind::unsupported, "cannot query {}: {}", name, errno_text(error));
@@ -93,8 +94,13 @@ VerbsPort::VerbsPort(const std::string& name)
   is_ethernet_ = attributes.link_layer == IBV_LINK_LAYER_ETHERNET;
   address_.lid = attributes.lid;
   address_.mtu = attributes.active_mtu;
+  // A virtual function's InfiniBand port shares its LID, and is told apart by its GID.
+  address_.needs_global_header = is_ethernet_ || (attributes.flags & IBV_QPF_GRH_REQUIRED) != 0;
   if (is_ethernet_) {
     choose_gid(name, attributes);
+  } else if (ibv_gid_entry entry{};
+             verbs().query_gid(context_.get(), number_, 0, &entry, 0, sizeof entry) == 0) {
+    std::memcpy(address_.gid.data(), &entry.gid, sizeof entry.gid);
   }
 }
 
@@ -158,6 +164,7 @@ VerbsOwner<ibv_qp> VerbsPort::create_queue_pair(ibv_qp_type type) const {
     ibv_qp_attr attributes{};
     attributes.qp_state = IBV_QPS_INIT;
     attributes.port_num = number_;
+    attributes.pkey_index = partition_index_;
     attributes.qp_access_flags = IBV_ACCESS_REMOTE_WRITE;
     modify(*queue_pair, attributes,
            IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -178,7 +185,7 @@ void VerbsPort::connect(ibv_qp& queue_pair, const PortAddress& peer, std::uint32
   way.dlid = peer.lid;
   way.sl = service_level_;
   way.port_num = number_;
-  if (is_ethernet_) {
+  if (address_.needs_global_header || peer.needs_global_header) {
     way.is_global = 1;
     std::memcpy(&way.grh.dgid, peer.gid.data(), sizeof way.grh.dgid);
     way.grh.sgid_index = gid_index_;

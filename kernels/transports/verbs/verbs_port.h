@@ -16,6 +16,7 @@ struct PortAddress {
   std::array<std::uint64_t, 2> gid{};
   std::uint16_t lid = 0;
   ibv_mtu mtu = IBV_MTU_256;
+  bool needs_global_header = false;
 };
 
 // Memory of the other end's that may be written.
@@ -29,8 +30,8 @@ inline constexpr std::uint32_t kReceiveQueueDepth = 16;
 
 class VerbsPort {
  public:
-  // `name` is as in "mlx5_0:1". NCCL_IB_GID_INDEX, NCCL_IB_TC and NCCL_IB_SL are followed. Throws
-  // unsupported if the port cannot be used.
+  // `name` is as in "mlx5_0:1". NCCL_IB_GID_INDEX, NCCL_IB_TC, NCCL_IB_SL and NCCL_IB_PKEY are
+  // followed. Throws unsupported if the port cannot be used.
   explicit VerbsPort(const std::string& name);
 
   const PortAddress& address() const { return address_; }
@@ -62,6 +63,7 @@ class VerbsPort {
   std::uint8_t gid_index_ = 0;
   std::uint8_t traffic_class_;
   std::uint8_t service_level_;
+  std::uint8_t partition_index_;
   std::array<ibv_wc, 32> completions_{};
 };
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "common/clock/clock.h"
+#include "common/units.h"
 #include "kernels/transports/flows/pacing.h"
 #include "kernels/transports/verbs/verbs_stream.h"
 
@@ -13,6 +14,8 @@ constexpr double kServeIntervalS = 0.003;
 // A CPU checks more slowly than a fast link carries, so the sender then writes in bursts of one
 // ring. A ring that lasts this long makes the start and end of a burst cost under 1%.
 constexpr double kShortestBurstS = 0.002;
+// A job's `size` is for NCCL's messages. Pinning that much would only delay the start.
+constexpr size_t kAmpleRingBytes = 64 * kMiB;
 // The count is asked for on another queue pair, whose packets could overtake the last of these.
 constexpr auto kCountDelay = std::chrono::milliseconds(2);
 
@@ -188,13 +191,13 @@ std::unique_ptr<FlowTransport> make_verbs_transport(Context& context, size_t siz
   const bool is_gpu = !launch.gpus().empty();
   const auto burst_bytes =
       static_cast<size_t>(launch.rail().speed_gbit_per_s() * 1e9 / 8 * kShortestBurstS);
-  auto transport =
-      std::make_unique<VerbsTransport>(launch, MemoryChoice{
-                                                   .device = &context.device(0),
-                                                   .is_gpu = is_gpu,
-                                                   .ring_bytes = std::max(size_bytes, burst_bytes),
-                                                   .seed = context.seed(),
-                                               });
+  auto transport = std::make_unique<VerbsTransport>(
+      launch, MemoryChoice{
+                  .device = &context.device(0),
+                  .is_gpu = is_gpu,
+                  .ring_bytes = std::max(std::min(size_bytes, kAmpleRingBytes), burst_bytes),
+                  .seed = context.seed(),
+              });
   for (const auto& [name, value] : transport->link().conditions()) {
     context.record_condition(name, value);
   }

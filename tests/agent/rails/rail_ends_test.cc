@@ -2,6 +2,8 @@
 
 #include <gtest/gtest.h>
 
+#include <fstream>
+
 namespace fabricbench {
 namespace {
 
@@ -17,6 +19,28 @@ TEST(Lldp, EachInterfaceWithOneNeighbourGetsItsSwitchAndPort) {
   EXPECT_EQ(neighbours.at("eth0").port(), "Ethernet1/3");
   EXPECT_EQ(neighbours.at("bond0.7").device(), "02:00:00:00:00:02");
   EXPECT_EQ(neighbours.at("bond0.7").port(), "swp4");
+}
+
+TEST(RoceAddress, IsThatOfTheGidWhichJobsUse) {
+  const TemporaryDirectory port(fs::temp_directory_path());
+  fs::create_directory(port.path() / "gids");
+  int index = 0;
+  for (const char* gid :
+       {"fe80:0000:0000:0000:0ac0:ebff:fe00:0001", "0000:0000:0000:0000:0000:ffff:a9fe:0001",
+        "0000:0000:0000:0000:0000:ffff:0a00:0001", "0000:0000:0000:0000:0000:ffff:0a07:0001"}) {
+    std::ofstream(port.path() / "gids" / std::to_string(index++)) << gid << "\n";
+  }
+  const InterfaceAddresses addresses = {{"eth0", parse_address("169.254.0.1"), 16},
+                                        {"eth0", parse_address("10.0.0.1"), 24},
+                                        {"eth0.7", parse_address("10.7.0.1"), 24}};
+  const auto address_at = [&](std::optional<std::uint64_t> gid_index) {
+    return address_of_roce_port(port.path(), gid_index, addresses)
+        .value_or(NetdevAddress{})
+        .address;
+  };
+  EXPECT_EQ(address_at(std::nullopt), parse_address("10.0.0.1"));
+  EXPECT_EQ(address_at(3), parse_address("10.7.0.1"));
+  EXPECT_EQ(address_at(0), kNoAddress);
 }
 
 }  // namespace

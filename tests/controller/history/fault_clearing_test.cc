@@ -4,6 +4,7 @@
 #include "controller/store/records.h"
 #include "domain/job/param_values.h"
 #include "engine/analysis/findings.h"
+#include "tests/scoring/random_scenario.h"
 #include "tests/support/nights.h"
 #include "tools/simulate/simulator.h"
 
@@ -162,6 +163,20 @@ TEST_F(FaultClearing, AProbeCountsByItsPortWhateverTheNumberOfItsRail) {
   EXPECT_THAT(resolved_by(diagnosis(kHealthy, "", renumber_rails)), ElementsAre("n3"));
 }
 
+TEST_F(FaultClearing, ACableIsNotClearedByFlowsThatFillLessOfIt) {
+  const auto routed = [](const std::string& settings) {
+    return diagnose(parse_scenario("s.yaml",
+                                   "{nodes: 16, rails: 1, nodes_per_leaf: 4, routing: "
+                                   "ecmp, outliers: 0, " +
+                                       settings + "}"))
+        .run;
+  };
+  plant(routed("faults: [{kind: cable, switch: leaf2, uplink: 3, loss: 50}]"),
+        "cable leaf2:up3 - spine3:down2");
+  expect_too_weak(routed("link_gbit_per_s: 100"), "bandwidth_gb_per_s");
+  EXPECT_THAT(resolved_by(routed("seed: 2")), ElementsAre("leaf2:up3 - spine3:down2"));
+}
+
 TEST_F(FaultClearing, APartThatIsStillSuspectedIsNotCleared) {
   plant(diagnosis(kSlowNic), "nic n3/mlx5_1:1");
   expect_too_weak(diagnosis(
@@ -180,6 +195,12 @@ TEST_F(FaultClearing, APortThatOnlyAnOlderAgentTookForARailHoldsNoFaultOpen) {
     faults.begin()->second.set_predates_rail_choice(false);
     expect_too_weak(diagnosis(kHealthy, "rail: 0", leave_out_the_port));
     faults.begin()->second.set_predates_rail_choice(true);
+    expect_too_weak(diagnosis(kHealthy, "rail: 0", [&](pb::Run& run) {
+      leave_out_the_port(run);
+      pb::DoubtedPort& down = *inventory_at(run, 2).add_doubted_ports();
+      down.set_name("mlx5_1:1");
+      down.set_doubt(pb::PORT_DOUBT_DEAD_OR_SPARE);
+    }));
     EXPECT_EQ(resolved_by(diagnosis(kHealthy, "rail: 0", leave_out_the_port)).size(), 1);
   }
 }

@@ -73,6 +73,23 @@ TEST_F(Nights, ADriverThatSlowsEveryNodeIsOneFindingThatNamesIt) {
   EXPECT_EQ(accepted.resolved_size(), 1);
 }
 
+TEST_F(Nights, AnotherSettingEndsADriftOnlyOnceItIsTheBaseline) {
+  const auto with_another_algorithm = [](pb::Run& run) {
+    for (pb::Task& task : *run.mutable_tasks()) {
+      task.mutable_controls()->set_algorithm("other");
+    }
+  };
+  quiet_nights(8);
+  night({{0, 0.04}});
+  night({{0, 0.04}});
+  ASSERT_THAT(faults_of(night({{0, 0.04}})), ElementsAre("gpu n1/gpu0"));
+  const pb::Run changed = night({{0, 0.04}}, with_another_algorithm);
+  EXPECT_EQ(changed.resolved_size(), 0);
+  EXPECT_THAT(changed.notes(), ::testing::Contains(HasSubstr("baseline add " + changed.id())));
+  store.set_baseline(changed.id(), true, {});
+  EXPECT_EQ(night({{0, 0.04}}, with_another_algorithm).resolved_size(), 1);
+}
+
 TEST_F(Nights, HistoryFollowsAGpuToAnotherHost) {
   quiet_nights(8);
   const auto swap_gpus = [](pb::Run& run) {

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/message_differencer.h>
 
+#include "controller/history/history.h"
 #include "proto/fleet.pb.h"
 #include "tests/support/errors.h"
 
@@ -176,8 +177,25 @@ TEST_F(Retention, KeepsTheLastResultsOfANodeThatLaterRunsMissed) {
   EXPECT_FALSE(store.history("n1", 1).has_dropped_through_run());
 
   apply({.runs_s = kDayS});
-  EXPECT_THAT(refusal([&] { store.history("n2", 0); }, ErrorKind::not_found),
+  EXPECT_THAT(refusal([&] { node_history(store, "n2", 0); }, ErrorKind::not_found),
               HasSubstr("retention has dropped"));
+
+  pb::Fault fault;
+  fault.mutable_finding()->add_nodes("n2");
+  store.save_record("n2", fault);
+  EXPECT_EQ(node_history(store, "n2", 0).faults_size(), 1);
+}
+
+TEST_F(Retention, KeepsANodesFailuresBesideItsLastResults) {
+  add_run({"n2"}, 1);
+  add_run({"n2"}, 1);
+  store.database().execute("UPDATE tasks SET status = 'failed' WHERE run_id = 2");
+  add_run({"n1"});
+  apply({.results_s = kDayS});
+  const pb::NodeHistory history = store.history("n2", 0);
+  ASSERT_EQ(history.entries_size(), 2);
+  EXPECT_EQ(history.entries(0).status(), pb::TASK_STATUS_FAILED);
+  EXPECT_EQ(history.entries(1).status(), pb::TASK_STATUS_OK);
 }
 
 TEST_F(Retention, ALargeRunGoesInSharesAndIsNeverSeenHalfGone) {

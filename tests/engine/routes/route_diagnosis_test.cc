@@ -11,6 +11,7 @@
 namespace fabricbench {
 namespace {
 
+using ::testing::Contains;
 using ::testing::IsEmpty;
 
 pb::Run diagnose_cables(const std::string& settings, const std::string& faults = "") {
@@ -160,12 +161,69 @@ TEST(RoutedDiagnosis, CablesThatNoFlowCrossedAreListedAndRuleOutAPass) {
 TEST(RoutedDiagnosis, OnlyGoodFlowsThroughItClearACableWhateverItIsCalled) {
   const pb::Run faulty = diagnose_cables("", kSlowCable);
   const pb::Finding& cable = faulty.findings(0);
-  EXPECT_FALSE(RouteClearance(faulty).tolerance_percent(cable));
-  EXPECT_FALSE(RouteClearance(diagnose_cables("trace_answers: none,")).tolerance_percent(cable));
-  EXPECT_NEAR(RouteClearance(diagnose_cables("topology: none, outliers: 0,"))
-                  .tolerance_percent(cable)
-                  .value_or(0),
-              7, 1e-9);
+  EXPECT_FALSE(RouteClearance(faulty).test_of(cable));
+  EXPECT_FALSE(RouteClearance(diagnose_cables("trace_answers: none,")).test_of(cable));
+  const CableTest test = RouteClearance(diagnose_cables("topology: none, outliers: 0,"))
+                             .test_of(cable)
+                             .value_or(CableTest{});
+  EXPECT_NEAR(test.tolerance_percent, 7, 1e-9);
+  EXPECT_NEAR(test.best_gb_per_s, 46, 3);
+  EXPECT_GE(test.good_flows, 3);
+  EXPECT_TRUE(test.has_counted_losses);
+}
+
+TEST(RoutedDiagnosis, ARunInWhichNothingGotThroughDoesNotPass) {
+  for (const char* settings : {"", "trace_answers: none,"}) {
+    const pb::Run run = analyzed_again(diagnose_cables(settings), [](pb::Task& task) {
+      for (pb::Point& point : *task.mutable_points()) {
+        for (pb::FlowResult& flow : *point.mutable_flows()) {
+          flow.set_gb_per_s(0);
+          flow.set_mean_gb_per_s(0);
+        }
+      }
+    });
+    EXPECT_THAT(run.unmeasured(), Contains(HasSubstr("check the MTU"))) << settings;
+  }
+}
+
+TEST(RoutedDiagnosis, AMarginalDirectionDoesNotHideABadOne) {
+  EXPECT_THAT(
+      faults_of(diagnose_cables("noise: 0, outliers: 0,",
+                                "{kind: nic, node: n7, rail: 0, loss: 6, direction: send}, "
+                                "{kind: nic, node: n7, rail: 0, loss: 60, direction: receive}")),
+      ElementsAre("nic n7/mlx5_0:1"));
+}
+
+TEST(RoutedDiagnosis, ANicWithAHighLatencyIsNamed) {
+  const pb::Run run = analyzed_again(diagnose_cables("outliers: 0,"), [](pb::Task& task) {
+    for (pb::Point& point : *task.mutable_points()) {
+      if (std::ranges::count(task.nodes(), "n7") > 0 && point.metrics().contains("latency_us")) {
+        (*point.mutable_metrics())["latency_us"] = 80;
+      }
+    }
+  });
+  ASSERT_THAT(faults_of(run), ElementsAre("nic n7/mlx5_0:1"));
+  EXPECT_THAT(run.findings(0).summary(), HasSubstr("has a latency of 80 us"));
+}
+
+pb::Run with_more_cables(const std::vector<std::pair<std::string, std::string>>& devices) {
+  pb::Run run = diagnose_cables("outliers: 0,");
+  for (const auto& [one, other] : devices) {
+    pb::Cable& cable = *run.mutable_manifest()->mutable_topology()->add_cables();
+    cable.add_ends()->set_device(one);
+    cable.add_ends()->set_device(other);
+  }
+  return analyzed_again(run, [](pb::Task&) {});
+}
+
+TEST(RoutedDiagnosis, ASpineThatNoRouteTakesIsMissedByEachOfItsLeaves) {
+  const pb::Run run = with_more_cables({{"leaf1", "spine9"}, {"leaf2", "spine9"}});
+  ASSERT_THAT(faults_of(run), ElementsAre("uplink leaf1/uplink", "uplink leaf2/uplink"));
+  EXPECT_THAT(run.findings(0).summary(), HasSubstr("only 4 uplinks; the topology has 5"));
+}
+
+TEST(RoutedDiagnosis, APeerLinkBetweenLeavesIsNoMissingUplink) {
+  EXPECT_EQ(with_more_cables({{"leaf1", "leaf2"}}).verdict(), pb::VERDICT_PASS);
 }
 
 TEST(RoutedDiagnosis, SeededScenariosAreDiagnosed) {
