@@ -117,13 +117,18 @@ inline constexpr std::uint32_t kLabelsUnderLoad = 32;
 // NCCL is at fault on a port if it gets less than this share of what verbs or TCP got there. It
 // usually gets 92 to 96% of a NIC, but a single pair of GPUs as little as 78%.
 inline constexpr double kLibraryFloorShare = 0.7;
+// It must do so this many times running. With three, a NIC that is slow half of the time is taken
+// for NCCL in 2% of runs. [simulator]
+inline constexpr size_t kPoorChecksToBlameTheLibrary = 5;
 
 // ---- Flows with known routes (engine/routes/)
 
 // A diagnosis with routes ends after this many rounds, tracing included. [judgement]
 inline constexpr std::uint32_t kMaxRoutedRounds = 12;
-// Every NIC is probed in this many rounds, so that one which is slow half of the time shows in 15
-// runs of 16. More would find rarer faults, and lengthen every healthy run.
+// Every NIC is probed in this many rounds, so that one which is slow half of the time shows in 31
+// runs of 32. More would find rarer faults, and lengthen every healthy run.
+inline constexpr int kRoutedRoundsForEachNic = 5;
+// With or without routes, a NIC has had this many before a path is blamed in its place.
 inline constexpr int kRoundsForEachNic = 4;
 // After a slow flow that nothing explains, each part on its route is tested in this many more
 // rounds. One that is slow half of the time then passes for an outlier in 1 run of 32.
@@ -221,6 +226,9 @@ inline constexpr double kOversubscribedShare = 0.85;
 // The same for flows that have one route each, as NCCL's and MPI's do. Hashing n flows onto n
 // cables leaves 37% of the cables idle, so only a loss beyond that says anything of the uplinks.
 inline constexpr double kOversubscribedShareIfHashed = 0.58;
+// A few such flows can lose far more by chance, so a shortfall must also be this many flows' worth.
+// [simulator]
+inline constexpr double kFlowsThatCollisionsMayCost = 3.5;
 
 // ---- One finding for several rails (engine/fabric/blame.cc)
 
@@ -250,6 +258,9 @@ inline constexpr std::uint32_t kMaxDiagnosisRounds = 7;
 // a port that is slow half of the time three in only 77% of runs. [simulator]
 inline constexpr std::uint32_t kMaxRoundsForIntermittentPort = 12;
 inline constexpr double kChanceToProlong = 0.25;
+// It also goes on for a slow path within a leaf, until each end has been good with this many
+// others. With seven rounds, a NIC that is slow half of the time looks like a path in 4% of runs.
+inline constexpr int kProbesToClearThePathsEnds = 8;
 // Outside the loads, an uplink carries one probe for this many nodes beneath it, so that even 16:1
 // oversubscription slows none. Lower tests faster, and blames oversubscribed uplinks. [judgement]
 inline constexpr size_t kNodesPerUplinkProbe = 16;

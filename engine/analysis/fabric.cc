@@ -55,7 +55,8 @@ void report_oversubscription(Analysis& analysis, const Diagnosis& diagnosis) {
   std::vector<double> shares;
   for (const Load& load : diagnosis.loads()) {
     const bool declared = load.is_between_switches() && map.switches()[load.a].oversubscription;
-    if (load.is_saturated() && !declared && !load.disturbed && load.grade != Grade::slow) {
+    if (load.is_saturated() && !declared && !load.disturbed && load.grade != Grade::slow &&
+        !load.may_have_collided) {
       shares.push_back(load.carried_gb_per_s / load.offered_gb_per_s);
     }
   }
@@ -80,6 +81,23 @@ void report_oversubscription(Analysis& analysis, const Diagnosis& diagnosis) {
                               "{:.0f}% of what their NICs can, as it would at {:.1f}:1",
                               100 * median(shares), 1 / median(shares)),
        .action = "Declare the oversubscription in a topology file, to have it judged."});
+}
+
+void report_collisions(Analysis& analysis, const Diagnosis& diagnosis) {
+  std::vector<std::string> loads;
+  for (const Load& load : diagnosis.loads()) {
+    if (load.may_have_collided) {
+      loads.push_back(
+          fmt::format("{} to {} ({:.0f}%)", switch_name(diagnosis.map(), load.a, load.rail),
+                      switch_name(diagnosis.map(), load.b, load.rail), 100 * load.share));
+    }
+  }
+  if (!loads.empty()) {
+    analysis.unmeasured_if_strict(
+        "under load, these carried less than expected, which may be lost uplinks or only routes "
+        "that share a cable: " +
+        join_some(loads, ", ", kNamesListed));
+  }
 }
 
 void report_rail_limits(Analysis& analysis, const FabricMap& map, const std::vector<int>& rails) {
@@ -126,6 +144,7 @@ void diagnose_without_routes(Analysis& analysis, const Diagnosis& diagnosis,
     }
     report_outliers(analysis, diagnosis);
     report_oversubscription(analysis, diagnosis);
+    report_collisions(analysis, diagnosis);
     report_limits(analysis, diagnosis, rails);
   }
   report_disturbances(analysis, diagnosis);

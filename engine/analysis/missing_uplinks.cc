@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 
+#include "common/host_list.h"
 #include "common/statistics.h"
 #include "common/text.h"
 #include "domain/blame_tuning.h"
@@ -17,6 +18,9 @@ namespace {
 constexpr const char* kMissingUplinkAction =
     "Look for a link that is down or drops everything, or a routing session that is down. The "
     "nodes need no repair.";
+
+// With two switches, one cable that is down takes its spine out of every route.
+constexpr size_t kFewestToMissASwitch = 3;
 
 struct UplinkCount {
   int cables = 0;
@@ -120,6 +124,83 @@ std::set<int> blame_unused_cables(const RouteReport& report) {
   return switches;
 }
 
+// A switch with fewer uplinks in use than it should have.
+struct Shortage {
+  int number = 0;
+  UplinkCount count;
+  int expected = 0;
+  bool is_by_topology = false;
+
+  std::string describe() const {
+    return fmt::format("traffic takes only {}; {} {}", count_of(count.cables, "uplink"),
+                       is_by_topology ? "the topology has" : "comparable switches have", expected);
+  }
+};
+
+std::vector<Shortage> find_shortages(const RouteReport& report) {
+  const RouteGraph& graph = report.diagnosis.graph();
+  std::map<SwitchBuild, std::vector<std::pair<int, UplinkCount>>> alike;
+  for (int number = 0; number < std::ssize(graph.switches()); ++number) {
+    const TracedSwitch& entry = graph.switches()[number];
+    if (const UplinkCount count = count_uplinks(graph, number);
+        count.cables > 0 && count.is_exact && !entry.is_silent) {
+      alike[build_of(report.diagnosis.map(), entry)].emplace_back(number, count);
+    }
+  }
+  const auto declared = declared_uplinks(report.analysis.run().manifest().topology());
+  std::vector<Shortage> shortages;
+  for (const auto& [build, switches] : alike) {
+    std::vector<int> counts;
+    counts.reserve(switches.size());
+    for (const auto& [number, count] : switches) {
+      counts.push_back(count.cables);
+    }
+    const int usual = most_common(counts);
+    for (const auto& [number, count] : switches) {
+      // A file that lists fewer cables than are in use says nothing of the rest.
+      const int listed = lookup(declared, report.names.of_switch(number)).value_or(0);
+      const bool is_listed = listed >= count.cables;
+      if (const int expected = is_listed ? listed : usual; count.cables < expected) {
+        shortages.push_back(
+            {.number = number, .count = count, .expected = expected, .is_by_topology = is_listed});
+      }
+    }
+  }
+  return shortages;
+}
+
+std::set<int> switches_above(const RouteGraph& graph, int number) {
+  std::set<int> above;
+  for (const int link : links_of(graph, {RoutePartKind::uplinks, number})) {
+    above.insert(graph.links()[link].upper());
+  }
+  return above;
+}
+
+// The finding is cleared once that switch has all of its uplinks again.
+void blame_shortage(const RouteReport& report, const Shortage& shortage, const Part& part,
+                    const Symptom& symptom) {
+  pb::Finding& finding = report.analysis.blame(part, symptom);
+  finding.set_expected_uplinks(shortage.expected);
+  finding.clear_ends();
+  *finding.add_ends() = report.names.ends_of({RoutePartKind::uplinks, shortage.number}).front();
+}
+
+// No trace has seen it, so it is named after a switch beneath it.
+void blame_missing_switch(const RouteReport& report, std::vector<Shortage> beneath) {
+  const auto name_of_switch = [&](const Shortage& one) {
+    return report.names.of_switch(one.number);
+  };
+  std::ranges::sort(beneath, NaturalOrder(), name_of_switch);
+  const std::string first = name_of_switch(beneath.front());
+  blame_shortage(
+      report, beneath.front(), {.kind = pb::FINDING_KIND_SWITCH, .name = "missing-above-" + first},
+      {.summary = fmt::format("at each of {} switches, such as {}, {}", beneath.size(), first,
+                              beneath.front().describe()),
+       .action = "Look for a switch above them that is off, drained or drops everything. The nodes "
+                 "need no repair."});
+}
+
 }  // namespace
 
 std::vector<UnusedCable> unused_cables(const RouteReport& report) {
@@ -163,47 +244,36 @@ std::vector<UnusedCable> unused_cables(const RouteReport& report) {
 }
 
 void report_missing_uplinks(const RouteReport& report) {
-  const std::set<int> explained = blame_unused_cables(report);
   const RouteGraph& graph = report.diagnosis.graph();
-  const auto declared = declared_uplinks(report.analysis.run().manifest().topology());
-  std::map<SwitchBuild, std::vector<std::pair<int, UplinkCount>>> alike;
+  const std::set<int> explained = blame_unused_cables(report);
+  // Both by the switches that they have above them.
+  std::map<std::set<int>, std::vector<Shortage>> shortages;
+  std::map<std::set<int>, size_t> all_beneath;
   for (int number = 0; number < std::ssize(graph.switches()); ++number) {
-    const TracedSwitch& entry = graph.switches()[number];
-    if (const UplinkCount count = count_uplinks(graph, number);
-        count.cables > 0 && count.is_exact && !entry.is_silent) {
-      alike[build_of(report.diagnosis.map(), entry)].emplace_back(number, count);
+    ++all_beneath[switches_above(graph, number)];
+  }
+  for (const Shortage& shortage : find_shortages(report)) {
+    if (explained.contains(shortage.number)) {
+      continue;
+    }
+    if (is_sure(shortage.count)) {
+      shortages[switches_above(graph, shortage.number)].push_back(shortage);
+    } else {
+      report.analysis.unmeasured(
+          fmt::format("uplink {}: {}; but too few routes were traced to be sure",
+                      report.names.of_part({RoutePartKind::uplinks, shortage.number}).name,
+                      shortage.describe()));
     }
   }
-  for (const auto& [build, switches] : alike) {
-    std::vector<int> counts;
-    counts.reserve(switches.size());
-    for (const auto& [number, count] : switches) {
-      counts.push_back(count.cables);
+  for (const auto& [above, beneath] : shortages) {
+    if (beneath.size() >= kFewestToMissASwitch && beneath.size() == all_beneath.at(above)) {
+      blame_missing_switch(report, beneath);
+      continue;
     }
-    const int usual = most_common(counts);
-    for (const auto& [number, count] : switches) {
-      // A file that lists fewer cables than are in use says nothing of the rest.
-      const int listed = lookup(declared, report.names.of_switch(number)).value_or(0);
-      const bool is_listed = listed >= count.cables;
-      const int expected = is_listed ? listed : usual;
-      if (count.cables >= expected || explained.contains(number)) {
-        continue;
-      }
-      const RoutePart uplinks{RoutePartKind::uplinks, number};
-      const Part part = report.names.of_part(uplinks);
-      const std::string summary =
-          fmt::format("traffic takes only {}; {} {}", count_of(count.cables, "uplink"),
-                      is_listed ? "the topology has" : "comparable switches have", expected);
-      if (!is_sure(count)) {
-        report.analysis.unmeasured(fmt::format(
-            "uplink {}: {}; but too few routes were traced to be sure", part.name, summary));
-        continue;
-      }
-      pb::Finding& finding =
-          report.analysis.blame(part, {.summary = summary, .action = kMissingUplinkAction});
-      finding.set_expected_uplinks(expected);
-      finding.clear_ends();
-      *finding.add_ends() = report.names.ends_of(uplinks).front();
+    for (const Shortage& shortage : beneath) {
+      blame_shortage(report, shortage,
+                     report.names.of_part({RoutePartKind::uplinks, shortage.number}),
+                     {.summary = shortage.describe(), .action = kMissingUplinkAction});
     }
   }
 }

@@ -46,6 +46,15 @@ void collect_flows(const RouteDiagnosis& diagnosis, RouteBlame& blame) {
   }
 }
 
+// A faulty rail or leaf may hide what the node does to its port there.
+size_t count_hidden_rails(const RouteReport& report, int node) {
+  return std::ranges::count_if(report.rails, [&](int rail) {
+    const RouteHypothesis* fault =
+        report.diagnosis.port(port_on(report.diagnosis.map(), node, rail)).fault;
+    return fault != nullptr && fault->part.is_composite();
+  });
+}
+
 // A node whose NICs are slow alike on most rails is one fault.
 void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
   const FabricMap& map = report.diagnosis.map();
@@ -56,11 +65,7 @@ void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
     }
   }
   for (auto& [node, ports] : by_node) {
-    // A faulty rail or leaf may hide what the node does to its port there.
-    const auto hidden = std::ranges::count_if(report.rails, [&, own = node](int rail) {
-      const RouteHypothesis* fault = report.diagnosis.port(port_on(map, own, rail)).fault;
-      return fault != nullptr && fault->part.is_composite();
-    });
+    const size_t hidden = count_hidden_rails(report, node);
     if (ports.size() < 2 ||
         100 * ports.size() < tuning::kWholePartPercentOfRails * (report.rails.size() - hidden)) {
       continue;
@@ -189,8 +194,11 @@ void add_route_finding(const RouteReport& report, const RouteBlame& blame, const
       add_alternative(report.names.of_part(alternative), finding);
     }
   }
-  // With one rail, nothing tells a NIC from its node.
-  if (part.kind == pb::FINDING_KIND_NIC && report.diagnosis.map().rail_count() == 1) {
+  // With no other rail to go by, nothing tells a NIC from its node.
+  const FabricMap& map = report.diagnosis.map();
+  if (part.kind == pb::FINDING_KIND_NIC &&
+      std::cmp_greater_equal(count_hidden_rails(report, node_of_port(map, blame.part.index)) + 1,
+                             map.rail_count())) {
     add_alternative(device_part(part.nodes.front(), kHostDevice), finding);
   }
   finding.clear_ends();
@@ -241,6 +249,7 @@ void report_strays(const RouteReport& report) {
   const RouteDiagnosis& diagnosis = report.diagnosis;
   size_t slow_once = 0;
   std::vector<const pb::Task*> excused;
+  std::set<std::pair<Port, Port>> pairs_with_dead_flows;
   for (size_t index = 0; index < diagnosis.flows().size(); ++index) {
     const RoutedFlow& flow = diagnosis.flows()[index];
     if (flow.is_excused) {
@@ -255,12 +264,22 @@ void report_strays(const RouteReport& report) {
     };
     if (!flow.is_broken || (was_good_since(flow.from) && was_good_since(flow.to))) {
       ++slow_once;
+      if (flow.is_broken && flow.found.result != nullptr) {
+        pairs_with_dead_flows.insert(flow.pair());
+      }
       report.analysis.account_for(*flow.task);
     } else if (flow.found.result != nullptr) {
       report.analysis.unmeasured(
           fmt::format("nothing got through from {} to {}, and no part was named",
                       report.names.of_port(flow.from), report.names.of_port(flow.to)));
     }
+  }
+  // Noise slows a flow, but does not stop one.
+  if (pairs_with_dead_flows.size() > 1) {
+    report.analysis.unmeasured(fmt::format(
+        "on some routes between {} of NICs nothing got through, and no part was named; look for a "
+        "switch that drops everything, and so answers no traceroute",
+        count_of(pairs_with_dead_flows.size(), "pair")));
   }
   if (slow_once > 0) {
     report.analysis.note(fmt::format("{} of {} were slow or broken with no part in common",

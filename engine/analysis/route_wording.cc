@@ -94,6 +94,20 @@ std::string describe_extent(const RouteDiagnosis& diagnosis, const RouteBlame& b
   return text;
 }
 
+// So that a cable without addresses can be told from those beside it. Empty if there are none.
+std::string describe_parallel_cables(const RouteGraph& graph, const Link& link) {
+  std::vector<std::string> addresses;
+  for (const TracedCable& cable : graph.cables()) {
+    if (cable.lower == link.lower() && cable.upper == link.upper() &&
+        cable.lower_address != kNoAddress) {
+      addresses.push_back(format_address(cable.lower_address));
+    }
+  }
+  return addresses.empty() ? ""
+                           : "; of the cables between the two switches, it is not the one at " +
+                                 join_some(addresses, " or ", kAddressesListed);
+}
+
 // What the traces leave open about the part.
 std::optional<std::string> describe_identity(const RouteReport& report, const RoutePart& part) {
   const RouteGraph& graph = report.diagnosis.graph();
@@ -106,7 +120,8 @@ std::optional<std::string> describe_identity(const RouteReport& report, const Ro
     if (std::ranges::any_of(ends, [](const pb::CableEnd& end) {
           return !end.has_address() && parse_address(end.device()) != kNoAddress;
         })) {
-      return "its own addresses are not known, so the name gives another address of its switch";
+      return "its own addresses are not known, so the name gives another address of its switch" +
+             describe_parallel_cables(graph, link);
     }
     if (link.may_be_several) {
       return "the switches do not say which port it is, so it may be one of several between them";

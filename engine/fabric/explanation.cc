@@ -4,6 +4,7 @@
 #include <absl/container/flat_hash_set.h>
 
 #include <algorithm>
+#include <array>
 #include <queue>
 
 #include "common/statistics.h"
@@ -263,7 +264,8 @@ class Explainer {
       if (Candidate candidate = examine_as_steady(part); !candidate.support.empty()) {
         Hypothesis path = make_hypothesis(part, std::move(candidate));
         weigh(path);
-        if (has_a_promising_end(part)) {
+        path.is_promising = path.confirmed && may_be_an_intermittent_end(path);
+        if (path.is_promising || has_a_promising_end(part)) {
           path.confirmed = path.settled = false;
         }
         if (!is_outlier(path)) {
@@ -271,6 +273,18 @@ class Explainer {
         }
       }
     }
+  }
+
+  // A NIC that is slow at times may happen to be so with one partner, and good with the others.
+  bool may_be_an_intermittent_end(const Hypothesis& path) const {
+    if (!at(path.support.front()).is_between_neighbours || path.is_dead() ||
+        std::ssize(path.support) >= tuning::kProbesToClearThePathsEnds) {
+      return false;
+    }
+    return std::ranges::any_of(std::array{path.part.a, path.part.b}, [&](int node) {
+      const int good = examine_as_intermittent(port_part(node, path.part.rail)).contrary;
+      return good > 0 && good < tuning::kProbesToClearThePathsEnds;
+    });
   }
 
   bool has_a_promising_end(const FabricPart& path) const {
@@ -284,12 +298,19 @@ class Explainer {
            (path.support.size() == 1 || path.contrary > std::ssize(path.support));
   }
 
+  // That is no steady fault of their path, so either end may be slow at times.
+  bool is_one_pair_slow_twice_then_good(const FabricPart& part, const Candidate& candidate) const {
+    return part.kind == FabricPartKind::port && candidate.support.size() == 2 &&
+           examine_as_intermittent(pair_of(candidate.support.front())).contrary > 0;
+  }
+
   bool may_be_intermittent(const FabricPart& part, const Candidate& candidate) const {
     // A shared part that was never good has had its chance as a steady one.
     if (is_shared_part(part) && candidate.contrary == 0) {
       return false;
     }
-    return count_pairs(candidate.support) >= tuning::kFewestPairs &&
+    return (count_pairs(candidate.support) >= tuning::kFewestPairs ||
+            is_one_pair_slow_twice_then_good(part, candidate)) &&
            static_cast<size_t>(candidate.contrary) <=
                tuning::kMostGoodPerSlowIfIntermittent * candidate.support.size();
   }

@@ -3,6 +3,7 @@
 #include <absl/container/flat_hash_map.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "domain/blame_tuning.h"
 #include "engine/fabric/standards.h"
@@ -86,13 +87,41 @@ void soften_flows_under_load(const FabricMap& map, ProbeSet& set) {
   }
 }
 
+// A probe that cannot know its route may have met another on one cable of a bundle. If it was slow
+// then, that is only a reason to test it alone.
+void soften_possible_collisions(const FabricMap& map, ProbeSet& set) {
+  absl::flat_hash_map<std::pair<std::uint32_t, FabricPart>, int> crossings;
+  std::vector<FabricPart> uplinks;
+  const auto is_single = [](const Probe& probe) {
+    return probe.task->has_flow_plan() && !probe.task->under_load() && !probe.broken;
+  };
+  for (const Probe& probe : set.probes | std::views::filter(is_single)) {
+    map.list_uplinks(probe.a, probe.b, probe.rail, uplinks);
+    for (const FabricPart& uplink : uplinks) {
+      ++crossings[{probe.task->round(), uplink}];
+    }
+  }
+  for (Probe& probe : set.probes | std::views::filter(is_single)) {
+    map.list_uplinks(probe.a, probe.b, probe.rail, uplinks);
+    const auto was_shared = [&](const FabricPart& uplink) {
+      return crossings.at({probe.task->round(), uplink}) > 1;
+    };
+    if (probe.grade == Grade::slow && std::ranges::any_of(uplinks, was_shared)) {
+      probe.grade = Grade::hint;
+    }
+  }
+}
+
 }  // namespace
 
 void grade_probes(const FabricMap& map, ProbeSet& set) {
   for (Probe& probe : set.probes) {
     grade_probe(map, set.standard_of(probe), probe);
+    probe.is_between_neighbours =
+        probe.length == 0 && map.node_count() > 3 && !set.rules.exhaustive && !set.rules.imported;
   }
   soften_flows_under_load(map, set);
+  soften_possible_collisions(map, set);
 }
 
 }  // namespace fabricbench

@@ -67,7 +67,8 @@ void weigh_against_chance(Observations observations, double outlier_rate, Hypoth
   hypothesis.is_promising =
       hypothesis.part.kind == FabricPartKind::port && hypothesis.intermittent &&
       !hypothesis.confirmed &&
-      (has_one_level(observations, hypothesis) || slow_readings >= tuning::kFewestSlowReadings) &&
+      hypothesis.share < observations[hypothesis.support.front()]->fault_below &&
+      (has_one_level(observations, hypothesis) || has_pairs_to_confirm(hypothesis)) &&
       chance < tuning::kChanceToProlong;
 }
 

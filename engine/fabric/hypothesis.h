@@ -31,7 +31,8 @@ struct Hypothesis {
   bool confirmed = false;
   // More observations of it would add nothing, unless they tell it from an alternative.
   bool settled = false;
-  // It is an intermittent port that is not confirmed, and outliers would seldom look like it.
+  // It is not confirmed, but is worth further rounds: an intermittent port that outliers would
+  // seldom look like, or a path that may yet prove to be one.
   bool is_promising = false;
 
   bool is_dead() const { return share == 0; }

@@ -13,8 +13,10 @@
 namespace fabricbench {
 namespace {
 
-// Enough for the three that show a fault, and one that says nothing.
-constexpr size_t kMostChecksOfAPort = 4;
+// Enough for those that show a fault, and one that says nothing.
+constexpr size_t kMostChecksOfAPort = tuning::kPoorChecksToBlameTheLibrary + 1;
+// Where no port was good, a fault of all nodes is plain after fewer.
+constexpr size_t kMostChecksIfNoneIsGood = 3;
 // Two checks that share a cable get this much each.
 constexpr double kCollidedShare = 0.5;
 // A port under this share of its rail's rate has a fault of its own, and would hide its partner's.
@@ -69,8 +71,16 @@ void read_direct_rates(const FabricMap& map, const DiagnosisScope& scope,
 
 class CheckRound {
  public:
-  CheckRound(const FabricMap& map, std::vector<LibraryRecord> records, const RoundSetting& setting)
-      : map_(map), setting_(setting), records_(std::move(records)), is_taken_(map.port_count()) {}
+  CheckRound(const FabricMap& map, std::vector<LibraryRecord> records, const RoundSetting& setting,
+             size_t most_checks_of_a_port)
+      : map_(map),
+        setting_(setting),
+        records_(std::move(records)),
+        is_taken_(map.port_count()),
+        most_checks_of_a_port_(
+            std::min(most_checks_of_a_port, std::ranges::any_of(records_, &LibraryRecord::was_good)
+                                                ? kMostChecksOfAPort
+                                                : kMostChecksIfNoneIsGood)) {}
 
   void take(int node, int rail) {
     for (const int other : setting_.rails) {
@@ -108,8 +118,8 @@ class CheckRound {
     return setting_.available[node] && !is_taken_[map_.port_index(node, rail)] &&
            record(node, rail).direct_gb_per_s > 0 && !record(node, rail).is_unusable;
   }
-  static bool is_open(const LibraryRecord& own) {
-    return !own.was_good && !own.is_at_fault() && own.partners.size() < kMostChecksOfAPort;
+  bool is_open(const LibraryRecord& own) const {
+    return !own.was_good && !own.is_at_fault() && own.partners.size() < most_checks_of_a_port_;
   }
 
   // Ports that have had no check pair off. One that has needs a new partner that is good.
@@ -136,6 +146,7 @@ class CheckRound {
   const RoundSetting& setting_;
   std::vector<LibraryRecord> records_;
   std::vector<bool> is_taken_;
+  size_t most_checks_of_a_port_;
   std::vector<Pairing> pairings_;
 };
 
@@ -230,9 +241,10 @@ double direct_rate_for(const FabricMap& map, const std::vector<LibraryRecord>& r
 
 std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisScope& scope,
                                          const DirectFindings& direct, const RoundSetting& setting,
-                                         const std::vector<pb::Task>& probes) {
-  CheckRound round(map, read_library_checks(map, scope, direct), setting);
-  for (const pb::Task& probe : probes) {
+                                         const CheckRoom& room) {
+  CheckRound round(map, read_library_checks(map, scope, direct), setting,
+                   room.most_checks_of_a_port);
+  for (const pb::Task& probe : room.probes) {
     for (const std::string& node : probe.nodes()) {
       round.take(map.find_node(node), static_cast<int>(probe.rail()));
     }
@@ -245,13 +257,13 @@ std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisSc
       nodes_by_leaf[direct.leaves[map.port_index(node, rail)]].push_back(node);
     }
     for (const auto& [leaf, nodes] : nodes_by_leaf) {
-      if (leaf != kNone || probes.empty()) {
+      if (leaf != kNone || room.may_cross_leaves) {
         round.pair_off(nodes, rail);
       }
     }
   }
   // A port that is merely left over in its leaf has a partner there in the next round.
-  if (probes.empty() && (!scope.library_checks.empty() || round.size() == 0)) {
+  if (room.may_cross_leaves && (!scope.library_checks.empty() || round.size() == 0)) {
     const size_t most_checks =
         round.size() + scope.rules.cross_switch_flows.value_or(map.port_count());
     for (const int rail : setting.rails) {

@@ -2,6 +2,7 @@
 // on it too, and is held against that.
 #pragma once
 
+#include <span>
 #include <vector>
 
 #include "engine/fabric/round.h"
@@ -35,7 +36,7 @@ struct LibraryRecord {
   bool is_unusable = false;
 
   bool is_at_fault() const {
-    return !was_good && static_cast<double>(poor_checks.size()) >= tuning::kFewestSlowReadings;
+    return !was_good && poor_checks.size() >= tuning::kPoorChecksToBlameTheLibrary;
   }
 };
 
@@ -50,11 +51,20 @@ std::vector<LibraryRecord> read_library_checks(const FabricMap& map, const Diagn
 double direct_rate_for(const FabricMap& map, const std::vector<LibraryRecord>& records,
                        const pb::Task& check);
 
-// On the ports that `probes`, the round's other tasks, leave free. The library cannot choose its
-// route, so a check leaves its leaf only in a round with no such probes. None when every port is
-// settled.
+// What else goes on in a round of checks.
+struct CheckRoom {
+  // Their ports are taken.
+  std::span<const pb::Task> probes;
+  // The library cannot choose its route, so a check may leave its leaf only in a round with no
+  // probes.
+  bool may_cross_leaves = false;
+  // A port that has had this many checks gets no more in this round.
+  size_t most_checks_of_a_port = SIZE_MAX;
+};
+
+// None when every port is settled, or has no partner.
 std::vector<Pairing> next_library_checks(const FabricMap& map, const DiagnosisScope& scope,
                                          const DirectFindings& direct, const RoundSetting& setting,
-                                         const std::vector<pb::Task>& probes);
+                                         const CheckRoom& room);
 
 }  // namespace fabricbench

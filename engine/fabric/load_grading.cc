@@ -204,6 +204,14 @@ void grade_load(const FabricMap& map, const LoadPeers& peers, LoadTally& tally) 
     }
   }
   load.grade = load.share < load.suspect_below ? Grade::slow : Grade::good;
+  const double lost_flows =
+      (expected_gb_per_s - load.carried_gb_per_s) / std::ranges::max(tally.lone_gb_per_s);
+  if (load.grade == Grade::slow && load.has_fixed_routes &&
+      (load.share > tuning::kOversubscribedShareIfHashed ||
+       lost_flows < tuning::kFlowsThatCollisionsMayCost)) {
+    load.grade = Grade::unclear;
+    load.may_have_collided = true;
+  }
 }
 
 // Loads of one kind should carry the same, but for the size of their switches.

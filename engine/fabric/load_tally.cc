@@ -88,6 +88,8 @@ LoadTally sum_flows(const Diagnosis& diagnosis, Load gathered) {
   for (const int index : load.flows) {
     const Probe& flow = diagnosis.probes()[index];
     load.disturbed |= flow.excused || flow.busy_neighbour;
+    load.has_fixed_routes =
+        flow.task->has_flow_plan() && flow.task->flow_plan().flows(0).labels() == 1;
     load.suspect_below = flow.suspect_below;
     load.fault_below = flow.fault_below;
     forward_gb_per_s += carried_by(flow, flow.result.forward);

@@ -22,6 +22,10 @@ struct Load : Observation {
   std::vector<int> late_flows;
   // Other people's work may have slowed one of its flows.
   bool disturbed = false;
+  // Each of its flows takes one route, which it cannot choose, as on InfiniBand.
+  bool has_fixed_routes = false;
+  // It fell short, but by no more than flows that meet on a cable could cost. So it is unclear.
+  bool may_have_collided = false;
   // In the slower direction.
   double carried_gb_per_s = 0;
   // What the flows would carry if these two uplinks had no limit, given the faults that probes have

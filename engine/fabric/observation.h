@@ -30,6 +30,8 @@ struct Observation {
   double fault_below = 0;
   // How many slow readings it counts for, if it is slow.
   double weight = 1;
+  // Its ends are on one switch, so no cable is theirs alone, and each could have other partners.
+  bool is_between_neighbours = false;
 
   bool is_slow() const { return grade == Grade::slow || grade == Grade::hint; }
 };

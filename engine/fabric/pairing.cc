@@ -105,9 +105,9 @@ void plan_later_round(Round& round, const RoundSetting& setting) {
   }
   add_repeats_of_excused(round);
   add_watched_ports(round);
-  // A NIC that is slow half of the time hides from three rounds in one run of eight. More cost
-  // no time in rounds that take place anyway, while there are enough left to confirm it.
-  if (setting.number <= kLeftOverLoadRound && !round.pairings().empty() &&
+  // A NIC that is slow half of the time hides from three rounds in one run of eight. A fourth
+  // costs no time if it takes place anyway, and enough are left to confirm what it shows.
+  if (setting.number <= kUpperLoadRound && !round.pairings().empty() &&
       !round.diagnosis().rules().cross_switch_flows) {
     add_screening(round, setting.seed + setting.number);
   }

@@ -36,6 +36,17 @@ bool waits_for_other_partners(const Round& round, const Hypothesis& hypothesis) 
 
 void add_probes_for(const Round& round, const Hypothesis& hypothesis, ProbeChooser& chooser) {
   const ProbeGoal again{.through = hypothesis.part, .hypothesis = &hypothesis};
+  if (hypothesis.part.kind == FabricPartKind::path && hypothesis.is_promising) {
+    bool has_other_partners = false;
+    for (const int node : {hypothesis.part.a, hypothesis.part.b}) {
+      has_other_partners |= chooser.add_probe(
+          {.through = port_part(node, hypothesis.part.rail), .avoiding = hypothesis.part});
+    }
+    if (!has_other_partners) {
+      chooser.add_probe(again);
+    }
+    return;
+  }
   // A port can have only one probe in a round, so it gets that before an alternative's takes it.
   if (hypothesis.part.kind == FabricPartKind::port && !hypothesis.confirmed) {
     chooser.add_probe(again);

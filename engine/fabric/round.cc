@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "domain/blame_tuning.h"
+#include "domain/flows.h"
 
 namespace fabricbench {
 namespace {
@@ -27,6 +28,7 @@ Round::Round(const Diagnosis& diagnosis, const RoundSetting& setting)
       number_(setting.number),
       screening_(setting.number <= kScreeningRounds || diagnosis.rules().exhaustive),
       uses_gpus_(setting.uses_gpus),
+      retests_alone_(!screening_ && is_direct(setting.transport)),
       rails_(setting.rails),
       usable_(map().port_count()),
       taken_(map().port_count()),
@@ -68,7 +70,8 @@ void Round::list_shared_links(int a, int b, int rail, std::vector<FabricPart>& l
 }
 
 size_t Round::room_on(const FabricPart& link) const {
-  if (link.kind == FabricPartKind::boundary) {
+  // Two probes whose routes are not known may meet on one cable, and would in every repeat.
+  if (link.kind == FabricPartKind::boundary || (retests_alone_ && link.a != kNone)) {
     return 1;
   }
   // The unknown links are taken to join two halves of the unplaced nodes.

@@ -89,6 +89,7 @@ class Round {
   std::uint32_t number_;
   bool screening_;
   bool uses_gpus_;
+  bool retests_alone_;
   std::vector<int> rails_;
   std::vector<bool> usable_;
   std::vector<bool> taken_;

@@ -18,8 +18,8 @@
 namespace fabricbench {
 namespace {
 
-// For the ports that were still being probed in the rounds before.
-constexpr std::uint32_t kRoundsLeftToTheLibrary = 1;
+// One, and its repeat after an outlier. More would take the rounds of a NIC that is slow at times.
+constexpr size_t kChecksBeforeProbes = 2;
 
 absl::flat_hash_map<FabricPart, int> uplink_recency(const FabricMap& map,
                                                     const pb::Manifest& manifest) {
@@ -87,7 +87,7 @@ class DiagnosisPlanner {
     if (scope_.may_have_routes() && is_direct(setting_.transport)) {
       const RouteDiagnosis diagnosis(map_, scope_.traces_and_tasks(), scope_.rules);
       if (!diagnosis.graph().problem()) {
-        return with_library_checks(diagnosis, with_routes(diagnosis));
+        return with_routes(diagnosis);
       }
     }
     const Diagnosis diagnosis(map_, scope_.tasks, scope_.rules);
@@ -117,12 +117,26 @@ class DiagnosisPlanner {
     return shifts_in_turn(map_, setting_.uses_gpus, scope_.rail, scope_.tasks);
   }
 
+  // A port's first checks of the library go before its probes, as soon as they have a rate to be
+  // held against. So they take no rounds after the probes' last.
   std::vector<pb::Task> with_routes(const RouteDiagnosis& diagnosis) {
+    std::vector<const pb::Task*> all = scope_.tasks;
+    all.insert(all.end(), scope_.library_checks.begin(), scope_.library_checks.end());
+    const std::uint32_t rounds_of_checks_alone = count_rounds(all) - count_rounds(scope_.tasks);
+    const auto most_rounds = tuning::kMaxRoutedRounds * static_cast<std::uint32_t>(shifts().size());
     setting_.number = count_rounds(scope_.traces) + count_rounds(scope_.tasks) + 1;
-    const std::uint32_t rounds =
-        tuning::kMaxRoutedRounds - (needs_library_checks(scope_) ? kRoundsLeftToTheLibrary : 0);
-    setting_.last_number = rounds * static_cast<std::uint32_t>(shifts().size());
-    return as_tasks(next_routed_probes(diagnosis, setting_));
+    setting_.last_number = most_rounds - std::min(most_rounds, rounds_of_checks_alone);
+    if (needs_more_traces(diagnosis, setting_)) {
+      return as_tasks(plan_traces(map_, setting_));
+    }
+    std::vector<Pairing> checks;
+    if (needs_library_checks(scope_)) {
+      checks = next_library_checks(map_, scope_, direct_findings(diagnosis), setting_,
+                                   {.most_checks_of_a_port = kChecksBeforeProbes});
+    }
+    std::vector<pb::Task> round = as_tasks(next_routed_probes(diagnosis, setting_, checks));
+    add_library_checks(checks, round);
+    return with_library_checks(diagnosis, std::move(round));
   }
 
   std::vector<pb::Task> without_routes(const Diagnosis& diagnosis) {
@@ -155,16 +169,19 @@ class DiagnosisPlanner {
   template <typename AnyDiagnosis>
   std::vector<pb::Task> with_library_checks(const AnyDiagnosis& diagnosis,
                                             std::vector<pb::Task> round) const {
-    const bool has_room =
-        round.empty() || (count_rounds(scope_.tasks) >= tuning::kRoundsForEachNic &&
-                          !only_traces(round.front().flow_plan()));
+    const bool has_room = round.empty() || count_rounds(scope_.tasks) >= tuning::kRoundsForEachNic;
     if (has_room && needs_library_checks(scope_)) {
-      for (const Pairing& pairing :
-           next_library_checks(map_, scope_, direct_findings(diagnosis), setting_, round)) {
-        round.emplace_back(tasks_.with_library(pairing)).set_checks_library(true);
-      }
+      add_library_checks(next_library_checks(map_, scope_, direct_findings(diagnosis), setting_,
+                                             {.probes = round, .may_cross_leaves = round.empty()}),
+                         round);
     }
     return round;
+  }
+
+  void add_library_checks(const std::vector<Pairing>& checks, std::vector<pb::Task>& round) const {
+    for (const Pairing& pairing : checks) {
+      round.emplace_back(tasks_.with_library(pairing)).set_checks_library(true);
+    }
   }
 
   std::vector<pb::Task> as_tasks(std::vector<PlannedProbe> probes) const {

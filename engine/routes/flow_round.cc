@@ -14,7 +14,8 @@ constexpr size_t kMostTurns = 16;
 
 }  // namespace
 
-FlowRound::FlowRound(const RouteDiagnosis& diagnosis, const RoundSetting& setting)
+FlowRound::FlowRound(const RouteDiagnosis& diagnosis, const RoundSetting& setting,
+                     const std::vector<Pairing>& other_tasks)
     : diagnosis_(diagnosis),
       map_(diagnosis.map()),
       graph_(diagnosis.graph()),
@@ -46,6 +47,12 @@ FlowRound::FlowRound(const RouteDiagnosis& diagnosis, const RoundSetting& settin
     }
   }
   index_traces();
+  for (const Pairing& task : other_tasks) {
+    for (const int node : {task.a, task.b}) {
+      take_ports_on_its_gpu(port_on(map_, node, task.rail));
+      probe_of_port_[port_on(map_, node, task.rail)] = kUnusable;
+    }
+  }
   turns_ = count_turns();
   occupancies_.reserve(size_t{2} * turns_);
   while (occupancies_.size() < size_t{2} * turns_) {
@@ -127,16 +134,20 @@ std::optional<FlowRound::Place> FlowRound::find_room(int trace) const {
   return std::nullopt;
 }
 
+// Two probes on one GPU would both look slow.
+void FlowRound::take_ports_on_its_gpu(Port port) {
+  const int node = node_of_port(map_, port);
+  for (const int rail : setting_.rails) {
+    if (setting_.uses_gpus && map_.share_a_gpu(node, rail_of_port(map_, port), rail) &&
+        is_free(port_on(map_, node, rail))) {
+      probe_of_port_[port_on(map_, node, rail)] = kUnusable;
+    }
+  }
+}
+
 PlannedProbe& FlowRound::add_probe(Port first, Port second) {
   for (const Port port : {first, second}) {
-    const int node = node_of_port(map_, port);
-    for (const int rail : setting_.rails) {
-      // Two probes on one GPU would both look slow.
-      if (setting_.uses_gpus && map_.share_a_gpu(node, rail_of_port(map_, port), rail) &&
-          is_free(port_on(map_, node, rail))) {
-        probe_of_port_[port_on(map_, node, rail)] = kUnusable;
-      }
-    }
+    take_ports_on_its_gpu(port);
     probe_of_port_[port] = static_cast<int>(probes_.size());
   }
   return probes_.emplace_back(PlannedProbe{.first = first, .second = second});

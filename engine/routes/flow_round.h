@@ -16,7 +16,9 @@ namespace fabricbench {
 // of one turn and direction share no link.
 class FlowRound {
  public:
-  FlowRound(const RouteDiagnosis& diagnosis, const RoundSetting& setting);
+  // `other_tasks` keep their ports from it.
+  FlowRound(const RouteDiagnosis& diagnosis, const RoundSetting& setting,
+            const std::vector<Pairing>& other_tasks);
 
   const RouteDiagnosis& diagnosis() const { return diagnosis_; }
   std::mt19937_64& random() { return random_; }
@@ -58,6 +60,7 @@ class FlowRound {
   std::uint32_t count_turns() const;
   std::optional<Place> find_room(int trace) const;
   static size_t index_of(const Place& place) { return (2 * place.turn) + (place.reverse ? 1 : 0); }
+  void take_ports_on_its_gpu(Port port);
   PlannedProbe& add_probe(Port first, Port second);
   void add_missing_direction(size_t probe);
 

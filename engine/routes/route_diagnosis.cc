@@ -135,6 +135,12 @@ DirectFindings direct_findings(const RouteDiagnosis& diagnosis) {
     direct.is_faulty.push_back(diagnosis.port(port).fault != nullptr);
     direct.is_suspect.push_back(diagnosis.port(port).is_suspected);
   }
+  for (size_t index = 0; index < diagnosis.flows().size(); ++index) {
+    if (diagnosis.is_stray(index)) {
+      direct.is_suspect[diagnosis.flows()[index].from] = true;
+      direct.is_suspect[diagnosis.flows()[index].to] = true;
+    }
+  }
   direct.has_suspect_between_leaves = std::ranges::any_of(
       diagnosis.explanation().hypotheses,
       [](const RouteHypothesis& one) { return one.confirmed && !one.part.is_port(); });

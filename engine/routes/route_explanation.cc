@@ -22,12 +22,19 @@ constexpr double kOtherLevelFactor = 0.8;
 // A switch or rail holds its flows to one level, and may well have a second fault within it.
 constexpr double kOtherLevelFactorInComposite = 0.9;
 
+// What a faulty part lets through. Less is expected of a longer route, so the share alone does not
+// tell which of two flows was faster.
+struct Level {
+  double share = 0;
+  double gb_per_s = 0;
+};
+
 // What speaks for and against one part.
 struct Candidate {
   std::vector<int> support;
   int slow_probes = 0;
   int good_probes = 0;
-  double level = 0;
+  Level level;
   bool intermittent = false;
   // The logarithm of how much better it explains its flows than outliers do; 0 if it does not.
   double odds = 0;
@@ -147,12 +154,31 @@ class FlowExplainer {
     return shares;
   }
 
-  // Even a flow that is not good speaks against the fault, if it was well above the fault's level
-  // and its own loss has another cause.
-  int count_good_probes(const RoutePart& part, double level) const {
+  // Loss and latency lower a flow's share, and so count as a lower rate here.
+  double graded_gb_per_s(int index) const {
+    return at(index).share * read_.standard_of(at(index)).expected_gb_per_s.value_or(0);
+  }
+
+  Level level_of(const std::vector<int>& support) const {
+    std::vector<double> rates;
+    rates.reserve(support.size());
+    for (const int index : support) {
+      rates.push_back(graded_gb_per_s(index));
+    }
+    return {.share = quantile(shares_of(support), kLevelQuantile),
+            .gb_per_s = quantile(rates, kLevelQuantile)};
+  }
+
+  // A flow speaks against the fault if it was faster than that allows. Unless it was good, it must
+  // be well above the fault's level, and its own loss must have another cause.
+  int count_good_probes(const RoutePart& part, const Level& level) const {
     return count_probes(through_.at(part), [&](int index) {
-      return at(index).grade == Grade::good ||
-             (!is_unexplained(index) && kOtherLevelFactorInComposite * at(index).share > level);
+      if (at(index).grade == Grade::good) {
+        return graded_gb_per_s(index) > tuning::kClearingLeadFactor * level.gb_per_s;
+      }
+      return !is_unexplained(index) &&
+             kOtherLevelFactorInComposite * at(index).share > level.share &&
+             kOtherLevelFactorInComposite * graded_gb_per_s(index) > level.gb_per_s;
     });
   }
 
@@ -163,6 +189,12 @@ class FlowExplainer {
            count_pairs(support) >= tuning::kFewestPairs;
   }
 
+  // The trace of its acknowledgements did not get through either.
+  bool may_have_died_on_return(int index) const {
+    const int back = at(index).traces.acknowledgements;
+    return at(index).is_broken && back != kNone && graph_.route(back).empty();
+  }
+
   Candidate examine(const RoutePart& part) const {
     Candidate candidate;
     std::ranges::copy_if(through_.at(part), std::back_inserter(candidate.support),
@@ -170,7 +202,7 @@ class FlowExplainer {
     if (candidate.support.size() < 2) {
       return {};
     }
-    candidate.level = quantile(shares_of(candidate.support), kLevelQuantile);
+    candidate.level = level_of(candidate.support);
     candidate.good_probes = count_good_probes(part, candidate.level);
     const auto all = [](int /*index*/) { return true; };
     candidate.intermittent = static_cast<size_t>(candidate.good_probes) * tuning::kSlowPerContrary >
@@ -179,8 +211,11 @@ class FlowExplainer {
         part.is_composite() ? kOtherLevelFactorInComposite : kOtherLevelFactor;
     std::erase_if(candidate.support, [&](int index) {
       // An intermittent fault has no one level, and must show in flows that cross no other fault.
-      return candidate.intermittent ? static_cast<bool>(result_.overshadowed[index])
-                                    : at(index).share < other_level * candidate.level;
+      if (candidate.intermittent) {
+        return result_.overshadowed[index] || (part.is_cable() && may_have_died_on_return(index));
+      }
+      return at(index).share < other_level * candidate.level.share &&
+             graded_gb_per_s(index) < other_level * candidate.level.gb_per_s;
     });
     candidate.slow_probes = count_probes(candidate.support, all);
     if (candidate.slow_probes >= 2 && has_enough_pairs(part, candidate.support)) {
@@ -303,7 +338,7 @@ class FlowExplainer {
   // That gets unlikely once both ends have been good often enough.
   bool has_cleared_its_ends(const RouteHypothesis& path) const {
     return std::ranges::all_of(std::array{path.part.index, path.part.other}, [&](Port port) {
-      const int good = count_good_probes({RoutePartKind::port, port}, path.share);
+      const int good = count_good_probes({RoutePartKind::port, port}, level_of(path.support));
       return good == 0 || good >= tuning::kRoundsForEachNic;
     });
   }
@@ -311,11 +346,12 @@ class FlowExplainer {
   void weigh(double outlier_rate, RouteHypothesis& hypothesis) const {
     const auto [lowest, highest] = std::ranges::minmax(shares_of(hypothesis.support));
     const bool has_one_level = lowest >= kOtherLevelFactor * highest;
-    // The binomial tail: at least so many of this part's probes are outliers, on any of the parts.
+    // The binomial tail: at least so many of this part's probes are outliers, on any part like it.
+    const size_t like_parts =
+        hypothesis.part.is_port() ? map_.port_count() : map_.port_count() + graph_.links().size();
     const double chance =
         boost::math::ibeta(hypothesis.slow_probes, hypothesis.good_probes + 1.0, outlier_rate) *
-        static_cast<double>(map_.port_count() + graph_.links().size()) *
-        (has_one_level ? tuning::kChanceOfAgreement : 1);
+        static_cast<double>(like_parts) * (has_one_level ? tuning::kChanceOfAgreement : 1);
     const bool is_path = hypothesis.part.kind == RoutePartKind::path;
     const bool has_had_all_pairs = hypothesis.slow_probes >= tuning::kReadingsToSettlePort;
     const bool has_pairs = is_path ? has_cleared_its_ends(hypothesis) &&

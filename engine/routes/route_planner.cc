@@ -7,7 +7,6 @@
 
 #include "domain/blame_tuning.h"
 #include "engine/routes/flow_chooser.h"
-#include "engine/routes/trace_round.h"
 
 namespace fabricbench {
 namespace {
@@ -19,14 +18,12 @@ constexpr std::uint32_t kMostFirstTraceRounds = 3;
 constexpr std::uint32_t kMostTraceRounds = 4;
 constexpr size_t kAlternativesTriedInARound = 4;
 constexpr int kRetestsOfACableInARound = 2;
+// A NIC that is slow at times shows best with new partners, so those come before a slow pair's
+// repeat.
+constexpr int kGoodRoundsBeforeARepeat = 3;
 
-bool needs_more_traces(const RouteDiagnosis& diagnosis) {
-  const TraceSet& set = diagnosis.traces();
-  if (set.rerouted_in_round() > set.last_trace_round()) {
-    return set.trace_rounds() < kMostTraceRounds;
-  }
-  return diagnosis.flows().empty() && set.trace_rounds() < kMostFirstTraceRounds &&
-         diagnosis.graph().may_lack_links();
+bool is_hopeless(const RouteDiagnosis& diagnosis) {
+  return !diagnosis.flows().empty() && diagnosis.nothing_worked();
 }
 
 std::vector<int> in_random_order(size_t count, FlowRound& round) {
@@ -102,8 +99,9 @@ void add_repeats_of_strays(FlowRound& round) {
   }
   for (const RoutedFlow& flow : diagnosis.flows()) {
     const auto [one, other] = flow.pair();
+    const int good_rounds = tuning::kRoundsToClearASuspect - diagnosis.port(one).rounds_owed;
     if (lookup(last_tasks, flow.pair()) == flow.task &&
-        diagnosis.port(one).rounds_owed < tuning::kRoundsToClearASuspect) {
+        good_rounds >= (flow.is_broken ? 1 : kGoodRoundsBeforeARepeat)) {
       add_flow_for(round, {.through = {RoutePartKind::path, one, other}});
     }
   }
@@ -178,16 +176,25 @@ void add_links_again(FlowRound& round) {
 
 }  // namespace
 
+bool needs_more_traces(const RouteDiagnosis& diagnosis, const RoundSetting& setting) {
+  const TraceSet& set = diagnosis.traces();
+  if (setting.number >= setting.last_number || is_hopeless(diagnosis)) {
+    return false;
+  }
+  if (set.rerouted_in_round() > set.last_trace_round()) {
+    return set.trace_rounds() < kMostTraceRounds;
+  }
+  return diagnosis.flows().empty() && set.trace_rounds() < kMostFirstTraceRounds &&
+         diagnosis.graph().may_lack_links();
+}
+
 std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
-                                             const RoundSetting& setting) {
-  if (setting.number > setting.last_number ||
-      (!diagnosis.flows().empty() && diagnosis.nothing_worked())) {
+                                             const RoundSetting& setting,
+                                             const std::vector<Pairing>& other_tasks) {
+  if (setting.number > setting.last_number || is_hopeless(diagnosis)) {
     return {};
   }
-  if (needs_more_traces(diagnosis) && setting.number < setting.last_number) {
-    return plan_traces(diagnosis.map(), setting);
-  }
-  FlowRound round(diagnosis, setting);
+  FlowRound round(diagnosis, setting, other_tasks);
   add_retests(round);
   add_unreached_leaves(round);
   add_repeats_of_strays(round);
@@ -198,11 +205,12 @@ std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
   add_links(round, setting);
   const bool is_limited = diagnosis.rules().cross_switch_flows.has_value();
   if (!is_limited &&
-      setting.number <= diagnosis.traces().trace_rounds() + tuning::kRoundsForEachNic) {
+      setting.number <= diagnosis.traces().trace_rounds() + tuning::kRoutedRoundsForEachNic) {
     add_links_again(round);
   }
   // A job that limits its traffic gives each NIC two partners, as it does without routes.
-  const int rounds = is_limited ? static_cast<int>(kScreeningRounds) : tuning::kRoundsForEachNic;
+  const int rounds =
+      is_limited ? static_cast<int>(kScreeningRounds) : tuning::kRoutedRoundsForEachNic;
   add_ports(round, [&](Port port, const PartRecord& record) {
     return record.rounds < rounds || (!diagnosis.is_proven(port) && !record.is_suspected);
   });

@@ -9,8 +9,13 @@
 
 namespace fabricbench {
 
-// The diagnosis's graph must have no problem. None when it is done.
+// Cables may still be unseen, or routes have changed, and a round is left to trace them.
+bool needs_more_traces(const RouteDiagnosis& diagnosis, const RoundSetting& setting);
+
+// On the ports that the round's `other_tasks` leave free. None when nothing is left to settle, or
+// the rounds are used up.
 std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
-                                             const RoundSetting& setting);
+                                             const RoundSetting& setting,
+                                             const std::vector<Pairing>& other_tasks);
 
 }  // namespace fabricbench

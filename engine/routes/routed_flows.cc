@@ -62,6 +62,18 @@ struct FlowKind {
   }
 };
 
+// No route is faster for being longer. So if the few short ones all cross a faulty NIC, and have
+// set a low standard, the longer ones raise it. The standards are in order of length.
+void raise_to_longer_routes(std::span<PathStandard> standards) {
+  double longer_gb_per_s = 0;
+  for (PathStandard& standard : std::views::reverse(standards)) {
+    if (standard.expected_gb_per_s) {
+      longer_gb_per_s = std::max(longer_gb_per_s, *standard.expected_gb_per_s);
+      standard.expected_gb_per_s = longer_gb_per_s;
+    }
+  }
+}
+
 // A flow whose route is not known is held against the shortest ones. That can only show it good.
 void assign_standards(const FabricMap& map, double tolerance, RoutedFlows& read) {
   std::map<FlowKind, std::map<int, std::vector<RoutedFlow*>>> by_kind_and_length;
@@ -93,6 +105,7 @@ void assign_standards(const FabricMap& map, double tolerance, RoutedFlows& read)
         shorter_length = length;
       }
     }
+    raise_to_longer_routes(std::span(read.standards).last(by_length.size()));
   }
 }
 

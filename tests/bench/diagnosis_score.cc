@@ -74,16 +74,18 @@ Scores score_all(const Options& options) {
 
 void print_scores(const Scores& scores) {
   fmt::print(
-      "| Method | Scenarios | Faults | Rounds, mean | most | Precision | Recall | named first | in "
+      "| Method | Scenarios | Faults | Rounds, mean | most | over 7 | Precision | Recall | named "
+      "first | in "
       "nodes | Intermittent found | False findings | Healthy with a finding | Inconclusive |\n"
-      "|---|---|---|---|---|---|---|---|---|---|---|---|---|\n");
+      "|---|---|---|---|---|---|---|---|---|---|---|---|---|---|\n");
   for (const auto& [method, score] : scores) {
     fmt::print(
-        "| {} | {} | {} | {:.1f} | {} | {:.4f} | {:.4f} | {:.4f} | {:.4f} | {} of {} | {:.0f} "
+        "| {} | {} | {} | {:.1f} | {} | {} | {:.4f} | {:.4f} | {:.4f} | {:.4f} | {} of {} | {:.0f} "
         "| {} of {} | {} |\n",
         method, score.scenarios, score.planted,
         static_cast<double>(score.total_rounds) / score.scenarios, score.most_rounds,
-        score.precision(), score.recall(), static_cast<double>(score.found) / score.planted,
+        score.over_seven_rounds, score.precision(), score.recall(),
+        static_cast<double>(score.found) / score.planted,
         static_cast<double>(score.found_in_nodes) / score.planted_in_nodes,
         score.intermittent_offered, score.intermittent, score.false_findings,
         score.healthy_with_finding, score.healthy, score.inconclusive);
@@ -144,6 +146,10 @@ int score_from_arguments(int argc, char** argv) {
                                          {"static", Routing::by_destination},
                                          {"adaptive", Routing::adaptive}}));
   program.add_flag("--topology,!--no-topology", options.mix.with_topology);
+  program.add_flag("--wrong-topologies,!--true-topologies", options.mix.with_misplaced_nodes,
+                   "Whether one topology in ten has two nodes on the wrong leaves");
+  program.add_flag("--varied,!--unvaried", options.mix.is_varied,
+                   "Whether noise and the cost of a level vary, and faults may be intermittent");
   program.add_flag("--in-nodes", options.mix.only_faults_in_nodes,
                    "Plant only faults that the published methods can name");
   program.add_flag("--flapping", options.flapping,

@@ -64,6 +64,7 @@ TEST_F(SoftRoce, ASlowCableASlowNicAndACorruptedBufferAreNamed) {
 
   damage("rate h2 10mbit", "rate h2 20mbit");
   EXPECT_THAT(diagnose(options, 1), ElementsAre("nic h2/rxe0:1"));
+  EXPECT_EQ(finding("nic")["intermittent"], false);
   mend();
 
   second.signal(SIGKILL);

@@ -50,7 +50,7 @@ void draw_cluster(Dice& dice, const ScenarioMix& mix, Scenario& scenario) {
   if (mix.is_varied) {
     scenario.noise = dice.between(0.005, 0.025);
     scenario.longer_path_loss = dice.between(0, 0.15);
-    scenario.misplaced_nodes = dice.chance(0.1) ? 2 : 0;
+    scenario.misplaced_nodes = dice.chance(0.1) && mix.with_misplaced_nodes ? 2 : 0;
   }
   if (!mix.with_topology) {
     scenario.topology = Disclosure::none;

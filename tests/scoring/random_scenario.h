@@ -15,6 +15,7 @@ struct ScenarioMix {
   // Noise, the cost of a level and the topology's mistakes vary, some faults are intermittent, and
   // a path is planted on any pair. Otherwise it is planted on one that a healthy run probes.
   bool is_varied = true;
+  bool with_misplaced_nodes = true;
   // Only those that every published method could name: of NICs, GPU links and nodes.
   bool only_faults_in_nodes = false;
 };

@@ -127,6 +127,7 @@ std::string Score::add(const Scenario& scenario, const Answer& answer) {
     ++inconclusive;
     mistakes += "inconclusive; ";
   }
+  over_seven_rounds += answer.rounds > 7 ? 1 : 0;
   total_rounds += answer.rounds;
   most_rounds = std::max(most_rounds, answer.rounds);
   return mistakes;

@@ -45,6 +45,7 @@ struct Score {
   int inconclusive = 0;
   std::int64_t total_rounds = 0;
   int most_rounds = 0;
+  int over_seven_rounds = 0;
 
   // Says what the answer got wrong; empty if nothing.
   std::string add(const Scenario& scenario, const Answer& answer);

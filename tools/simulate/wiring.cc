@@ -118,6 +118,8 @@ Way Wiring::way(const Flow& flow, std::uint64_t entropy) const {
   if (scenario_.routing != Routing::by_destination) {
     choices = mix(mix(mix(mix(entropy) + flow.from) + flow.to) + flow.rail);
   }
+  const std::uint64_t destination = choices;
+  const bool is_static = scenario_.routing == Routing::by_destination;
   const auto choose = [&](int count) {
     const auto choice = static_cast<int>(choices % count);
     choices /= count;
@@ -128,15 +130,16 @@ Way Wiring::way(const Flow& flow, std::uint64_t entropy) const {
   const int spine = first % spines_in_pod_;
   Way way = {{.cable = {plane, from, first}, .is_upward = true}};
   if (pod_of(from.index) != pod_of(to.index)) {
-    const int second = choose(uplinks(1));
-    const int back =
-        (second % cores_in_group_) + (cores_in_group_ * choose(uplinks(1) / cores_in_group_));
+    // So does each spine, with the ports that it was dealt.
+    const int second = is_static ? static_cast<int>(destination / spines_in_pod_ % uplinks(1))
+                                 : choose(uplinks(1));
+    const int back = is_static ? second
+                               : (second % cores_in_group_) +
+                                     (cores_in_group_ * choose(uplinks(1) / cores_in_group_));
     way.push_back({.cable = {plane, upper_end(way.front().cable), second}, .is_upward = true});
     way.push_back({.cable = {plane, {1, (pod_of(to.index) * spines_in_pod_) + spine}, back}});
   }
-  const int last = scenario_.routing == Routing::by_destination
-                       ? first
-                       : spine + (spines_in_pod_ * choose(scenario_.parallel_cables));
+  const int last = is_static ? first : spine + (spines_in_pod_ * choose(scenario_.parallel_cables));
   way.push_back({.cable = {plane, to, last}});
   return way;
 }

@@ -106,8 +106,21 @@ TEST(Diagnosis, SeededScenariosAreDiagnosedWithNoPortInTwoProbesAtOnce) {
   }
   EXPECT_GE(score.recall(), 0.97);
   EXPECT_GE(score.precision(), 0.97);
-  EXPECT_LE(score.most_rounds, 7);
+  // Only a NIC that may be slow at times, or a slow path within a leaf, earns more than seven.
+  EXPECT_LE(score.over_seven_rounds, score.scenarios / 6);
+  EXPECT_LE(score.most_rounds, 12);
   EXPECT_EQ(score.healthy_with_finding, 0);
+}
+
+TEST(Diagnosis, SteadyFaultsOfPartsNeedNoMoreThanSevenRounds) {
+  for (std::uint32_t seed = 1; seed <= 100; ++seed) {
+    Scenario scenario =
+        random_scenario(seed, {.most_nodes = 100, .most_faults = 1, .is_varied = false});
+    scenario.outliers = 0;
+    std::erase_if(scenario.faults,
+                  [](const PlantedFault& fault) { return fault.kind == pb::FINDING_KIND_PATH; });
+    EXPECT_LE(diagnose(scenario).run.rounds(), 7) << to_yaml(scenario);
+  }
 }
 
 TEST(Diagnosis, AScenarioWithAMistakeIsRefused) {

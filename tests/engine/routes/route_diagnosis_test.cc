@@ -222,6 +222,36 @@ TEST(RoutedDiagnosis, ASpineThatNoRouteTakesIsMissedByEachOfItsLeaves) {
   EXPECT_THAT(run.findings(0).summary(), HasSubstr("only 4 uplinks; the topology has 5"));
 }
 
+TEST(RoutedDiagnosis, ASpineThatAllLeavesOfARailLackIsOneFinding) {
+  const pb::Run run =
+      diagnose(
+          parse_scenario(
+              "s.yaml",
+              "{nodes: 32, rails: 4, nodes_per_leaf: 8, routing: ecmp, topology: switches, faults: "
+              "[{kind: switch, switch: spine7, rail: 0, loss: 100}]}"))
+          .run;
+  EXPECT_THAT(faults_of(run), ElementsAre("switch missing-above-leaf1/mlx5_0:1"));
+}
+
+TEST(RoutedDiagnosis, ASpineThatDropsEverythingNeverPasses) {
+  for (int seed = 1; seed <= 10; ++seed) {
+    EXPECT_NE(diagnose_cables(fmt::format("topology: switches, seed: {},", seed),
+                              "{kind: switch, switch: spine2, loss: 100}")
+                  .verdict(),
+              pb::VERDICT_PASS);
+  }
+}
+
+TEST(RoutedDiagnosis, CollisionsUnderStaticRoutingAreNoFault) {
+  for (std::uint32_t seed = 1; seed <= 40; ++seed) {
+    const Scenario scenario = random_scenario(seed, {.most_nodes = 200,
+                                                     .most_faults = 0,
+                                                     .routing = Routing::by_destination,
+                                                     .with_misplaced_nodes = false});
+    EXPECT_THAT(faults_of(diagnose(scenario).run), IsEmpty()) << to_yaml(scenario);
+  }
+}
+
 TEST(RoutedDiagnosis, APeerLinkBetweenLeavesIsNoMissingUplink) {
   EXPECT_EQ(with_more_cables({{"leaf1", "leaf2"}}).verdict(), pb::VERDICT_PASS);
 }
