@@ -258,9 +258,10 @@ inline constexpr std::uint32_t kMaxDiagnosisRounds = 7;
 // a port that is slow half of the time three in only 77% of runs. [simulator]
 inline constexpr std::uint32_t kMaxRoundsForIntermittentPort = 12;
 inline constexpr double kChanceToProlong = 0.25;
-// It also goes on for a slow path within a leaf, until each end has been good with this many
-// others. With seven rounds, a NIC that is slow half of the time looks like a path in 4% of runs.
-inline constexpr int kProbesToClearThePathsEnds = 8;
+// It also goes on for a slow path within a leaf, or one first seen under load, until each end has
+// been good with this many others. With seven rounds, a NIC that is slow half of the time looks
+// like a path in 4% of runs.
+inline constexpr int kProbesToClearThePathsEnds = 7;
 // Outside the loads, an uplink carries one probe for this many nodes beneath it, so that even 16:1
 // oversubscription slows none. Lower tests faster, and blames oversubscribed uplinks. [judgement]
 inline constexpr size_t kNodesPerUplinkProbe = 16;

@@ -65,10 +65,7 @@ void report_oversubscription(Analysis& analysis, const Diagnosis& diagnosis) {
         return finding.kind() == pb::FINDING_KIND_UPLINK && finding.severity() != pb::SEVERITY_INFO;
       });
   // Only flows that spread over many labels leave no cable idle.
-  const bool were_spread = std::ranges::any_of(diagnosis.probes(), [](const Probe& probe) {
-    const pb::FlowPlan& plan = probe.task->flow_plan();
-    return plan.under_load() && plan.flows(0).labels() > 1;
-  });
+  const bool were_spread = std::ranges::any_of(diagnosis.probes(), &Probe::averages_routes);
   if (shares.empty() || uplink_is_blamed ||
       median(shares) >
           (were_spread ? tuning::kOversubscribedShare : tuning::kOversubscribedShareIfHashed)) {

@@ -78,6 +78,12 @@ class Explainer {
     return is_unexplained(index) && (at(index).grade == Grade::slow || !is_shared_part(part));
   }
 
+  // All routes of a flow lead through its ports, and through no other part for certain.
+  bool can_clear(int index, const FabricPart& part) const {
+    return !at(index).averages_routes || part.kind == FabricPartKind::port ||
+           part.kind == FabricPartKind::rail;
+  }
+
   FabricPart pair_of(int index) const {
     return path_part(at(index).a, at(index).b, at(index).rail);
   }
@@ -144,6 +150,9 @@ class Explainer {
   // its loss and it was well above the fault's level.
   int count_contrary(const FabricPart& part, const FaultLevel& level) const {
     return static_cast<int>(std::ranges::count_if(through_.at(part), [&](int index) {
+      if (!can_clear(index, part)) {
+        return false;
+      }
       if (at(index).grade == Grade::good) {
         return clears(at(index), level);
       }
@@ -187,8 +196,9 @@ class Explainer {
 
   // An intermittent fault has no one level, so every good observation is contrary.
   Candidate examine_as_intermittent(const FabricPart& part) const {
-    const auto good = std::ranges::count_if(
-        through_.at(part), [&](int index) { return at(index).grade == Grade::good; });
+    const auto good = std::ranges::count_if(through_.at(part), [&](int index) {
+      return at(index).grade == Grade::good && can_clear(index, part);
+    });
     return {.support = support_for(part), .contrary = static_cast<int>(good)};
   }
 
@@ -277,7 +287,7 @@ class Explainer {
 
   // A NIC that is slow at times may happen to be so with one partner, and good with the others.
   bool may_be_an_intermittent_end(const Hypothesis& path) const {
-    if (!at(path.support.front()).is_between_neighbours || path.is_dead() ||
+    if (!at(path.support.front()).points_to_its_ends || path.is_dead() ||
         std::ssize(path.support) >= tuning::kProbesToClearThePathsEnds) {
       return false;
     }

@@ -117,8 +117,11 @@ void soften_possible_collisions(const FabricMap& map, ProbeSet& set) {
 void grade_probes(const FabricMap& map, ProbeSet& set) {
   for (Probe& probe : set.probes) {
     grade_probe(map, set.standard_of(probe), probe);
-    probe.is_between_neighbours =
-        probe.length == 0 && map.node_count() > 3 && !set.rules.exhaustive && !set.rules.imported;
+    const pb::FlowPlan& plan = probe.task->flow_plan();
+    probe.averages_routes = plan.under_load() && plan.flows(0).labels() > 1;
+    // Within a leaf, no cable is a pair's own. Under load, nearly every NIC has a distant partner.
+    probe.points_to_its_ends = (probe.length == 0 || probe.task->under_load()) &&
+                               map.node_count() > 3 && !set.rules.exhaustive && !set.rules.imported;
   }
   soften_flows_under_load(map, set);
   soften_possible_collisions(map, set);

@@ -30,8 +30,11 @@ struct Observation {
   double fault_below = 0;
   // How many slow readings it counts for, if it is slow.
   double weight = 1;
-  // Its ends are on one switch, so no cable is theirs alone, and each could have other partners.
-  bool is_between_neighbours = false;
+  // If it is slow, one of its NICs is a likelier cause than its path, and each can have other
+  // partners.
+  bool points_to_its_ends = false;
+  // It spread over many routes at once, so it may be fast despite one bad cable among them.
+  bool averages_routes = false;
 
   bool is_slow() const { return grade == Grade::slow || grade == Grade::hint; }
 };

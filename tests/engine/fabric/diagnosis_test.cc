@@ -106,7 +106,7 @@ TEST(Diagnosis, SeededScenariosAreDiagnosedWithNoPortInTwoProbesAtOnce) {
   }
   EXPECT_GE(score.recall(), 0.97);
   EXPECT_GE(score.precision(), 0.97);
-  // Only a NIC that may be slow at times, or a slow path within a leaf, earns more than seven.
+  // Only a NIC that may be slow at times, or a slow path that may be one, earns more than seven.
   EXPECT_LE(score.over_seven_rounds, score.scenarios / 6);
   EXPECT_LE(score.most_rounds, 12);
   EXPECT_EQ(score.healthy_with_finding, 0);

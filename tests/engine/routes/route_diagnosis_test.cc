@@ -105,6 +105,19 @@ TEST(RoutedDiagnosis, WithoutAnswersTheBundleIsNamedWithTheShareThatSuffersAndTh
   EXPECT_THAT(diagnose_cables("trace_answers: none,").findings(), IsEmpty());
 }
 
+TEST(RoutedDiagnosis, ALoadOverAllRoutesDoesNotClearABundleWithOneBadCable) {
+  for (int seed = 1; seed <= 20; ++seed) {
+    const std::string yaml = fmt::format(
+        "{{nodes: 9, rails: 1, nodes_per_leaf: 3, routing: ecmp, trace_answers: none, outliers: 0, "
+        "topology: switches, seed: {}, faults: [{{kind: cable, switch: leaf1, uplink: 2, loss: "
+        "75}}]}}",
+        seed);
+    EXPECT_THAT(faults_of(diagnose(parse_scenario("s.yaml", yaml)).run),
+                ElementsAre("uplink leaf1/uplink"))
+        << yaml;
+  }
+}
+
 TEST(RoutedDiagnosis, UnderAdaptiveRoutingNoRouteIsBelieved) {
   const pb::Run run =
       diagnose(parse_scenario("s.yaml", "{nodes: 32, rails: 1, routing: adaptive}")).run;
