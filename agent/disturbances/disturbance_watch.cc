@@ -3,6 +3,7 @@
 #include <spdlog/spdlog.h>
 
 #include <algorithm>
+#include <ranges>
 
 #include "agent/workers/task_traits.h"
 #include "domain/backend.h"
@@ -76,11 +77,11 @@ std::vector<pb::Nic> nics_to_meter(const pb::TaskSpec& task, const pb::Inventory
 std::span<const Stretch> measured_stretches(std::span<const Stretch> stretches) {
   size_t count = 0;
   double kept_s = 0;
-  for (auto stretch = stretches.rbegin(); stretch != stretches.rend(); ++stretch) {
-    if (!stretch->measuring && kept_s >= kShortestMeasurementS) {
+  for (const Stretch& stretch : std::views::reverse(stretches)) {
+    if (!stretch.measuring && kept_s >= kShortestMeasurementS) {
       break;
     }
-    kept_s += stretch->seconds;
+    kept_s += stretch.seconds;
     ++count;
   }
   return stretches.last(count);

@@ -49,6 +49,7 @@ void run_burn(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark burn_benchmark() {
   auto params = gemm_params("2048", "8192");
   params.push_back({.name = "duration",

@@ -132,6 +132,7 @@ void run_collective(Collective collective, Context& context, const Params& param
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark collective_benchmark(Collective collective) {
   const std::map<Collective, std::string> descriptions = {
       {Collective::all_reduce, "Every rank gets the sum of all ranks' data"},

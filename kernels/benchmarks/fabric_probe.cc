@@ -160,6 +160,7 @@ void run_fabric_probe(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark fabric_probe_benchmark() {
   return {
       .spec = declare(

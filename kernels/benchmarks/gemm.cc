@@ -41,6 +41,7 @@ void run_gemm(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark gemm_benchmark() {
   auto params = gemm_params("2048", "8192");
   params.push_back(

@@ -91,6 +91,7 @@ void run_gemm_shapes(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark gemm_shapes_benchmark() {
   return {.spec = declare({.name = "gemm_shapes",
                            .description = "GEMM at shapes around one, to show alignment cliffs",

@@ -83,6 +83,7 @@ void run_gpu_copy(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark gpu_copy_benchmark() {
   return {.spec = declare({.name = "gpu_copy",
                            .description = "Bandwidth and latency from every GPU to every other",

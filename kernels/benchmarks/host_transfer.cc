@@ -110,6 +110,7 @@ void run_host_transfer(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark host_transfer_benchmark() {
   return {
       .spec = declare({.name = "host_transfer",

@@ -33,6 +33,7 @@ void run_launch_latency(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark launch_latency_benchmark() {
   return {.spec = declare({.name = "launch_latency",
                            .description = "The cost of launching a kernel, and of waiting for one",

@@ -96,6 +96,7 @@ void run_memory_bandwidth(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark memory_bandwidth_benchmark() {
   return {.spec = declare({.name = "memory_bandwidth",
                            .description = "Streaming bandwidth; sweep size to see the caches",

@@ -15,6 +15,7 @@ void run_memory_latency(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark memory_latency_benchmark() {
   return {.spec = declare({.name = "memory_latency",
                            .description = "Time of one dependent load, by working set",

@@ -105,6 +105,7 @@ void run_memory_test(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark memory_test_benchmark() {
   return {
       .spec = declare(

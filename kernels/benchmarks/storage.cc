@@ -201,6 +201,7 @@ void run_storage_case(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark storage_benchmark() {
   return {.spec = declare(
               {.name = "storage",

@@ -324,6 +324,7 @@ std::vector<ParamDeclaration> load_test_params() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark load_test_benchmark() {
   return {
       .spec = declare(

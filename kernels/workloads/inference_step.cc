@@ -202,6 +202,7 @@ void run_inference_step(Context& context, const Params& params) {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark inference_step_benchmark() {
   std::vector<ParamDeclaration> params = transformer_params();
   params.insert(params.end(),

@@ -178,6 +178,7 @@ std::vector<ParamDeclaration> train_step_params() {
 
 }  // namespace
 
+// NOLINTNEXTLINE(misc-use-internal-linkage): the registry declares it.
 Benchmark train_step_benchmark() {
   const auto side_cost = [](const char* name, const char* description) {
     return MetricDeclaration{

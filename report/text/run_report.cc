@@ -238,7 +238,7 @@ std::string render_plan(const pb::Run& plan) {
     if (tasks.front()->has_rail()) {
       among = count_of(tasks.size(), "pair") + " of NICs among ";
       if (only_traces(tasks.front()->flow_plan())) {
-        among = "the routes between " + among;
+        among.insert(0, "the routes between ");
       }
     }
     text += wrap(fmt::format("{:>4}  ", round),

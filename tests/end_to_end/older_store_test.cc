@@ -34,9 +34,8 @@ void expect_same_answer(const Json& then, const Json& now, const std::string& wh
 class OlderStore : public ProgramTest {
  protected:
   void SetUp() override {
-    const Finished unpacked =
-        start_command({"tar", "-xf", SOURCE_DIR "/tests/fixtures/format_2.tar.xz", "-C", path("")})
-            .wait();
+    const std::string archive = SOURCE_DIR "/tests/fixtures/format_2.tar.xz";
+    const Finished unpacked = start_command({"tar", "-xf", archive, "-C", path("")}).wait();
     ASSERT_EQ(unpacked.exit_code, 0) << unpacked.err;
   }
 

@@ -55,7 +55,7 @@ TEST_F(Once, TheOtherNodesExitWithTheVerdictOnlyIfAskedTo) {
 TEST_F(Once, ANodeThatLosesTheFirstIsInconclusive) {
   const std::string job = "all_reduce --set size=1K --set iterations=100000000";
   Process& other = start_node(1, 2, job);
-  Process& first = start_node(0, 2, job);
+  const Process& first = start_node(0, 2, job);
   ASSERT_TRUE(eventually([&] { return workers().size() >= 4; })) << first.err();
   first.signal(SIGKILL);
   const Finished finished = other.wait();

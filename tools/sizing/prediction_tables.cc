@@ -97,7 +97,7 @@ std::string render_prediction(const pb::Prediction& prediction) {
       prediction.active_parameters() < prediction.parameters()
           ? fmt::format(" ({} billion active)", format_number(prediction.active_parameters() / 1e9))
           : "";
-  std::string text =
+  const std::string text =
       wrap("", fmt::format("{} billion parameters{} on {} x {}",
                            format_number(prediction.parameters() / 1e9), active,
                            prediction.layouts(0).gpus(), prediction.accelerator())) +

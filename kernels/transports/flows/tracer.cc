@@ -85,6 +85,7 @@ class Reception {
 struct Query {
   size_t flow = 0;
   size_t hop = 0;
+  // NOLINTNEXTLINE(readability-redundant-member-init): the constructor is explicit.
   FileDescriptor socket = FileDescriptor();
   Clock::time_point sent;
 };

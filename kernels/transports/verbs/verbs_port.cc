@@ -14,6 +14,9 @@
 #include "common/text.h"
 #include "common/units.h"
 
+// Verbs want their attribute structures zeroed, though some of the enumerations have no zero.
+// NOLINTBEGIN(bugprone-invalid-enum-default-initialization)
+
 namespace fabricbench {
 namespace {
 
@@ -276,3 +279,5 @@ void abandon(ibv_qp& queue_pair) {
 }
 
 }  // namespace fabricbench
+
+// NOLINTEND(bugprone-invalid-enum-default-initialization)

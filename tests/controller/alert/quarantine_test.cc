@@ -235,8 +235,8 @@ class Cordon : public QuarantineTest {
     write_text(path("api/token"), "secret");
     write_text(path("account/ca.crt"), authority.certificate);
     write_text(path("account/token"), "secret");
-    const Process& api = start_command(
-        {"python3", SOURCE_DIR "/tests/support/kubernetes_api.py", path("api"), "n1", "n2"});
+    const std::string script = SOURCE_DIR "/tests/support/kubernetes_api.py";
+    const Process& api = start_command({"python3", script, path("api"), "n1", "n2"});
     ASSERT_TRUE(eventually([&] { return api.err().ends_with('\n'); }));
     variables.emplace_back("FABRICBENCH_SERVICE_ACCOUNT", path("account"));
     variables.emplace_back("KUBERNETES_SERVICE_HOST", "127.0.0.1");

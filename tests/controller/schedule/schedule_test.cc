@@ -9,7 +9,7 @@ namespace fabricbench {
 namespace {
 
 TEST(Gate, OpensWhenAllHaveArrivedOrGone) {
-  ManualTime time;
+  const ManualTime time;
   Gate gate(time);
   for (const char* attempt : {"a", "b", "c"}) {
     gate.expect(attempt);

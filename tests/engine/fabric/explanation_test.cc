@@ -14,6 +14,7 @@
 namespace fabricbench {
 
 // So that a failure shows the part.
+// NOLINTNEXTLINE(misc-use-internal-linkage): GoogleTest finds it only in the part's own namespace.
 inline std::ostream& operator<<(std::ostream& out, const FabricPart& part) {
   return out << "{kind " << static_cast<int>(part.kind) << ", " << part.a << ", " << part.b << "}";
 }

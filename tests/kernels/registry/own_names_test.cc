@@ -1,4 +1,5 @@
 // Nothing outside kernels/ may know a benchmark by its name, or by a metric that is its own.
+#include <fmt/format.h>
 #include <gtest/gtest.h>
 
 #include <fstream>
@@ -82,7 +83,7 @@ TEST(BenchmarkNames, AppearInNoSourceOutsideKernels) {
       const std::string file = entry.path().lexically_relative(root).string();
       for (const auto& [word, line] : quoted_words_in(entry.path())) {
         if (names.contains(word) && !may_name(file, word)) {
-          uses.push_back(file + ":" + std::to_string(line) + ": " + word);
+          uses.push_back(fmt::format("{}:{}: {}", file, line, word));
         }
       }
     }
