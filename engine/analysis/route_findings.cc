@@ -101,7 +101,8 @@ std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
     }
     const RoutePart whole = without_direction(report.diagnosis.graph(), hypothesis.part);
     RouteBlame& blame = by_part[whole];
-    blame.part = blame.hypotheses.empty() ? hypothesis.part : whole;
+    blame.part =
+        blame.hypotheses.empty() ? hypothesis.dead_direction.value_or(hypothesis.part) : whole;
     blame.hypotheses.push_back(&hypothesis);
   }
   std::vector<RouteBlame> blames;

@@ -257,6 +257,25 @@ class FlowExplainer {
            tuning::kOddsAgainstIntermittentFault;
   }
 
+  // Where acknowledgements return by the same cable, flows die both ways though only one direction
+  // is dead. Traces need no acknowledgements, and so still get through the other.
+  std::optional<RoutePart> dead_direction_of(const RoutePart& part,
+                                             const Candidate& candidate) const {
+    if (part.kind != RoutePartKind::cable || candidate.level.share > 0) {
+      return std::nullopt;
+    }
+    std::vector<int> links = links_of(graph_, part);
+    std::erase_if(links, [&](int link) { return graph_.links()[link].has_passed_a_trace; });
+    if (links.size() != 1 || links_of(graph_, part).size() != 2) {
+      return std::nullopt;
+    }
+    const RoutePart direction{RoutePartKind::link, links.front()};
+    const auto flows = through_.find(direction);
+    const bool explains_all =
+        flows != through_.end() && std::ranges::includes(flows->second, candidate.support);
+    return explains_all ? std::optional(direction) : std::nullopt;
+  }
+
   std::vector<RoutePart> alternatives_to(const RoutePart& part, const Candidate& candidate) const {
     std::vector<RoutePart> common;
     std::vector<RoutePart> parts;
@@ -280,6 +299,7 @@ class FlowExplainer {
   void adopt(const RoutePart& part, Candidate candidate) {
     RouteHypothesis hypothesis{
         .part = part,
+        .dead_direction = dead_direction_of(part, candidate),
         .alternatives = alternatives_to(part, candidate),
         .slow_probes = candidate.slow_probes,
         .good_probes = candidate.good_probes,

@@ -1,6 +1,7 @@
 // Finds few parts that explain the slow flows, and that lie on no fast one.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "engine/routes/route_part.h"
@@ -11,6 +12,8 @@ namespace fabricbench {
 // The claim that one part is at fault. A probe counts once, however many of its flows cross it.
 struct RouteHypothesis {
   RoutePart part;
+  // For a cable through which no flow gets either way, the one link that no trace passes either.
+  std::optional<RoutePart> dead_direction;
   // Other parts that all of its support relies on, and that have no more against them.
   std::vector<RoutePart> alternatives;
   // The slow flows that it explains, as indices.

@@ -293,6 +293,11 @@ class RouteGraphBuilder {
     const bool is_complete = trace.length < 2 || (route.size() + 1 == trace.length &&
                                                   std::ranges::none_of(route, is_presumed));
     graph_.is_complete_.push_back(is_complete);
+    const auto hops = set_.hops(trace);
+    for (size_t step = 0; step < route.size(); ++step) {
+      graph_.links_[route[step]].has_passed_a_trace |=
+          std::ranges::any_of(hops.subspan(step + 1), [](int hop) { return hop != kNone; });
+    }
     if (trace.is_retrace) {
       return;
     }
@@ -395,7 +400,8 @@ class RouteGraphBuilder {
       if (links.size() != 1 || graph_.links_[links.front()].cable == kNone) {
         continue;
       }
-      const Link& link = graph_.links_[links.front()];
+      Link& link = graph_.links_[links.front()];
+      link.has_passed_a_trace = true;
       TracedCable& cable = graph_.cables_[link.cable];
       if (cable.lower_address == kNoAddress && cable.upper_address == kNoAddress) {
         (link.is_upward ? cable.lower_address : cable.upper_address) = exits[hop];

@@ -37,6 +37,8 @@ struct Link {
   bool may_be_several = false;
   // No trace has crossed it. Traces fall silent here, where a cable is missing from them.
   bool is_presumed = false;
+  // Some trace was answered from its far end or from beyond it, or recorded its route through it.
+  bool has_passed_a_trace = false;
   // kNone for a vague link that may only be another name for one of its neighbours.
   int cable = kNone;
   // How many traces that were made for planning cross it.

@@ -24,8 +24,9 @@ TEST_F(CpuGemmKernel, FitsACpuThatOpenBlasDoesNotKnow) {
         {"max,vendor=AuthenticAMD,family=26,model=2", "Haswell or Zen"},
         {"Nehalem,model=207", "Nehalem"}}) {
     const fs::path worker = path("workers/fabricbench-worker-cpu");
-    write_text(worker, fmt::format("#!/bin/sh\nexec qemu-x86_64 -cpu {} {}\n", cpu,
-                                   (build_directory() / "bin/fabricbench-worker-cpu").string()));
+    write_text(worker,
+               fmt::format("#!/bin/sh\nunset OPENBLAS_CORETYPE\nexec qemu-x86_64 -cpu {} {}\n", cpu,
+                           (build_directory() / "bin/fabricbench-worker-cpu").string()));
     fs::permissions(worker, fs::perms::owner_all);
     const Json result = run_json(kSmallGemm + (" --worker-dir " + path("workers").string()), 0);
     const Json& kernel = result["tasks"][0]["rank_details"][0]["conditions"]["blas_kernel"];

@@ -69,6 +69,18 @@ TEST(RoutedDiagnosis, EachKindOfPartIsNamedAlone) {
   }
 }
 
+TEST(RoutedDiagnosis, AOneWayBlackHoleIsToldFromAcknowledgementsThatItSwallows) {
+  for (int seed = 1; seed <= 40; ++seed) {
+    const std::string yaml = fmt::format(
+        "{{nodes: 9, rails: 1, nodes_per_leaf: 3, routing: ecmp, outliers: 0, seed: {}, faults: "
+        "[{{kind: cable, switch: leaf2, uplink: 3, loss: 100, direction: up}}]}}",
+        seed);
+    const pb::Run run = diagnose(parse_scenario("s.yaml", yaml)).run;
+    ASSERT_THAT(faults_of(run), ElementsAre("cable leaf2:up3 - spine3:down2")) << yaml;
+    EXPECT_TRUE(run.findings(0).one_way()) << yaml;
+  }
+}
+
 TEST(RoutedDiagnosis, ALeafThatIsCutOffNeverPasses) {
   const pb::Run run = diagnose_cables("", "{kind: uplink, switch: leaf5, loss: 100}");
   EXPECT_THAT(faults_of(run), ElementsAre("uplink leaf5/uplink"));
