@@ -20,6 +20,10 @@ constexpr std::array kTryPatiencesS = {0.05, 0.05, 0.1, 0.1, 0.1, 0.1, 0.2, 0.3}
 // Longer than the kernel waits to repeat a lost packet at the end of a stream.
 constexpr double kDrainPatienceS = 0.3;
 constexpr auto kProgressInterval = std::chrono::milliseconds(1);
+// A slow stream is acknowledged in lumps, which must be timed closely. A fast one is limited by its
+// host, where each look wakes a thread and takes the sockets' locks from their senders.
+constexpr double kFastBytesPerS = 5e8;
+constexpr double kLooksAtAFastStream = 200;
 constexpr size_t kPingBytes = 16;
 
 tcp_info read_info(const FileDescriptor& socket) {
@@ -79,9 +83,12 @@ class TcpSender final : public FlowSender {
       });
     }
     RateMeter meter(duration_s);
-    while (seconds_since(start) < duration_s) {
-      sleep_for(kProgressInterval);
-      meter.observe(progress());
+    for (StreamProgress seen; seconds_since(start) < duration_s;) {
+      const bool is_fast = seen.bytes > kFastBytesPerS * seen.elapsed_s;
+      sleep_for(std::max<Clock::duration>(
+          kProgressInterval, from_seconds(is_fast ? duration_s / kLooksAtAFastStream : 0)));
+      seen = progress();
+      meter.observe(seen);
     }
     std::vector<RateSample> samples = meter.finish(progress());
     for (const FileDescriptor& socket : sockets_) {
