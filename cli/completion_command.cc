@@ -3,6 +3,8 @@
 #include "cli/commands.h"
 #include "common/text.h"
 
+#include <fmt/format.h>
+
 namespace fabricbench {
 namespace {
 

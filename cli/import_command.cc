@@ -1,5 +1,6 @@
 #include "cli/commands.h"
 #include "common/clock/clock.h"
+#include "common/error.h"
 #include "common/text.h"
 #include "controller/store/store.h"
 #include "domain/topology/topology.h"

@@ -12,6 +12,7 @@
 #include "common/error.h"
 #include "common/process/subprocess.h"
 #include "common/text.h"
+#include "common/units.h"
 #include "domain/flows.h"
 #include "domain/inventory_terms.h"
 

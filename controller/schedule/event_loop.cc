@@ -2,6 +2,8 @@
 
 #include "common/clock/clock.h"
 
+#include <utility>
+
 namespace fabricbench {
 
 EventLoop::EventLoop(std::function<void()> tick, std::function<void()> settle)

@@ -2,6 +2,7 @@
 
 #include <mutex>
 
+#include "common/clock/clock.h"
 #include "controller/service/streams.h"
 
 namespace fabricbench {
