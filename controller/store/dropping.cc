@@ -93,7 +93,7 @@ class TaskEraser {
             "runs WHERE id = ?1), status = 'ok' FROM tasks WHERE run_id = ?1 ORDER BY id LIMIT 1")),
         nodes_(database.prepare("SELECT node FROM task_nodes WHERE run_id = ? AND task_id = ?")),
         later_result_(database.prepare(
-            "SELECT 1 FROM last_results WHERE node = ?1 AND run_id > ?2 UNION ALL "
+            "SELECT 1 FROM last_results WHERE node = ?1 AND run_id > ?2 AND ok UNION ALL "
             "SELECT 1 FROM task_nodes n CROSS JOIN tasks t ON t.run_id = n.run_id AND t.id = "
             "n.task_id CROSS JOIN runs r ON r.id = n.run_id WHERE n.node = ?1 AND n.run_id > ?2 "
             "AND t.status = 'ok' AND r.origin = 'measured' LIMIT 1")),
@@ -128,7 +128,7 @@ class TaskEraser {
 
  private:
   // Returns how many it has set aside. A failure is kept beside the last results that were ok.
-  int set_last_results_aside(std::int64_t task, bool replaces_earlier_runs) {
+  int set_last_results_aside(std::int64_t task, bool was_ok) {
     int count = 0;
     for (nodes_.with(run_, task); nodes_.step();) {
       const std::string node = nodes_.bytes(0);
@@ -137,13 +137,13 @@ class TaskEraser {
       }
       pb::NodeHistory results;
       results_.add(node, run_, task, results);
-      if (replaces_earlier_runs) {
+      if (was_ok) {
         database_.prepare("DELETE FROM last_results WHERE node = ? AND run_id < ?")
             .with(node, run_)
             .step();
       }
-      database_.prepare("INSERT INTO last_results VALUES (?, ?, ?, ?)")
-          .with(node, run_, task, Blob{results.SerializeAsString()})
+      database_.prepare("INSERT INTO last_results VALUES (?, ?, ?, ?, ?)")
+          .with(node, run_, task, std::int64_t{was_ok ? 1 : 0}, Blob{results.SerializeAsString()})
           .step();
       count += results.entries_size();
     }

@@ -190,6 +190,7 @@ CREATE TABLE last_results (
   node TEXT NOT NULL,
   run_id INTEGER NOT NULL,
   task_id INTEGER NOT NULL,
+  ok INTEGER NOT NULL,
   detail BLOB NOT NULL,
   PRIMARY KEY (node, run_id, task_id)
 ) STRICT;

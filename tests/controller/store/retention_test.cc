@@ -198,6 +198,19 @@ TEST_F(Retention, KeepsANodesFailuresBesideItsLastResults) {
   EXPECT_EQ(history.entries(1).status(), pb::TASK_STATUS_OK);
 }
 
+TEST_F(Retention, AFailureThatWasSummarisedFirstDoesNotReplaceTheLastResults) {
+  add_run({"n2"}, 1);
+  add_run({"n2"}, 1);
+  store.database().execute("UPDATE tasks SET status = 'failed' WHERE run_id = 2");
+  add_run({"n1"});
+  store.set_baseline("1", true, {});
+  apply({.results_s = kDayS});
+  store.set_baseline("1", false, {});
+  apply({.results_s = kDayS});
+  EXPECT_EQ(number("SELECT count(*) FROM tasks WHERE run_id = 1"), 0);
+  EXPECT_EQ(store.history("n2", 0).entries_size(), 2);
+}
+
 TEST_F(Retention, ALargeRunGoesInSharesAndIsNeverSeenHalfGone) {
   add_run({"n1", "n2", "n3"}, 2500);
   add_run();
