@@ -160,6 +160,7 @@ void diagnose_with_routes(Analysis& analysis, const RouteDiagnosis& diagnosis,
                            .fabric = fabric};
   if (!diagnosis.nothing_worked()) {
     report_route_faults(report);
+    report_hidden_gpu_links(report);
     report_missing_uplinks(report);
     report_strays(report);
     report_rail_limits(analysis, diagnosis.map(), rails);

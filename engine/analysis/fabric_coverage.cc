@@ -35,10 +35,28 @@ void cover_switches(const FabricMap& map, const absl::flat_hash_set<FabricPart>&
   }
 }
 
+// Their loads fell short, perhaps only for routes that share a cable, and none was good.
+absl::flat_hash_set<FabricPart> uplinks_in_doubt(const Diagnosis& diagnosis) {
+  absl::flat_hash_set<FabricPart> uplinks;
+  for (const Load& load : diagnosis.loads()) {
+    if (load.may_have_collided) {
+      uplinks.insert({uplink_part(load.a, load.rail), uplink_part(load.b, load.rail)});
+    }
+  }
+  for (const Load& load : diagnosis.loads()) {
+    if (load.grade == Grade::good) {
+      uplinks.erase(uplink_part(load.a, load.rail));
+      uplinks.erase(uplink_part(load.b, load.rail));
+    }
+  }
+  return uplinks;
+}
+
 void cover_uplinks(const Diagnosis& diagnosis, const absl::flat_hash_set<FabricPart>& tested,
                    const std::vector<int>& rails, pb::Coverage& coverage) {
   const FabricMap& map = diagnosis.map();
   const absl::flat_hash_set<FabricPart> loaded = diagnosis.loaded_uplinks();
+  const absl::flat_hash_set<FabricPart> in_doubt = uplinks_in_doubt(diagnosis);
   for (int group = 0; group < std::ssize(map.switches()); ++group) {
     if (map.switches()[group].parent == kNone) {
       continue;
@@ -59,6 +77,9 @@ void cover_uplinks(const Diagnosis& diagnosis, const absl::flat_hash_set<FabricP
       if (!was_loaded && diagnosis.rules().judges_loads()) {
         coverage.add_unloaded_uplinks(name);
         coverage.add_untested(name + " under load");
+      } else if (in_doubt.contains(uplink_part(group, rail)) ||
+                 in_doubt.contains(uplink_part(group, kNone))) {
+        coverage.add_unloaded_uplinks(name);
       }
     }
   }

@@ -6,11 +6,11 @@
 #include <map>
 #include <set>
 
-#include "common/host_list.h"
 #include "common/statistics.h"
 #include "common/text.h"
 #include "domain/blame_tuning.h"
 #include "engine/analysis/route_steps.h"
+#include "engine/analysis/unseen_parts.h"
 
 namespace fabricbench {
 namespace {
@@ -19,14 +19,13 @@ constexpr const char* kMissingUplinkAction =
     "Look for a link that is down or drops everything, or a routing session that is down. The "
     "nodes need no repair.";
 
-// With two switches, one cable that is down takes its spine out of every route.
-constexpr size_t kFewestToMissASwitch = 3;
-
 struct UplinkCount {
   int cables = 0;
   // The traces that cross them, in the direction that has more.
   int traces = 0;
   bool is_exact = true;
+  // Parallel cables may have counted as one.
+  bool counts_switches = false;
 };
 
 UplinkCount count_uplinks(const RouteGraph& graph, int number) {
@@ -36,6 +35,7 @@ UplinkCount count_uplinks(const RouteGraph& graph, int number) {
   for (const int index : links_of(graph, {RoutePartKind::uplinks, number})) {
     const Link& link = graph.links()[index];
     count.is_exact &= !link.is_vague;
+    count.counts_switches |= link.may_be_several;
     cables.insert(link.cable);
     (link.is_upward ? count.traces : downward) += link.traces;
   }
@@ -63,9 +63,14 @@ SwitchBuild build_of(const FabricMap& map, const TracedSwitch& entry) {
               map.rail(rail_of_port(map, entry.ports.front())).link_gbit_per_s.value_or(0)};
 }
 
-// By name, how many cables the topology has from each leaf to a spine. A spine is a device that
-// has no node and is cabled to several leaves. These count even if no trace has seen that spine.
-std::map<std::string, int> declared_uplinks(const pb::Topology& topology) {
+struct DeclaredUplinks {
+  int cables = 0;
+  int spines = 0;
+};
+
+// By the leaf's name. These count even if no trace has seen their spine. A spine has no node, and
+// is cabled to as many leaves as most such devices on that leaf are, unlike a border router.
+std::map<std::string, DeclaredUplinks> declared_uplinks(const pb::Topology& topology) {
   std::set<std::string> leaves;
   std::set<std::string> nodes;
   for (const pb::Switch& entry : topology.switches()) {
@@ -74,20 +79,32 @@ std::map<std::string, int> declared_uplinks(const pb::Topology& topology) {
       leaves.insert(entry.name());
     }
   }
-  std::map<std::string, std::multiset<std::string>> leaves_by_spine;
+  std::map<std::string, std::set<std::string>> leaves_by_device;
+  std::map<std::string, std::map<std::string, int>> cables_by_leaf_and_device;
   for (const pb::Cable& cable : topology.cables()) {
     for (int side = 0; side < 2 && cable.ends_size() == 2; ++side) {
       const std::string& own = cable.ends(side).device();
       const std::string& other = cable.ends(1 - side).device();
       if (leaves.contains(own) && !leaves.contains(other) && !nodes.contains(other)) {
-        leaves_by_spine[other].insert(own);
+        leaves_by_device[other].insert(own);
+        ++cables_by_leaf_and_device[own][other];
       }
     }
   }
-  std::map<std::string, int> uplinks;
-  for (const auto& [spine, beneath] : leaves_by_spine) {
-    for (const std::string& leaf : beneath) {
-      uplinks[leaf] += *beneath.begin() != *beneath.rbegin() ? 1 : 0;
+  std::map<std::string, DeclaredUplinks> uplinks;
+  for (const auto& [leaf, cables_by_device] : cables_by_leaf_and_device) {
+    std::vector<size_t> reaches;
+    for (const auto& [device, cables] : cables_by_device) {
+      if (const size_t reach = leaves_by_device.at(device).size(); reach > 1) {
+        reaches.push_back(reach);
+      }
+    }
+    const size_t usual_reach = reaches.empty() ? 0 : most_common(reaches);
+    for (const auto& [device, cables] : cables_by_device) {
+      if (leaves_by_device.at(device).size() == usual_reach) {
+        uplinks[leaf].cables += cables;
+        ++uplinks[leaf].spines;
+      }
     }
   }
   return uplinks;
@@ -158,7 +175,9 @@ std::vector<Shortage> find_shortages(const RouteReport& report) {
     const int usual = most_common(counts);
     for (const auto& [number, count] : switches) {
       // A file that lists fewer cables than are in use says nothing of the rest.
-      const int listed = lookup(declared, report.names.of_switch(number)).value_or(0);
+      const DeclaredUplinks own =
+          lookup(declared, report.names.of_switch(number)).value_or(DeclaredUplinks{});
+      const int listed = count.counts_switches ? own.spines : own.cables;
       const bool is_listed = listed >= count.cables;
       if (const int expected = is_listed ? listed : usual; count.cables < expected) {
         shortages.push_back(
@@ -178,27 +197,33 @@ std::set<int> switches_above(const RouteGraph& graph, int number) {
 }
 
 // The finding is cleared once that switch has all of its uplinks again.
-void blame_shortage(const RouteReport& report, const Shortage& shortage, const Part& part,
-                    const Symptom& symptom) {
+pb::Finding& blame_shortage(const RouteReport& report, const Shortage& shortage, const Part& part,
+                            const Symptom& symptom) {
   pb::Finding& finding = report.analysis.blame(part, symptom);
   finding.set_expected_uplinks(shortage.expected);
   finding.clear_ends();
   *finding.add_ends() = report.names.ends_of({RoutePartKind::uplinks, shortage.number}).front();
+  return finding;
 }
 
-// No trace has seen it, so it is named after a switch beneath it.
-void blame_missing_switch(const RouteReport& report, std::vector<Shortage> beneath) {
-  const auto name_of_switch = [&](const Shortage& one) {
-    return report.names.of_switch(one.number);
-  };
-  std::ranges::sort(beneath, NaturalOrder(), name_of_switch);
-  const std::string first = name_of_switch(beneath.front());
-  blame_shortage(
-      report, beneath.front(), {.kind = pb::FINDING_KIND_SWITCH, .name = "missing-above-" + first},
-      {.summary = fmt::format("at each of {} switches, such as {}, {}", beneath.size(), first,
-                              beneath.front().describe()),
+void blame_missing_switch(const RouteReport& report, const std::vector<Shortage>& beneath) {
+  std::vector<int> numbers;
+  std::ranges::transform(beneath, std::back_inserter(numbers), &Shortage::number);
+  const UnseenSwitch unseen = unseen_switch_above(report, numbers);
+  const Shortage& first = *std::ranges::find(beneath, unseen.first_beneath, &Shortage::number);
+  pb::Finding& finding = blame_shortage(
+      report, first, unseen.part,
+      {.summary = fmt::format("at each of {} switches, such as {}, {}", beneath.size(),
+                              report.names.of_switch(first.number), first.describe()),
        .action = "Look for a switch above them that is off, drained or drops everything. The nodes "
                  "need no repair."});
+  add_guesses(unseen.guesses, finding);
+  // Between two switches, one cable that is down takes its spine out of every route.
+  if (numbers.size() == 2) {
+    for (const int number : numbers) {
+      add_alternative(report.names.of_part({RoutePartKind::uplinks, number}), finding);
+    }
+  }
 }
 
 }  // namespace
@@ -266,7 +291,7 @@ void report_missing_uplinks(const RouteReport& report) {
     }
   }
   for (const auto& [above, beneath] : shortages) {
-    if (beneath.size() >= kFewestToMissASwitch && beneath.size() == all_beneath.at(above)) {
+    if (beneath.size() > 1 && beneath.size() == all_beneath.at(above)) {
       blame_missing_switch(report, beneath);
       continue;
     }

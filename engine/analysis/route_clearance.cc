@@ -24,8 +24,10 @@ std::set<int> cables_of(const pb::Finding& finding, const RouteGraph& graph,
   }
   const bool is_cable = finding.ends_size() == 2;
   const int other = is_cable ? names.find_switch(finding.ends(1)) : kNone;
-  const auto kind = finding.kind() == pb::FINDING_KIND_UPLINK ? RoutePartKind::uplinks
-                                                              : RoutePartKind::whole_switch;
+  // A missing switch is known by one beneath it.
+  const bool is_above_its_end =
+      finding.kind() == pb::FINDING_KIND_UPLINK || finding.has_expected_uplinks();
+  const auto kind = is_above_its_end ? RoutePartKind::uplinks : RoutePartKind::whole_switch;
   for (const int index : links_of(graph, {kind, own})) {
     const Link& link = graph.links()[index];
     if (link.cable == kNone) {

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 #include <set>
 
 #include "common/host_list.h"
@@ -26,7 +27,14 @@ bool is_cable_tested(const RouteDiagnosis& diagnosis, const TracedCable& cable) 
   const auto is_blamed = [](const PartRecord& record) {
     return record.fault != nullptr && !record.fault->part.is_composite();
   };
-  return (has(cable.up, &PartRecord::is_tested) && has(cable.down, &PartRecord::is_tested)) ||
+  // It leads into a switch that drops everything.
+  const auto ends_at_a_fault = [&](const PartRecord& record) {
+    const bool has_silent_end = diagnosis.graph().switches()[cable.lower].is_silent ||
+                                diagnosis.graph().switches()[cable.upper].is_silent;
+    return has_silent_end && record.fault != nullptr && record.fault->is_dead();
+  };
+  return has(cable.up, ends_at_a_fault) || has(cable.down, ends_at_a_fault) ||
+         (has(cable.up, &PartRecord::is_tested) && has(cable.down, &PartRecord::is_tested)) ||
          has(cable.up, is_blamed) || has(cable.down, is_blamed);
 }
 
@@ -134,7 +142,13 @@ void report_route_limits(const RouteReport& report) {
     analysis.unmeasured(
         "the switches answered too few traces to be sure that every cable was found");
   }
-  if (std::ranges::any_of(diagnosis.graph().links(), &Link::may_be_several)) {
+  const auto may_hide_cables = [&](int link) {
+    const RouteHypothesis* fault = diagnosis.link(link).fault;
+    return diagnosis.graph().links()[link].may_be_several &&
+           (fault == nullptr || !fault->is_dead());
+  };
+  if (std::ranges::any_of(std::views::iota(0, static_cast<int>(diagnosis.graph().links().size())),
+                          may_hide_cables)) {
     analysis.note(
         "some switches answer traces from one address or not at all, so parallel cables "
         "there count as one");

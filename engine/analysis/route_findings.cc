@@ -13,6 +13,7 @@
 #include "domain/device_name.h"
 #include "engine/analysis/fabric_steps.h"
 #include "engine/analysis/route_wording.h"
+#include "engine/analysis/unseen_parts.h"
 
 namespace fabricbench {
 namespace {
@@ -90,6 +91,29 @@ void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
   std::erase_if(blames, [](const RouteBlame& blame) { return blame.hypotheses.empty(); });
 }
 
+void join_cut_off_leaves(const RouteReport& report, std::vector<RouteBlame>& blames) {
+  std::map<int, std::vector<RouteBlame*>> by_rail;
+  for (RouteBlame& blame : blames) {
+    if (blame.part.kind == RoutePartKind::uplinks && blame.is_dead() && blame.best().confirmed &&
+        report.diagnosis.graph().switches()[blame.part.index].links.empty()) {
+      by_rail[rail_of_port(report.diagnosis.map(), blame.flows.front()->from)].push_back(&blame);
+    }
+  }
+  for (const auto& [rail, leaves] : by_rail) {
+    if (leaves.size() < 2) {
+      continue;
+    }
+    RouteBlame& whole = *leaves.front();
+    whole.cut_off_leaves = {whole.part.index};
+    for (RouteBlame* other : std::span(leaves).subspan(1)) {
+      whole.cut_off_leaves.push_back(other->part.index);
+      std::ranges::move(std::exchange(other->hypotheses, {}), std::back_inserter(whole.hypotheses));
+    }
+    collect_flows(report.diagnosis, whole);
+  }
+  std::erase_if(blames, [](const RouteBlame& blame) { return blame.hypotheses.empty(); });
+}
+
 std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
   std::map<RoutePart, RouteBlame> by_part;
   for (const RouteHypothesis& hypothesis : report.diagnosis.explanation().hypotheses) {
@@ -111,6 +135,7 @@ std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
     blames.push_back(std::move(blame));
   }
   join_rails(report, blames);
+  join_cut_off_leaves(report, blames);
   return blames;
 }
 
@@ -138,6 +163,9 @@ std::optional<Part> slow_gpu_link(const RouteReport& report, const RouteBlame& b
 }
 
 Part blamed_part(const RouteReport& report, const RouteBlame& blame) {
+  if (const auto unseen = unseen_switch_of(report, blame)) {
+    return unseen->part;
+  }
   Part part = report.names.of_part(blame.part);
   if (blame.is_whole_node) {
     return device_part(part.nodes.front(), kHostDevice);
@@ -195,6 +223,9 @@ void add_route_finding(const RouteReport& report, const RouteBlame& blame, const
       add_alternative(report.names.of_part(alternative), finding);
     }
   }
+  for (const int leaf : blame.cut_off_leaves) {
+    add_alternative(report.names.of_part({RoutePartKind::uplinks, leaf}), finding);
+  }
   // With no other rail to go by, nothing tells a NIC from its node.
   const FabricMap& map = report.diagnosis.map();
   if (part.kind == pb::FINDING_KIND_NIC &&
@@ -208,6 +239,9 @@ void add_route_finding(const RouteReport& report, const RouteBlame& blame, const
   }
   if (blame.part.is_cable()) {
     finding.set_one_way(blame.part.kind == RoutePartKind::link);
+    add_guesses(guess_cable(report, blame.part), finding);
+  } else if (const auto unseen = unseen_switch_of(report, blame)) {
+    locate_unseen_switch(report, *unseen, finding);
   }
   finding.set_intermittent(blame.best().intermittent);
   finding.set_reproduce(command_to_retest(report, blame));

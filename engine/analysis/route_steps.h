@@ -19,6 +19,10 @@ struct RouteReport {
 // out a pass, unless it looks like chance.
 void report_route_faults(const RouteReport& report);
 
+// A faulty switch or rail holds all of its flows down, and so hides a slow link between a GPU and
+// its host. The GPU's own copies still show that.
+void report_hidden_gpu_links(const RouteReport& report);
+
 // One that the topology has between two traced switches, and that no route takes.
 struct UnusedCable {
   const pb::Cable* cable = nullptr;

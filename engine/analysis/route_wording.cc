@@ -97,8 +97,9 @@ std::string describe_extent(const RouteDiagnosis& diagnosis, const RouteBlame& b
 // So that a cable without addresses can be told from those beside it. Empty if there are none.
 std::string describe_parallel_cables(const RouteGraph& graph, const Link& link) {
   std::vector<std::string> addresses;
-  for (const TracedCable& cable : graph.cables()) {
-    if (cable.lower == link.lower() && cable.upper == link.upper() &&
+  for (int number = 0; number < std::ssize(graph.cables()); ++number) {
+    const TracedCable& cable = graph.cables()[number];
+    if (number != link.cable && cable.lower == link.lower() && cable.upper == link.upper() &&
         cable.lower_address != kNoAddress) {
       addresses.push_back(format_address(cable.lower_address));
     }

@@ -133,12 +133,14 @@ DirectFindings direct_findings(const RouteDiagnosis& diagnosis) {
   for (Port port = 0; std::cmp_less(port, diagnosis.map().port_count()); ++port) {
     direct.leaves.push_back(diagnosis.graph().leaf(port));
     direct.is_faulty.push_back(diagnosis.port(port).fault != nullptr);
-    direct.is_suspect.push_back(diagnosis.port(port).is_suspected);
+    direct.is_suspect.push_back(diagnosis.port(port).is_suspected ||
+                                diagnosis.port(port).rounds_owed > 0);
   }
-  for (size_t index = 0; index < diagnosis.flows().size(); ++index) {
-    if (diagnosis.is_stray(index)) {
-      direct.is_suspect[diagnosis.flows()[index].from] = true;
-      direct.is_suspect[diagnosis.flows()[index].to] = true;
+  // What looks like a slow path may be a NIC that is slow at times.
+  for (const RouteHypothesis& hypothesis : diagnosis.explanation().hypotheses) {
+    if (hypothesis.part.kind == RoutePartKind::path) {
+      direct.is_suspect[hypothesis.part.index] = true;
+      direct.is_suspect[hypothesis.part.other] = true;
     }
   }
   direct.has_suspect_between_leaves = std::ranges::any_of(

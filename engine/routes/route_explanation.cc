@@ -195,6 +195,12 @@ class FlowExplainer {
     return at(index).is_broken && back != kNone && graph_.route(back).empty();
   }
 
+  // It crossed leaves where no trace got through, so anything on its way may have stopped it.
+  bool has_died_off_the_map(int index) const {
+    return at(index).is_broken && at(index).switches != 1 &&
+           !graph_.is_complete(at(index).traces.data);
+  }
+
   Candidate examine(const RoutePart& part) const {
     Candidate candidate;
     std::ranges::copy_if(through_.at(part), std::back_inserter(candidate.support),
@@ -212,7 +218,8 @@ class FlowExplainer {
     std::erase_if(candidate.support, [&](int index) {
       // An intermittent fault has no one level, and must show in flows that cross no other fault.
       if (candidate.intermittent) {
-        return result_.overshadowed[index] || (part.is_cable() && may_have_died_on_return(index));
+        return result_.overshadowed[index] ||
+               (part.is_cable() ? may_have_died_on_return(index) : has_died_off_the_map(index));
       }
       return at(index).share < other_level * candidate.level.share &&
              graded_gb_per_s(index) < other_level * candidate.level.gb_per_s;

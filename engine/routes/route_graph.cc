@@ -11,6 +11,9 @@ namespace {
 
 // Routes serve only if this share of them is known cable by cable.
 constexpr double kLeastExactShare = 0.4;
+// Flows must have died behind so many switches, before silence there is taken for a switch that
+// drops everything. Behind only one, it may be a cable that is dead at times.
+constexpr size_t kFewestSwitchesBeforeSilence = 2;
 
 }  // namespace
 
@@ -19,7 +22,8 @@ constexpr double kLeastExactShare = 0.4;
 class RouteGraphBuilder {
  public:
   RouteGraphBuilder(const FabricMap& map, RouteGraph& graph)
-      : graph_(graph),
+      : map_(map),
+        graph_(graph),
         set_(graph.set_),
         aliases_(resolve_aliases(map, set_)),
         switch_by_group_(aliases_.group_limit, kNone),
@@ -38,6 +42,7 @@ class RouteGraphBuilder {
     for_each_trace(&RouteGraphBuilder::link_answered_hops);
     count_parallel_cables();
     for_each_trace(&RouteGraphBuilder::link_across_gaps);
+    find_deadly_silences();
     for_each_trace(&RouteGraphBuilder::link_into_silence);
     for_each_trace(&RouteGraphBuilder::finish_route);
     pair_links_into_cables();
@@ -48,6 +53,14 @@ class RouteGraphBuilder {
   }
 
  private:
+  // Where traces fall silent.
+  struct Silence {
+    int rail = 0;
+    int level = 0;
+
+    auto operator<=>(const Silence&) const = default;
+  };
+
   int switch_of_group(int group) {
     int& number = switch_by_group_[group];
     if (number == kNone) {
@@ -243,43 +256,87 @@ class RouteGraphBuilder {
     }
   }
 
-  // The one switch that sends to `from` against this direction, by a cable that no trace takes
-  // back.
-  int only_unreached_neighbour(int from, bool is_upward) {
-    const auto [entry, is_new] = unreached_.try_emplace({from, is_upward}, kNone);
+  // The switches that send to `from` against this direction, by a cable that no trace takes back.
+  const std::set<int>& unreached_neighbours(int from, bool is_upward) {
+    const auto [entry, is_new] = unreached_.try_emplace({from, is_upward});
     if (is_new) {
-      std::set<int> neighbours;
       for (const int index : graph_.switches_[from].links) {
         const Link& back = graph_.links_[index];
         if (back.to == from && back.is_upward != is_upward && !back.is_vague &&
             !graph_.switches_[back.from].is_silent && lacks_a_link(from, back.from)) {
-          neighbours.insert(back.from);
+          entry->second.insert(back.from);
         }
       }
-      entry->second = neighbours.size() == 1 ? *neighbours.begin() : kNone;
     }
     return entry->second;
   }
 
-  // A cable that swallows packets swallows the traces too, and shows only by its other direction.
-  void link_into_silence(const Trace& trace) {
+  // The hop from which no switch answered, if that is between a known switch and the last leaf.
+  std::optional<size_t> first_silent_hop(const Trace& trace) const {
     const auto hops = set_.hops(trace);
     size_t hop = hops.size();
     while (hop > 1 && hops[hop - 1] == kNone) {
       --hop;
     }
     if (hop + 1 >= hops.size() || switch_by_hop_[trace.first_hop + hop - 1] == kNone) {
+      return std::nullopt;
+    }
+    return hop;
+  }
+
+  // Of a trace that falls silent.
+  int last_switch_of(const Trace& trace) const {
+    return link_at(trace, first_silent_hop(trace).value_or(1)).from;
+  }
+
+  // Nothing if the trace does not fall silent, or a dead cable of a known switch may be why.
+  std::optional<Silence> unexplained_silence(const Trace& trace) {
+    const auto hop = first_silent_hop(trace);
+    if (!hop || set_.hops(trace)[*hop - 1] == kNone ||
+        !unreached_neighbours(last_switch_of(trace), rises_to(*hop, trace.length)).empty()) {
+      return std::nullopt;
+    }
+    return Silence{.rail = rail_of_port(map_, trace.from), .level = level_at(*hop, trace.length)};
+  }
+
+  // A flow whose data was traced to the last leaf may have lost its acknowledgements.
+  void find_deadly_silences() {
+    std::map<int, std::set<int>> last_switches_by_level;
+    for (const FlowTraces& flow : set_.dead_flows()) {
+      const auto hops = set_.hops(set_.traces()[flow.data]);
+      const int trace = !hops.empty() && hops.back() != kNone ? flow.acknowledgements : flow.data;
+      if (const auto silence =
+              trace == kNone ? std::nullopt : unexplained_silence(set_.traces()[trace])) {
+        deadly_silences_.insert(*silence);
+        last_switches_by_level[silence->level].insert(last_switch_of(set_.traces()[trace]));
+      }
+    }
+    std::erase_if(deadly_silences_, [&](const Silence& silence) {
+      return last_switches_by_level.at(silence.level).size() < kFewestSwitchesBeforeSilence;
+    });
+  }
+
+  // A cable that swallows packets swallows the traces too, and shows only by its other direction.
+  // A switch that does so shows only by the silence.
+  void link_into_silence(const Trace& trace) {
+    const auto silent_hop = first_silent_hop(trace);
+    if (!silent_hop) {
       return;
     }
+    const size_t hop = *silent_hop;
     Link link = link_at(trace, hop);
     link.is_upward = rises_to(hop, trace.length);
-    link.to = only_unreached_neighbour(link.from, link.is_upward);
+    const auto silence = unexplained_silence(trace);
+    const std::set<int>& unreached = unreached_neighbours(link.from, link.is_upward);
     int& number = graph_.link_by_hop_[trace.first_hop + hop];
-    if (link.to != kNone) {
+    if (unreached.size() == 1) {
+      link.to = *unreached.begin();
       number = presumed_link(link);
-    } else if (!trace.rationed) {
+    } else if (!trace.rationed || (silence && deadly_silences_.contains(*silence))) {
       link.to = silent_switch(level_at(hop, trace.length));
       number = vague_link(link);
+    } else if (silence && !trace.is_retrace) {
+      graph_.doubtful_traces_.push_back(static_cast<int>(&trace - set_.traces().data()));
     } else if (const auto silent = lookup(silent_by_level_, level_at(hop, trace.length))) {
       const auto found = vague_links_.find(std::pair(link.from, *silent));
       number = found != vague_links_.end() && trace.is_retrace ? found->second.front() : kNone;
@@ -437,6 +494,7 @@ class RouteGraphBuilder {
 
   using LinksBySwitches = absl::flat_hash_map<std::pair<int, int>, std::vector<int>>;
 
+  const FabricMap& map_;
   RouteGraph& graph_;
   const TraceSet& set_;
   Aliases aliases_;
@@ -449,7 +507,8 @@ class RouteGraphBuilder {
   LinksBySwitches exact_links_;
   LinksBySwitches vague_links_;
   absl::flat_hash_map<std::pair<int, int>, int> presumed_links_;
-  absl::flat_hash_map<std::pair<int, bool>, int> unreached_;
+  std::map<std::pair<int, bool>, std::set<int>> unreached_;
+  std::set<Silence> deadly_silences_;
   bool has_contradiction_ = false;
   size_t longest_ = 0;
   size_t judged_routes_ = 0;

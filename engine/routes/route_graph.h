@@ -77,6 +77,10 @@ class RouteGraph {
   // They lead all the way. Otherwise its last link may be where its packets vanish.
   bool is_complete(int trace) const { return trace != kNone && is_complete_[trace]; }
 
+  // Traces for planning that fell silent on their way. Either switches were limiting their answers,
+  // or one drops everything; only a flow can tell.
+  const std::vector<int>& doubtful_traces() const { return doubtful_traces_; }
+
   // More traces would likely show more links.
   bool may_lack_links() const;
 
@@ -92,6 +96,7 @@ class RouteGraph {
   // Laid out as the set's hops: each hop has the link that leads to it, or kNone.
   std::vector<int> link_by_hop_;
   std::vector<bool> is_complete_;
+  std::vector<int> doubtful_traces_;
 };
 
 }  // namespace fabricbench

@@ -16,6 +16,8 @@ namespace {
 
 constexpr std::uint32_t kMostFirstTraceRounds = 3;
 constexpr std::uint32_t kMostTraceRounds = 4;
+// In the first of them, NICs are busy within their leaves.
+constexpr std::uint32_t kRoundsOfDoubtfulRoutes = 3;
 constexpr size_t kAlternativesTriedInARound = 4;
 constexpr int kRetestsOfACableInARound = 2;
 // A NIC that is slow at times shows best with new partners, so those come before a slow pair's
@@ -133,6 +135,21 @@ void add_unreached_leaves(FlowRound& round) {
   }
 }
 
+// One flow from each leaf. A switch that drops everything lies on no other flow, since flows are
+// planned on routes that were traced to their ends.
+void add_doubtful_routes(FlowRound& round) {
+  const RouteGraph& graph = round.diagnosis().graph();
+  std::vector<bool> has_a_flow(graph.switches().size());
+  for (const int place : in_random_order(graph.doubtful_traces().size(), round)) {
+    const int trace = graph.doubtful_traces()[place];
+    const int leaf = graph.leaf(round.diagnosis().traces().traces()[trace].from);
+    if (!has_a_flow[leaf] && round.has_room(trace)) {
+      round.add_flow(trace);
+      has_a_flow[leaf] = true;
+    }
+  }
+}
+
 // A job with a traffic limit may not reach every cable. So those of the leaves that earlier runs
 // tested longest ago go first. A cable above the leaves counts with one leaf that sends through it.
 std::vector<int> links_by_age(FlowRound& round, const RoundSetting& setting) {
@@ -202,8 +219,12 @@ std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
   add_ports(round, [&](Port port, const PartRecord& record) {
     return record.rounds_owed > 0 || (record.rounds == 0 && !diagnosis.is_proven(port));
   });
-  add_links(round, setting);
   const bool is_limited = diagnosis.rules().cross_switch_flows.has_value();
+  if (!is_limited &&
+      setting.number <= diagnosis.traces().trace_rounds() + kRoundsOfDoubtfulRoutes) {
+    add_doubtful_routes(round);
+  }
+  add_links(round, setting);
   if (!is_limited &&
       setting.number <= diagnosis.traces().trace_rounds() + tuning::kRoutedRoundsForEachNic) {
     add_links_again(round);

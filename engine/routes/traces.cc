@@ -143,6 +143,9 @@ void TraceSet::add_flow(const PortEnds& ends, const pb::Task& task, const pb::Fl
     parse_hops(result->return_route(), parsed_);
     found.acknowledgements = add(retrace, parsed_);
   }
+  if (is_dead(*result) && found.data != kNone) {
+    dead_flows_.push_back(found);
+  }
 }
 
 int TraceSet::add(Trace trace, const Hops& hops) {

@@ -80,6 +80,9 @@ class TraceSet {
   // The routes that a flow of a task's plan took or, if it could not tell, was meant to take.
   FlowTraces traces_of(const pb::Task& task, const pb::Flow& flow) const;
 
+  // Those of the flows through which nothing got.
+  const std::vector<FlowTraces>& dead_flows() const { return dead_flows_; }
+
   size_t unstable_batches() const { return unstable_batches_; }
   std::uint32_t trace_rounds() const { return trace_rounds_; }
   std::uint32_t last_trace_round() const { return last_trace_round_; }
@@ -109,6 +112,7 @@ class TraceSet {
   absl::flat_hash_map<std::pair<Port, Port>, std::vector<TraceBatch>> batches_by_ends_;
   // By task id, direction and turn.
   absl::flat_hash_map<std::tuple<std::uint32_t, bool, std::uint32_t>, FlowTraces> by_flow_;
+  std::vector<FlowTraces> dead_flows_;
   size_t unstable_batches_ = 0;
   std::uint32_t trace_rounds_ = 0;
   std::uint32_t last_trace_round_ = 0;

@@ -80,6 +80,16 @@ TEST_F(RoutedFabric, ABlackHoleIsNamedWithItsDirection) {
   EXPECT_EQ(finding("cable")["ends"][0]["device"], "leaf2");
 }
 
+TEST_F(RoutedFabric, ASpineThatDropsEverythingIsFoundThoughSwitchesLimitTheirAnswers) {
+  for (const char* cable : {"leaf1-spine2", "leaf2-spine2", "leaf3-spine2"}) {
+    drop(cable, 1000);
+  }
+  damage("mute 100", "mute no");
+  EXPECT_THAT(diagnose(slurm_topology(), 1), ElementsAre("switch missing-above-leaf1"));
+  EXPECT_EQ(finding("switch")["alternatives"][0]["part"], "10.61.12.1");
+  EXPECT_EQ(result()["verdict"], "fail");
+}
+
 TEST_F(RoutedFabric, ACableThatDropsOnePacketInAHundredIsNamed) {
   drop("leaf3-spine1", 10);
   EXPECT_THAT(diagnose(slurm_topology(), 1), ElementsAre("cable leaf3:10.61.31.0 - 10.61.31.1"));

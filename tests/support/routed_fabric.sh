@@ -10,7 +10,7 @@
 # Within it:
 #   routed_fabric.sh rate LINK RATE|off    LINK is hN or leafL-spineS
 #   routed_fabric.sh drop leafL-spineS N   loses N of 1000 packets on their way up
-#   routed_fabric.sh mute yes|no           whether the switches keep their ICMP to themselves
+#   routed_fabric.sh mute yes|no|N         each switch sends no ICMP, all of it, or N messages a second
 set -euo pipefail
 PATH=$PATH:/usr/sbin:/sbin
 switches=(leaf{1..3} spine{1..3})
@@ -68,7 +68,11 @@ set_drops() {
 
 set_muteness() {
   local switch rule=""
-  [[ $1 == no ]] || rule="icmp type time-exceeded drop"
+  case $1 in
+  no) ;;
+  yes) rule="icmp type time-exceeded drop" ;;
+  *) rule="icmp type time-exceeded limit rate over $1/second burst $1 packets drop" ;;
+  esac
   for switch in "${switches[@]}"; do
     set_rule "$switch" mute output "$rule" || return
   done

@@ -2,8 +2,8 @@
 #include <set>
 
 #include "domain/flows.h"
-#include "engine/analysis/analysis.h"
 #include "engine/analysis/route_clearance.h"
+#include "tests/engine/routes/cabled_runs.h"
 #include "tests/scoring/random_scenario.h"
 #include "tests/scoring/score.h"
 #include "tests/support/runs.h"
@@ -13,13 +13,6 @@ namespace {
 
 using ::testing::Contains;
 using ::testing::IsEmpty;
-
-pb::Run diagnose_cables(const std::string& settings, const std::string& faults = "") {
-  return diagnose(parse_scenario("s.yaml", fmt::format("{{nodes: 32, rails: 1, nodes_per_leaf: 4, "
-                                                       "routing: ecmp, {} faults: [{}]}}",
-                                                       settings, faults)))
-      .run;
-}
 
 constexpr const char* kSlowCable = "{kind: cable, switch: leaf2, uplink: 3, loss: 20}";
 
@@ -152,16 +145,6 @@ TEST(RoutedDiagnosis, ANicThatIsSlowInHalfOfTheRoundsIsMostlyNamedAndNothingElse
   }
 }
 
-// The run as it was before its analysis, after `change` has been made to each task.
-pb::Run analyzed_again(pb::Run run, const std::function<void(pb::Task&)>& change) {
-  run.clear_findings();
-  run.clear_unmeasured();
-  run.clear_fabrics();
-  std::ranges::for_each(*run.mutable_tasks(), change);
-  analyze(run);
-  return run;
-}
-
 TEST(RoutedDiagnosis, NcclThatIsSlowWhereVerbsAreFastIsAFaultOfTheConfiguration) {
   const pb::Run run = analyzed_again(diagnose_cables("outliers: 0,"), [](pb::Task& task) {
     for (pb::Point& point : *task.mutable_points()) {
@@ -231,40 +214,32 @@ TEST(RoutedDiagnosis, ANicWithAHighLatencyIsNamed) {
   EXPECT_THAT(run.findings(0).summary(), HasSubstr("has a latency of 80 us"));
 }
 
-pb::Run with_more_cables(const std::vector<std::pair<std::string, std::string>>& devices) {
-  pb::Run run = diagnose_cables("outliers: 0,");
-  for (const auto& [one, other] : devices) {
-    pb::Cable& cable = *run.mutable_manifest()->mutable_topology()->add_cables();
-    cable.add_ends()->set_device(one);
-    cable.add_ends()->set_device(other);
-  }
-  return analyzed_again(run, [](pb::Task&) {});
+TEST(RoutedDiagnosis, ASlowGpuLinkIsNamedWithinASlowerRail) {
+  const std::string rail = "{kind: rail, rail: 0, loss: 70}";
+  EXPECT_THAT(
+      faults_of(diagnose_cables("", rail + ", {kind: gpu_link, node: n7, rail: 0, loss: 50}")),
+      ::testing::UnorderedElementsAre("rail mlx5_0:1", "gpu_link n7/gpu0"));
+  EXPECT_THAT(
+      faults_of(diagnose_cables("", rail + ", {kind: gpu_link, node: n7, rail: 0, loss: 10}")),
+      ElementsAre("rail mlx5_0:1"));
 }
 
-TEST(RoutedDiagnosis, ASpineThatNoRouteTakesIsMissedByEachOfItsLeaves) {
-  const pb::Run run = with_more_cables({{"leaf1", "spine9"}, {"leaf2", "spine9"}});
-  ASSERT_THAT(faults_of(run), ElementsAre("uplink leaf1/uplink", "uplink leaf2/uplink"));
-  EXPECT_THAT(run.findings(0).summary(), HasSubstr("only 4 uplinks; the topology has 5"));
-}
-
-TEST(RoutedDiagnosis, ASpineThatAllLeavesOfARailLackIsOneFinding) {
-  const pb::Run run =
-      diagnose(
-          parse_scenario(
-              "s.yaml",
-              "{nodes: 32, rails: 4, nodes_per_leaf: 8, routing: ecmp, topology: switches, faults: "
-              "[{kind: switch, switch: spine7, rail: 0, loss: 100}]}"))
-          .run;
-  EXPECT_THAT(faults_of(run), ElementsAre("switch missing-above-leaf1/mlx5_0:1"));
-}
-
-TEST(RoutedDiagnosis, ASpineThatDropsEverythingNeverPasses) {
+TEST(RoutedDiagnosis, ALoadThatMayHaveCollidedDoesNotVouchForItsUplinks) {
+  int doubtful_runs = 0;
   for (int seed = 1; seed <= 10; ++seed) {
-    EXPECT_NE(diagnose_cables(fmt::format("topology: switches, seed: {},", seed),
-                              "{kind: switch, switch: spine2, loss: 100}")
-                  .verdict(),
-              pb::VERDICT_PASS);
+    const pb::Run run =
+        diagnose(parse_scenario("s.yaml", fmt::format("{{nodes: 32, rails: 1, nodes_per_leaf: 8, "
+                                                      "routing: static, seed: {}, faults: [{{kind: "
+                                                      "uplink, switch: leaf1, loss: 5}}]}}",
+                                                      seed)))
+            .run;
+    if (std::ranges::any_of(run.notes(), [](const std::string& note) {
+          return note.find("routes that share a cable") != std::string::npos;
+        })) {
+      doubtful_runs += run.fabrics(0).coverage().unloaded_uplinks().empty() ? 0 : 1;
+    }
   }
+  EXPECT_GT(doubtful_runs, 0);
 }
 
 TEST(RoutedDiagnosis, CollisionsUnderStaticRoutingAreNoFault) {
@@ -277,18 +252,14 @@ TEST(RoutedDiagnosis, CollisionsUnderStaticRoutingAreNoFault) {
   }
 }
 
-TEST(RoutedDiagnosis, APeerLinkBetweenLeavesIsNoMissingUplink) {
-  EXPECT_EQ(with_more_cables({{"leaf1", "leaf2"}}).verdict(), pb::VERDICT_PASS);
-}
-
 TEST(RoutedDiagnosis, SeededScenariosAreDiagnosed) {
   Score score;
   for (std::uint32_t seed = 1; seed <= 60; ++seed) {
     const Scenario scenario = random_scenario(seed, {.most_nodes = 64, .routing = Routing::ecmp});
     score.add(scenario, answer_of(scenario, diagnose(scenario).run));
   }
-  EXPECT_GE(score.recall(), 0.9);
-  EXPECT_GE(score.precision(), 0.95);
+  EXPECT_GE(score.recall(), 0.94);
+  EXPECT_GE(score.precision(), 0.98);
   EXPECT_EQ(score.healthy_with_finding, 0);
 }
 
