@@ -11,6 +11,7 @@
 #include "common/text.h"
 #include "domain/blame_tuning.h"
 #include "domain/device_name.h"
+#include "engine/analysis/dead_switches.h"
 #include "engine/analysis/fabric_steps.h"
 #include "engine/analysis/route_wording.h"
 #include "engine/analysis/unseen_parts.h"
@@ -91,29 +92,6 @@ void join_rails(const RouteReport& report, std::vector<RouteBlame>& blames) {
   std::erase_if(blames, [](const RouteBlame& blame) { return blame.hypotheses.empty(); });
 }
 
-void join_cut_off_leaves(const RouteReport& report, std::vector<RouteBlame>& blames) {
-  std::map<int, std::vector<RouteBlame*>> by_rail;
-  for (RouteBlame& blame : blames) {
-    if (blame.part.kind == RoutePartKind::uplinks && blame.is_dead() && blame.best().confirmed &&
-        report.diagnosis.graph().switches()[blame.part.index].links.empty()) {
-      by_rail[rail_of_port(report.diagnosis.map(), blame.flows.front()->from)].push_back(&blame);
-    }
-  }
-  for (const auto& [rail, leaves] : by_rail) {
-    if (leaves.size() < 2) {
-      continue;
-    }
-    RouteBlame& whole = *leaves.front();
-    whole.cut_off_leaves = {whole.part.index};
-    for (RouteBlame* other : std::span(leaves).subspan(1)) {
-      whole.cut_off_leaves.push_back(other->part.index);
-      std::ranges::move(std::exchange(other->hypotheses, {}), std::back_inserter(whole.hypotheses));
-    }
-    collect_flows(report.diagnosis, whole);
-  }
-  std::erase_if(blames, [](const RouteBlame& blame) { return blame.hypotheses.empty(); });
-}
-
 std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
   std::map<RoutePart, RouteBlame> by_part;
   for (const RouteHypothesis& hypothesis : report.diagnosis.explanation().hypotheses) {
@@ -135,7 +113,7 @@ std::vector<RouteBlame> gather_route_blames(const RouteReport& report) {
     blames.push_back(std::move(blame));
   }
   join_rails(report, blames);
-  join_cut_off_leaves(report, blames);
+  regroup_by_dead_switches(report, blames);
   return blames;
 }
 
@@ -163,8 +141,8 @@ std::optional<Part> slow_gpu_link(const RouteReport& report, const RouteBlame& b
 }
 
 Part blamed_part(const RouteReport& report, const RouteBlame& blame) {
-  if (const auto unseen = unseen_switch_of(report, blame)) {
-    return unseen->part;
+  if (!blame.beneath_dead_switch.empty()) {
+    return unseen_switch_above(report, blame.beneath_dead_switch).part;
   }
   Part part = report.names.of_part(blame.part);
   if (blame.is_whole_node) {
@@ -223,8 +201,10 @@ void add_route_finding(const RouteReport& report, const RouteBlame& blame, const
       add_alternative(report.names.of_part(alternative), finding);
     }
   }
-  for (const int leaf : blame.cut_off_leaves) {
-    add_alternative(report.names.of_part({RoutePartKind::uplinks, leaf}), finding);
+  for (const int leaf : blame.beneath_dead_switch) {
+    if (blame.part.kind == RoutePartKind::uplinks) {
+      add_alternative(report.names.of_part({RoutePartKind::uplinks, leaf}), finding);
+    }
   }
   // With no other rail to go by, nothing tells a NIC from its node.
   const FabricMap& map = report.diagnosis.map();
@@ -240,8 +220,8 @@ void add_route_finding(const RouteReport& report, const RouteBlame& blame, const
   if (blame.part.is_cable()) {
     finding.set_one_way(blame.part.kind == RoutePartKind::link);
     add_guesses(guess_cable(report, blame.part), finding);
-  } else if (const auto unseen = unseen_switch_of(report, blame)) {
-    locate_unseen_switch(report, *unseen, finding);
+  } else if (!blame.beneath_dead_switch.empty()) {
+    locate_unseen_switch(report, unseen_switch_above(report, blame.beneath_dead_switch), finding);
   }
   finding.set_intermittent(blame.best().intermittent);
   finding.set_reproduce(command_to_retest(report, blame));

@@ -15,8 +15,8 @@ struct RouteBlame {
   // The first is the best supported.
   std::vector<const RouteHypothesis*> hypotheses;
   bool is_whole_node = false;
-  // Several leaves of one rail that nothing gets out of. A switch above them is blamed instead.
-  std::vector<int> cut_off_leaves;
+  // If not empty, what is blamed is the switch above these, which no trace has seen.
+  std::vector<int> beneath_dead_switch;
   // The support of them all.
   std::vector<const RoutedFlow*> flows;
 

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <map>
 #include <numeric>
+#include <ranges>
 #include <set>
 
 #include "common/host_list.h"
@@ -73,15 +74,15 @@ std::vector<Address> missing_addresses(const RouteGraph& graph, int lower, Cable
   return missing;
 }
 
-std::string reason_for_guesses(const std::vector<Address>& addresses, const std::string& lower) {
+std::string reason_for_guesses(const std::string& port, const std::vector<Address>& addresses) {
   std::vector<std::string> texts;
   std::ranges::transform(addresses, std::back_inserter(texts), format_address);
-  return fmt::format("if the uplinks of {} are numbered in even steps, its address is {}", lower,
+  return fmt::format("{} may be {} (inferred from the neighbouring addresses, not measured)", port,
                      join(texts, " or "));
 }
 
-// The one device that the topology cables to all of these switches, and that no trace has seen.
-std::optional<std::string> declared_switch_above(const RouteReport& report,
+// The devices that the topology cables to all of these switches, and that no trace has seen.
+std::vector<std::string> declared_switches_above(const RouteReport& report,
                                                  const std::vector<int>& beneath) {
   std::set<std::string> names;
   for (const int number : beneath) {
@@ -99,10 +100,8 @@ std::optional<std::string> declared_switch_above(const RouteReport& report,
     }
   }
   std::erase_if(beneath_by_device, [&](const auto& entry) { return entry.second != names; });
-  if (beneath_by_device.size() != 1) {
-    return std::nullopt;
-  }
-  return beneath_by_device.begin()->first;
+  const auto devices = std::views::keys(beneath_by_device);
+  return {devices.begin(), devices.end()};
 }
 
 }  // namespace
@@ -111,46 +110,27 @@ UnseenSwitch unseen_switch_above(const RouteReport& report, const std::vector<in
   const auto name_of_switch = [&](int number) { return report.names.of_switch(number); };
   UnseenSwitch unseen{.part = {.kind = pb::FINDING_KIND_SWITCH},
                       .first_beneath = std::ranges::min(beneath, NaturalOrder(), name_of_switch)};
-  if (const auto declared = declared_switch_above(report, beneath)) {
-    unseen.part.name = *declared;
+  const std::vector<std::string> declared = declared_switches_above(report, beneath);
+  const std::string first = name_of_switch(unseen.first_beneath);
+  unseen.part.name = declared.size() == 1 ? declared.front() : "missing-above-" + first;
+  if (declared.size() > 1) {
+    for (const std::string& name : declared) {
+      unseen.guesses.parts.push_back({.kind = pb::FINDING_KIND_SWITCH, .name = name});
+    }
+    unseen.guesses.reason =
+        fmt::format("the topology has {} there, and no trace has seen them", join(declared, ", "));
+  }
+  if (!declared.empty()) {
     return unseen;
   }
-  const std::string first = name_of_switch(unseen.first_beneath);
-  unseen.part.name = "missing-above-" + first;
   const std::vector<Address> addresses = missing_addresses(
       report.diagnosis.graph(), unseen.first_beneath, &TracedCable::upper_address);
   for (const Address address : addresses) {
     unseen.guesses.parts.push_back(
         {.kind = pb::FINDING_KIND_SWITCH, .name = format_address(address)});
   }
-  unseen.guesses.reason = reason_for_guesses(addresses, first);
+  unseen.guesses.reason = reason_for_guesses("its port towards " + first, addresses);
   return unseen;
-}
-
-std::optional<UnseenSwitch> unseen_switch_of(const RouteReport& report, const RouteBlame& blame) {
-  if (!blame.cut_off_leaves.empty()) {
-    return unseen_switch_above(report, blame.cut_off_leaves);
-  }
-  const RouteGraph& graph = report.diagnosis.graph();
-  if (blame.part.kind != RoutePartKind::whole_switch || !blame.is_dead() ||
-      !graph.switches()[blame.part.index].is_silent) {
-    return std::nullopt;
-  }
-  std::set<int> beneath;
-  for (const RoutedFlow* flow : blame.flows) {
-    for (const int trace : {flow->traces.data, flow->traces.acknowledgements}) {
-      for (const int number : graph.route(trace)) {
-        if (const Link& link = graph.links()[number];
-            link.upper() == blame.part.index && !graph.switches()[link.lower()].is_silent) {
-          beneath.insert(link.lower());
-        }
-      }
-    }
-  }
-  if (beneath.empty()) {
-    return std::nullopt;
-  }
-  return unseen_switch_above(report, to_vector(beneath));
 }
 
 void locate_unseen_switch(const RouteReport& report, const UnseenSwitch& unseen,
@@ -181,7 +161,8 @@ Guesses guess_cable(const RouteReport& report, const RoutePart& part) {
   const int lower = graph.cables()[whole.index].lower;
   const std::vector<Address> addresses =
       missing_addresses(graph, lower, &TracedCable::lower_address);
-  Guesses guesses{.reason = reason_for_guesses(addresses, report.names.of_switch(lower))};
+  Guesses guesses{
+      .reason = reason_for_guesses("its port on " + report.names.of_switch(lower), addresses)};
   if (parse_address(ends[0].device()) != kNoAddress) {
     ends[0].clear_device();
   }

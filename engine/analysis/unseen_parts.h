@@ -1,18 +1,17 @@
 // Names for a switch or cable that drops everything, and so has shown no trace its addresses.
 #pragma once
 
-#include <optional>
 #include <string>
 #include <vector>
 
-#include "engine/analysis/route_wording.h"
+#include "engine/analysis/route_steps.h"
 
 namespace fabricbench {
 
-// What the part would be called, if its addresses are those that are missing from the series of
-// its neighbours'. Fabrics are mostly numbered in even steps, but nothing proves that this one is.
+// What the part may be called: by the topology, or by the addresses that are missing from the
+// series of its neighbours'. Fabrics are mostly numbered in even steps, but nothing proves that
+// this one is.
 struct Guesses {
-  // Empty if the addresses form no series.
   std::vector<Part> parts;
   // A clause for the finding's summary.
   std::string reason;
@@ -29,9 +28,6 @@ struct UnseenSwitch {
 
 // `beneath` has at least one traced switch.
 UnseenSwitch unseen_switch_above(const RouteReport& report, const std::vector<int>& beneath);
-
-// Nothing unless the blame is of a switch that drops everything, and so has answered no trace.
-std::optional<UnseenSwitch> unseen_switch_of(const RouteReport& report, const RouteBlame& blame);
 
 // So that the finding is cleared once a switch beneath it has all of its uplinks again.
 void locate_unseen_switch(const RouteReport& report, const UnseenSwitch& unseen,

@@ -70,9 +70,12 @@ class RouteGraphBuilder {
     return number;
   }
 
-  int silent_switch(int level) {
+  int silent_switch(int level) { return stand_in(level, silent_by_level_); }
+
+  // One switch for all of that level that never answer, or one for all that also drop everything.
+  int stand_in(int level, std::map<int, int>& by_level) {
     const auto [entry, is_new] =
-        silent_by_level_.try_emplace(level, static_cast<int>(graph_.switches_.size()));
+        by_level.try_emplace(level, static_cast<int>(graph_.switches_.size()));
     if (is_new) {
       graph_.switches_.push_back({.level = level, .is_silent = true});
     }
@@ -299,14 +302,22 @@ class RouteGraphBuilder {
     return Silence{.rail = rail_of_port(map_, trace.from), .level = level_at(*hop, trace.length)};
   }
 
-  // A flow whose data was traced to the last leaf may have lost its acknowledgements.
+  // A flow whose data was traced to the last leaf may have lost its acknowledgements. Where all
+  // traces for planning got through, no switch is hidden, and a known one has died since.
   void find_deadly_silences() {
+    std::set<int> switches_before_silence;
+    for (const Trace& trace : set_.traces()) {
+      if (!trace.is_retrace && unexplained_silence(trace)) {
+        switches_before_silence.insert(last_switch_of(trace));
+      }
+    }
     std::map<int, std::set<int>> last_switches_by_level;
     for (const FlowTraces& flow : set_.dead_flows()) {
       const auto hops = set_.hops(set_.traces()[flow.data]);
       const int trace = !hops.empty() && hops.back() != kNone ? flow.acknowledgements : flow.data;
-      if (const auto silence =
-              trace == kNone ? std::nullopt : unexplained_silence(set_.traces()[trace])) {
+      const auto silence =
+          trace == kNone ? std::nullopt : unexplained_silence(set_.traces()[trace]);
+      if (silence && switches_before_silence.contains(last_switch_of(set_.traces()[trace]))) {
         deadly_silences_.insert(*silence);
         last_switches_by_level[silence->level].insert(last_switch_of(set_.traces()[trace]));
       }
@@ -332,7 +343,10 @@ class RouteGraphBuilder {
     if (unreached.size() == 1) {
       link.to = *unreached.begin();
       number = presumed_link(link);
-    } else if (!trace.rationed || (silence && deadly_silences_.contains(*silence))) {
+    } else if (silence && deadly_silences_.contains(*silence)) {
+      link.to = stand_in(silence->level, dead_by_level_);
+      number = vague_link(link);
+    } else if (!trace.rationed) {
       link.to = silent_switch(level_at(hop, trace.length));
       number = vague_link(link);
     } else if (silence && !trace.is_retrace) {
@@ -500,6 +514,7 @@ class RouteGraphBuilder {
   Aliases aliases_;
   std::vector<int> switch_by_group_;
   std::map<int, int> silent_by_level_;
+  std::map<int, int> dead_by_level_;
   std::map<int, size_t> parallel_cables_;
   std::vector<int> link_by_address_;
   // Laid out as the set's hops.

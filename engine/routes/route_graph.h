@@ -15,7 +15,7 @@ namespace fabricbench {
 struct TracedSwitch {
   // 0 for a leaf.
   int level = 0;
-  // It stands for all switches of its level that never answer.
+  // It stands for all switches of its level that never answer, or for all that drop everything.
   bool is_silent = false;
   std::vector<Port> ports;
   // In rising order.

@@ -61,7 +61,8 @@ TEST(MissingParts, WithoutDeclaredCablesADeadSpineIsLocatedAndItsAddressIsOnlyOf
   const pb::Run run = diagnose_cables("topology: switches,", kDeadSpine);
   ASSERT_THAT(faults_of(run), ElementsAre("switch missing-above-leaf1"));
   EXPECT_THAT(alternatives_of(run.findings(0)), ElementsAre("10.128.0.6"));
-  EXPECT_THAT(run.findings(0).summary(), HasSubstr("if the uplinks of leaf1 are numbered"));
+  EXPECT_THAT(run.findings(0).summary(),
+              HasSubstr("its port towards leaf1 may be 10.128.0.6 (inferred"));
 }
 
 TEST(MissingParts, ADeadParallelCableIsOfferedTheAddressThatItsLeafLacks) {
@@ -70,6 +71,52 @@ TEST(MissingParts, ADeadParallelCableIsOfferedTheAddressThatItsLeafLacks) {
   ASSERT_EQ(run.findings_size(), 1);
   EXPECT_THAT(alternatives_of(run.findings(0)),
               ::testing::Contains(::testing::StartsWith("leaf2:10.128.0.25 - ")));
+}
+
+TEST(MissingParts, PartsThatAreDeadAtTimesAreNoMissingSwitch) {
+  const auto is_no_missing_switch = ::testing::Each(::testing::Not(HasSubstr("missing-above")));
+  for (int seed = 1; seed <= 8; ++seed) {
+    EXPECT_THAT(
+        faults_of(diagnose_cables(fmt::format("seed: {},", seed),
+                                  "{kind: switch, switch: spine2, loss: 100, active: 50%}")),
+        is_no_missing_switch)
+        << seed;
+    EXPECT_THAT(faults_of(diagnose_cables(
+                    fmt::format("answers_per_s: 5, seed: {},", seed),
+                    "{kind: cable, switch: leaf2, uplink: 1, loss: 100, active: 50%}, "
+                    "{kind: cable, switch: leaf5, uplink: 3, loss: 100, active: 50%}")),
+                is_no_missing_switch)
+        << seed;
+  }
+}
+
+TEST(MissingParts, EachPodsDeadSpineIsAFindingOfItsOwn) {
+  EXPECT_THAT(faults_of(diagnose_cables("leaves_per_pod: 4,",
+                                        "{kind: switch, switch: spine2, loss: 100}, "
+                                        "{kind: switch, switch: spine7, loss: 100}")),
+              ElementsAre("switch spine2", "switch spine7"));
+}
+
+TEST(MissingParts, TwoDeadSpinesAreListedByTheTopologysNames) {
+  const pb::Run run = diagnose_cables(
+      "", "{kind: switch, switch: spine2, loss: 100}, {kind: switch, switch: spine3, loss: 100}");
+  ASSERT_THAT(faults_of(run), ElementsAre("switch missing-above-leaf1"));
+  EXPECT_THAT(alternatives_of(run.findings(0)), ElementsAre("spine2", "spine3"));
+}
+
+TEST(MissingParts, TwoLeavesThatAreCutOffUnderGoodSpinesAreTwoFaults) {
+  EXPECT_THAT(faults_of(diagnose_cables("",
+                                        "{kind: uplink, switch: leaf2, loss: 100}, "
+                                        "{kind: uplink, switch: leaf5, loss: 100}")),
+              ElementsAre("uplink leaf2/uplink", "uplink leaf5/uplink"));
+}
+
+TEST(MissingParts, ADeadSpineBesideASilentOneBlamesNoCable) {
+  for (int seed = 1; seed <= 3; ++seed) {
+    EXPECT_THAT(
+        faults_of(diagnose_cables(fmt::format("silent_spines: 1, seed: {},", seed), kDeadSpine)),
+        ElementsAre(::testing::StartsWith("switch ")));
+  }
 }
 
 TEST(MissingParts, OnlyItsReturnClearsADeadSpine) {
