@@ -6,6 +6,7 @@
 
 #include <deque>
 #include <list>
+#include <span>
 
 #include "common/clock/clock.h"
 #include "common/error.h"

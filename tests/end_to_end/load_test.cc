@@ -1,3 +1,5 @@
+#include <fmt/format.h>
+
 #include "tests/support/programs.h"
 
 namespace fabricbench {
