@@ -5,6 +5,7 @@
 #include <set>
 
 #include "common/statistics.h"
+#include "engine/routes/cable_pairing.h"
 
 namespace fabricbench {
 namespace {
@@ -45,7 +46,7 @@ class RouteGraphBuilder {
     find_deadly_silences();
     for_each_trace(&RouteGraphBuilder::link_into_silence);
     for_each_trace(&RouteGraphBuilder::finish_route);
-    pair_links_into_cables();
+    graph_.cables_ = pair_into_cables(set_, aliases_, graph_.switches_, graph_.links_);
     for (const RecordedRoute& route : set_.recorded_routes()) {
       take_addresses_from(route);
     }
@@ -380,72 +381,6 @@ class RouteGraphBuilder {
       ++judged_routes_;
       const auto is_vague = [&](int link) { return graph_.links_[link].is_vague; };
       exact_routes_ += is_complete && std::ranges::none_of(route, is_vague) ? 1 : 0;
-    }
-  }
-
-  Address mate_of(int link) const {
-    const int address = set_.find_address(graph_.links_[link].address);
-    return address == kNone ? kNoAddress : aliases_.addresses[address].mate;
-  }
-
-  void add_cable(int up, int down) {
-    const Link& any = graph_.links_[up != kNone ? up : down];
-    TracedCable cable{.lower = any.lower(), .upper = any.upper(), .up = up, .down = down};
-    if (up != kNone) {
-      graph_.links_[up].cable = static_cast<int>(graph_.cables_.size());
-      cable.upper_address = graph_.links_[up].address;
-      cable.lower_address = mate_of(up);
-    }
-    if (down != kNone) {
-      graph_.links_[down].cable = static_cast<int>(graph_.cables_.size());
-      if (graph_.links_[down].address != kNoAddress) {
-        cable.lower_address = graph_.links_[down].address;
-      }
-      if (cable.upper_address == kNoAddress) {
-        cable.upper_address = mate_of(down);
-      }
-    }
-    graph_.cables_.push_back(cable);
-  }
-
-  // Of parallel cables, the two directions go together by their subnet, or else in order.
-  void pair_links(std::vector<int> ups, std::vector<int> downs) {
-    const auto address_of_link = [&](int link) { return graph_.links_[link].address; };
-    std::ranges::sort(ups, {}, address_of_link);
-    std::ranges::sort(downs, {}, address_of_link);
-    const bool are_parallel = ups.size() > 1 || downs.size() > 1;
-    std::erase_if(ups, [&](int up) {
-      const auto down = std::ranges::find(downs, mate_of(up), address_of_link);
-      if (!are_parallel || mate_of(up) == kNoAddress) {
-        return false;
-      }
-      add_cable(up, down == downs.end() ? kNone : *down);
-      if (down != downs.end()) {
-        downs.erase(down);
-      }
-      return true;
-    });
-    for (size_t i = 0; i < std::max(ups.size(), downs.size()); ++i) {
-      add_cable(i < ups.size() ? ups[i] : kNone, i < downs.size() ? downs[i] : kNone);
-    }
-  }
-
-  void pair_links_into_cables() {
-    struct Between {
-      std::vector<int> ups;
-      std::vector<int> downs;
-    };
-    std::map<std::pair<int, int>, Between> by_switches;
-    for (int number = 0; number < std::ssize(graph_.links_); ++number) {
-      const Link& link = graph_.links_[number];
-      if (!link.is_vague || graph_.switches_[link.from].is_silent ||
-          graph_.switches_[link.to].is_silent) {
-        Between& between = by_switches[{link.lower(), link.upper()}];
-        (link.is_upward ? between.ups : between.downs).push_back(number);
-      }
-    }
-    for (const auto& [switches, between] : by_switches) {
-      pair_links(between.ups, between.downs);
     }
   }
 
