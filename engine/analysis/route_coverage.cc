@@ -91,11 +91,7 @@ void cover_traced_switches(const RouteReport& report, pb::Coverage& coverage) {
     count_part(std::ranges::any_of(entry.links,
                                    [&](int link) { return diagnosis.link(link).is_tested(); }),
                *coverage.mutable_switches());
-    std::set<int> cables;
-    for (const int link : links_of(graph, {RoutePartKind::uplinks, number})) {
-      cables.insert(graph.links()[link].cable);
-    }
-    cables.erase(kNone);
+    const std::set<int> cables = uplink_cables(graph, number);
     pb::TracedSwitch& listed = *report.fabric.add_switches();
     listed.set_name(report.names.of_switch(number));
     listed.set_level(entry.level);

@@ -137,11 +137,7 @@ void locate_unseen_switch(const RouteReport& report, const UnseenSwitch& unseen,
                           pb::Finding& finding) {
   const RouteGraph& graph = report.diagnosis.graph();
   const RoutePart uplinks{RoutePartKind::uplinks, unseen.first_beneath};
-  std::set<int> cables;
-  for (const int link : links_of(graph, uplinks)) {
-    cables.insert(graph.links()[link].cable);
-  }
-  cables.erase(kNone);
+  const std::set<int> cables = uplink_cables(graph, unseen.first_beneath);
   finding.set_expected_uplinks(std::max(1U, static_cast<std::uint32_t>(cables.size())));
   finding.clear_ends();
   *finding.add_ends() = report.names.ends_of(uplinks).front();

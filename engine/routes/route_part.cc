@@ -30,6 +30,15 @@ std::vector<int> links_of(const RouteGraph& graph, const RoutePart& part) {
   return links;
 }
 
+std::set<int> uplink_cables(const RouteGraph& graph, int lower) {
+  std::set<int> cables;
+  for (const int link : links_of(graph, {RoutePartKind::uplinks, lower})) {
+    cables.insert(graph.links()[link].cable);
+  }
+  cables.erase(kNone);
+  return cables;
+}
+
 void add_parts(const FabricMap& map, const RouteGraph& graph, PortEnds ends,
                std::span<const int> route, std::vector<RoutePart>& parts) {
   parts.insert(parts.end(),

@@ -3,6 +3,7 @@
 
 #include <compare>
 #include <cstdint>
+#include <set>
 #include <vector>
 
 #include "engine/routes/route_graph.h"
@@ -51,6 +52,9 @@ RoutePart without_direction(const RouteGraph& graph, const RoutePart& part);
 
 // The links that belong to it. None for a port, a path or a rail.
 std::vector<int> links_of(const RouteGraph& graph, const RoutePart& part);
+
+// The cables from a switch to the level above.
+std::set<int> uplink_cables(const RouteGraph& graph, int lower);
 
 // Appends what packets from one port to another rely on, over these links. A part may come twice.
 void add_parts(const FabricMap& map, const RouteGraph& graph, PortEnds ends,
