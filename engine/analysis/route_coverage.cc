@@ -130,6 +130,40 @@ bool has_cable_faster_than_nics(const RouteReport& report) {
              [&](const pb::Cable& cable) { return cable.gbit_per_s() > fastest_gbit_per_s; });
 }
 
+// A trace that falls silent may have met a switch that drops everything. Only a flow can tell.
+void report_doubtful_routes(const RouteReport& report) {
+  const RouteDiagnosis& diagnosis = report.diagnosis;
+  const RouteGraph& graph = diagnosis.graph();
+  absl::flat_hash_set<std::tuple<Port, Port, std::uint32_t>> doubtful;
+  std::set<int> untried_leaves;
+  for (const int number : graph.doubtful_traces()) {
+    const Trace& trace = diagnosis.traces().traces()[number];
+    doubtful.emplace(trace.from, trace.to, trace.label);
+    untried_leaves.insert(graph.leaf(trace.from));
+  }
+  for (size_t index = 0; index < diagnosis.flows().size(); ++index) {
+    const RoutedFlow& flow = diagnosis.flows()[index];
+    if (!doubtful.contains(std::tuple(flow.from, flow.to, flow.planned->label()))) {
+      continue;
+    }
+    untried_leaves.erase(graph.leaf(flow.from));
+    if (flow.is_broken && diagnosis.is_stray(index)) {
+      report.analysis.unmeasured(
+          fmt::format("on one route from {}, neither traceroute nor a flow got through; look for a "
+                      "switch or cable "
+                      "above it that drops everything",
+                      report.names.of_switch(graph.leaf(flow.from))));
+    }
+  }
+  if (!untried_leaves.empty()) {
+    report.analysis.unmeasured_if_strict(
+        fmt::format("some traceroutes from {} of the leaves, such as {}, got no answer, and no "
+                    "flow tried those routes; a "
+                    "switch that drops everything could have been missed",
+                    untried_leaves.size(), report.names.of_switch(*untried_leaves.begin())));
+  }
+}
+
 // What this diagnosis could not have found, though it has tested every cable that it knows.
 void report_route_limits(const RouteReport& report) {
   const RouteDiagnosis& diagnosis = report.diagnosis;
@@ -201,6 +235,7 @@ void report_route_coverage(const RouteReport& report) {
   cover_traced_switches(report, coverage);
   cover_cables(report, coverage);
   cover_flow_pairs(diagnosis, coverage);
+  report_doubtful_routes(report);
   report_route_limits(report);
 }
 

@@ -219,12 +219,11 @@ std::vector<PlannedProbe> next_routed_probes(const RouteDiagnosis& diagnosis,
   add_ports(round, [&](Port port, const PartRecord& record) {
     return record.rounds_owed > 0 || (record.rounds == 0 && !diagnosis.is_proven(port));
   });
-  const bool is_limited = diagnosis.rules().cross_switch_flows.has_value();
-  if (!is_limited &&
-      setting.number <= diagnosis.traces().trace_rounds() + kRoundsOfDoubtfulRoutes) {
+  if (setting.number <= diagnosis.traces().trace_rounds() + kRoundsOfDoubtfulRoutes) {
     add_doubtful_routes(round);
   }
   add_links(round, setting);
+  const bool is_limited = diagnosis.rules().cross_switch_flows.has_value();
   if (!is_limited &&
       setting.number <= diagnosis.traces().trace_rounds() + tuning::kRoutedRoundsForEachNic) {
     add_links_again(round);

@@ -119,6 +119,42 @@ TEST(MissingParts, ADeadSpineBesideASilentOneBlamesNoCable) {
   }
 }
 
+TEST(MissingParts, OneDeadFlowOnARouteThatNoTraceGotThroughRulesOutAPass) {
+  const pb::Run healthy = diagnose_cables("outliers: 0,");
+  ASSERT_EQ(healthy.verdict(), pb::VERDICT_PASS);
+  const pb::Task& victim = *std::ranges::find_if(
+      healthy.tasks(), [](const pb::Task& task) { return task.flow_plan().routed(); });
+  const pb::Flow& planned = victim.flow_plan().flows(0);
+  const std::string& sender = victim.nodes(planned.reverse() ? 1 : 0);
+  const auto silenced = [](const std::string& route) {
+    return route.substr(0, route.find(' ')) + " * *";
+  };
+  const pb::Run run = analyzed_again(healthy, [&](pb::Task& task) {
+    if (!std::ranges::is_permutation(task.nodes(), victim.nodes())) {
+      return;
+    }
+    for (pb::Point& point : *task.mutable_points()) {
+      for (pb::Traces& traces : *point.mutable_traces()) {
+        const auto place = static_cast<int>(planned.label() - traces.first_label());
+        if (task.nodes(traces.reverse() ? 1 : 0) == sender && place >= 0 &&
+            place < traces.routes_size()) {
+          traces.set_routes(place, silenced(traces.routes(place)));
+          traces.set_rationed(true);
+        }
+      }
+      for (pb::FlowResult& flow : *point.mutable_flows()) {
+        if (task.id() == victim.id() && flow.label() == planned.label()) {
+          flow.set_gb_per_s(0);
+          flow.set_mean_gb_per_s(0);
+          flow.set_route(silenced(flow.route()));
+        }
+      }
+    }
+  });
+  EXPECT_EQ(run.verdict(), pb::VERDICT_INCONCLUSIVE);
+  EXPECT_THAT(run.unmeasured(), ::testing::Contains(HasSubstr("neither traceroute nor a flow")));
+}
+
 TEST(MissingParts, OnlyItsReturnClearsADeadSpine) {
   const pb::Run faulty = diagnose_cables("topology: switches,", kDeadSpine);
   EXPECT_FALSE(RouteClearance(faulty).test_of(faulty.findings(0)));
